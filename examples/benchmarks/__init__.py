@@ -1,0 +1,1 @@
+"""Benchmarks of ncet-dsl beside other tools, on a folder of networks and properties."""

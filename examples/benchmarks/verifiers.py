@@ -1,0 +1,46 @@
+"""The tools of the verification benchmark. Each is clocked from reading the files."""
+
+import math
+import time
+import warnings
+
+from examples.benchmarks.isolation import Solve, seconds_left
+from examples.benchmarks.records import Answer
+from examples.benchmarks.tasks import VERDICTS, Instance
+
+
+def marabou(instance: Instance) -> Solve:
+    """Marabou through its Python interface, with default options."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Tensorflow parser")
+        from maraboupy import Marabou
+
+    def solve(time_limit: float) -> Answer:
+        options = Marabou.createOptions(
+            verbosity=0, timeoutInSeconds=math.ceil(time_limit)
+        )
+        network = Marabou.read_onnx(str(instance.network))
+        code, _, _ = network.solve(
+            verbose=False, options=options, propertyFilename=str(instance.unsafe_set)
+        )
+        statuses = {**VERDICTS, "TIMEOUT": "timeout", "ERROR": "error"}
+        return Answer(status=statuses.get(code, "unknown"), detail=code)
+
+    return solve
+
+
+def ours(instance: Instance, *, workers: int) -> Solve:
+    """``nd.verify`` with default options."""
+    import ncet_dsl as nd
+    import ncet_import as ni
+
+    def solve(time_limit: float) -> Answer:
+        deadline = time.perf_counter() + time_limit
+        graph = ni.from_onnx(instance.network)
+        unsafe_set = ni.read_vnnlib(instance.unsafe_set, graph)
+        verdict = nd.verify(
+            graph, unsafe_set, time_limit=seconds_left(deadline), workers=workers
+        )
+        return Answer(status=verdict.status)
+
+    return solve
