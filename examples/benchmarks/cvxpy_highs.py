@@ -1,5 +1,7 @@
 """A plain ``problem.solve(solver=cp.HIGHS)`` on an encoding, and an honest reading of it."""
 
+# mypy: allow-untyped-calls
+
 import math
 import warnings
 from typing import Any
@@ -15,7 +17,7 @@ HAS_SOLUTION = 2
 
 def solve_encoding(encoding: Any, c: NDArray[np.float64], seconds: float) -> Answer:
     """Maximise ``c . output`` over an encoding from ``ncet`` or from ncet-dsl."""
-    objective = c @ cp.vec(encoding.outputs[0], order="C")
+    objective = c @ encoding.outputs[0].flatten(order="C")
     problem = cp.Problem(cp.Maximize(objective), encoding.constraints)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -24,7 +26,7 @@ def solve_encoding(encoding: Any, c: NDArray[np.float64], seconds: float) -> Ans
     answer = Answer(status=status, binaries=encoding.stats.binary_variables)
     if status not in ("optimal", "timeout"):
         return answer
-    info = problem.solver_stats.extra_stats
+    info: Any = problem.solver_stats.extra_stats
     # Out of time without a solution, CVXPY still reports a point and a plausible value.
     if info.primal_solution_status == HAS_SOLUTION:
         (x,) = encoding.inputs.values()

@@ -4,6 +4,8 @@ OMLT's ONNX reader refuses most of the competition's files, so the network is ha
 layer, as a ``NetworkDefinition``.
 """
 
+# mypy: allow-untyped-calls
+
 import logging
 import math
 import time
@@ -141,9 +143,7 @@ def _layer(
         if size[0] > 1:
             raise NotImplementedError("OMLT's pool does not keep channels apart")
         window = (layer.stride, "max", layer.kernel_size, 1)
-        return PoolingLayer2D(
-            size, list(output), *window, activation=activation
-        )
+        return PoolingLayer2D(size, list(output), *window, activation=activation)
     kernel = _kernel(
         layer, keep_ones=any(isinstance(step, nn.Conv2d) for step in later)
     )
