@@ -1,0 +1,1 @@
+"""Calls that choose among the parts."""

@@ -1,0 +1,52 @@
+"""Array types, and the one conversion from what users pass."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncet_dsl.errors import ArgumentError
+
+Array: TypeAlias = NDArray[np.float64]
+IndexArray: TypeAlias = NDArray[np.intp]
+BoolArray: TypeAlias = NDArray[np.bool_]
+ArrayLike: TypeAlias = Any
+"""A number, a nested list, a NumPy array or a torch tensor."""
+
+UNIT_ROUNDOFF = 2.0**-53
+
+
+def is_torch(value: object) -> bool:
+    """Whether `value` is a torch tensor, without importing torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def as_numpy(value: ArrayLike, what: str) -> NDArray[Any]:
+    """A boolean, integer or float array, which may share memory with `value`."""
+    if is_torch(value):
+        value = value.detach().cpu()
+        value = (value.double() if value.is_floating_point() else value).numpy()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise ArgumentError(f"{what} is not an array of real numbers: {error}") from error
+    if array.dtype.kind not in "biuf":
+        found = array.dtype if isinstance(value, np.ndarray) else type(value).__name__
+        raise ArgumentError(f"{what} must hold real numbers, not {found}")
+    return array
+
+
+def as_array(value: ArrayLike, what: str) -> Array:
+    """A float64 array, which may share memory with `value`."""
+    return as_numpy(value, what).astype(np.float64, copy=False)
+
+
+def read_only(array: ArrayLike) -> NDArray[Any]:
+    """A C-ordered copy that nobody can change."""
+    source = np.asarray(array)
+    # An array over bytes cannot be made writable again, so it can be shared without a copy.
+    if isinstance(source.base, bytes):
+        return source
+    return np.ndarray(source.shape, source.dtype, source.tobytes())

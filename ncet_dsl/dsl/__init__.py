@@ -1,0 +1,1 @@
+"""`Ref`, the builder, the operator functions and their interpreters."""

@@ -1,0 +1,1 @@
+"""Archives, ONNX files and pictures."""

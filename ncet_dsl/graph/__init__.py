@@ -1,0 +1,1 @@
+"""Queries, patterns, edits, composition and passes on graphs."""

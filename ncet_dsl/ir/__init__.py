@@ -1,0 +1,1 @@
+"""Operators, nodes and the immutable graph."""

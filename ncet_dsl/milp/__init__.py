@@ -1,0 +1,1 @@
+"""The sparse mixed-integer model of a program, and its CVXPY form."""

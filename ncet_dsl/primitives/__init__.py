@@ -1,0 +1,1 @@
+"""The six primitives that every operator lowers to, over flat vectors."""

@@ -1,0 +1,141 @@
+"""Convolution as a linear map."""
+
+from collections.abc import Callable
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.primitives.maps import LinearMap, rows_of
+from ncet_dsl.shapes.dims import Shape
+from ncet_dsl.shapes.windows import span
+
+_PATCH_ELEMENTS = 1 << 20
+
+
+class Sliding:
+    """Where the taps of a kernel land as it slides over an image, in any number of axes.
+
+    Tap `k` of window `p` reads position `p * stride + k * dilation - before`, and reads zero
+    outside the image.
+    """
+
+    def __init__(
+        self, image: Shape, windows: Shape, kernel: Shape, stride: Shape, before: Shape, gap: Shape
+    ) -> None:
+        self.image, self.windows, self.kernel = image, windows, kernel
+        self.stride, self.before, self.dilation = stride, before, gap
+        self.padded = tuple(
+            max(size + lead, (count - 1) * step + span(taps, spacing))
+            for size, lead, count, step, taps, spacing in zip(
+                image, before, windows, stride, kernel, gap, strict=True
+            )
+        )
+        self.interior = tuple(
+            slice(lead, lead + size) for lead, size in zip(before, image, strict=True)
+        )
+        per_axis = [
+            [slice(k * spacing, k * spacing + (count - 1) * step + 1, step) for k in range(taps)]
+            for taps, spacing, count, step in zip(kernel, gap, windows, stride, strict=True)
+        ]
+        self.taps = list(product(*per_axis))
+        """For each tap, the slices of the padded image that it reads."""
+
+    @cached_property
+    def positions(self) -> IndexArray:
+        """`(taps, windows)` flat positions in the image, or -1 in the padding."""
+        numbered = np.full(self.padded, -1, dtype=np.intp)
+        numbered[self.interior] = np.arange(prod(self.image)).reshape(self.image)
+        return np.stack([numbered[tap].ravel() for tap in self.taps])
+
+
+class Convolution(LinearMap):
+    """Cross-correlates `copies` images `(channels, *image)` with `(out, in / groups, *kernel)`."""
+
+    def __init__(self, weight: Array, sliding: Sliding, groups: int = 1, copies: int = 1) -> None:
+        self.weight, self.sliding, self.groups, self.copies = weight, sliding, groups, copies
+        self.in_channels, self.out_channels = weight.shape[1] * groups, weight.shape[0]
+        self.shape = (
+            copies * self.out_channels * prod(sliding.windows),
+            copies * self.in_channels * prod(sliding.image),
+        )
+        self.fan_in = prod(weight.shape[1:])
+        self._matrices = weight.reshape(groups, self.out_channels // groups, self.fan_in)
+
+    def apply(self, vectors: Array) -> Array:
+        return self._in_chunks(self._correlate, vectors, self.shape[0])
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return self._in_chunks(self._spread, vectors, self.shape[1])
+
+    def _in_chunks(self, work: Callable[[Array], Array], vectors: Array, width: int) -> Array:
+        images = vectors.reshape(len(vectors) * self.copies, vectors.shape[1] // self.copies)
+        result = np.empty((len(images), width // self.copies))
+        patch = self.groups * self.fan_in * prod(self.sliding.windows)
+        step = max(1, _PATCH_ELEMENTS // patch)
+        for start in range(0, len(images), step):
+            # With the batch as the last axis, every copy below moves long contiguous runs.
+            result[start : start + step] = work(images[start : start + step].T).T
+        return result.reshape(len(vectors), width)
+
+    def _correlate(self, images: Array) -> Array:
+        sliding, batch = self.sliding, images.shape[-1]
+        padded = np.zeros((self.in_channels, *sliding.padded, batch))
+        padded[:, *sliding.interior] = images.reshape(self.in_channels, *sliding.image, batch)
+        patches = np.stack([padded[:, *tap] for tap in sliding.taps], axis=1)
+        return (self._matrices @ patches.reshape(self.groups, self.fan_in, -1)).reshape(-1, batch)
+
+    def _spread(self, responses: Array) -> Array:
+        sliding, batch = self.sliding, responses.shape[-1]
+        grouped = responses.reshape(self.groups, self.out_channels // self.groups, -1)
+        patches = self._matrices.transpose(0, 2, 1) @ grouped
+        patches = patches.reshape(self.in_channels, len(sliding.taps), *sliding.windows, batch)
+        padded = np.zeros((self.in_channels, *sliding.padded, batch))
+        for number, tap in enumerate(sliding.taps):
+            padded[:, *tap] += patches[:, number]
+        return padded[:, *sliding.interior].reshape(-1, batch)
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        layout = (self.copies, self.out_channels, prod(self.sliding.windows))
+        copy, channel, window = np.unravel_index(rows, layout)
+        per_group = self.weight.shape[1]
+        first = copy * self.in_channels + channel // (self.out_channels // self.groups) * per_group
+        planes = (first[:, None] + np.arange(per_group)) * prod(self.sliding.image)
+        positions = self.sliding.positions.T[window][:, None, :]
+        columns = np.where(positions < 0, -1, planes[:, :, None] + positions)
+        values = self.weight.reshape(self.out_channels, self.fan_in)[channel]
+        return rows_of(values, columns.reshape(len(rows), self.fan_in), self.shape[1])
+
+    def _absolute(self) -> LinearMap:
+        return Convolution(np.abs(self.weight), self.sliding, self.groups, self.copies)
+
+
+class TransposedConvolution(LinearMap):
+    """The transpose of a convolution."""
+
+    def __init__(self, forward: Convolution) -> None:
+        self.forward = forward
+        self.shape = (forward.shape[1], forward.shape[0])
+        self.fan_in = forward.out_channels // forward.groups * len(forward.sliding.taps)
+
+    def apply(self, vectors: Array) -> Array:
+        return self.forward.apply_transposed(vectors)
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return self.forward.apply(vectors)
+
+    @cached_property
+    def _matrix(self) -> csr_array:
+        return csr_array(self.forward.sparse().T)
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        return csr_array(self._matrix[rows])
+
+    def _absolute(self) -> LinearMap:
+        forward = self.forward
+        return TransposedConvolution(
+            Convolution(np.abs(forward.weight), forward.sliding, forward.groups, forward.copies)
+        )

@@ -1,0 +1,156 @@
+"""Structured linear maps between flat vectors."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ncet_dsl.arrays import Array, IndexArray
+
+
+class LinearMap(ABC):
+    """A matrix of shape `(rows, columns)` that need not be stored as one."""
+
+    shape: tuple[int, int]
+    fan_in: int
+    """An upper limit on the terms in one row, for rounding analysis."""
+
+    @abstractmethod
+    def apply(self, vectors: Array) -> Array:
+        """Map a `(batch, columns)` array to `(batch, rows)`. The result may be a view."""
+
+    @abstractmethod
+    def apply_transposed(self, vectors: Array) -> Array:
+        """Map a `(batch, rows)` array to `(batch, columns)`. The result may be a view."""
+
+    @abstractmethod
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        """The chosen rows of the matrix, without stored zeros."""
+
+    @abstractmethod
+    def _absolute(self) -> "LinearMap": ...
+
+    @cached_property
+    def absolute(self) -> "LinearMap":
+        """The map of the coefficients' absolute values."""
+        return self._absolute()
+
+    def sparse(self) -> csr_array:
+        """The whole matrix."""
+        return self.sparse_rows(np.arange(self.shape[0]))
+
+
+def rows_of(values: Array, columns: IndexArray, width: int) -> csr_array:
+    """The matrix with `values[i, j]` at `(i, columns[i, j])`; negative columns are left out."""
+    values, columns = np.broadcast_arrays(values, columns)
+    kept = (columns >= 0) & (values != 0)
+    starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
+    return csr_array((values[kept], columns[kept], starts), shape=(len(columns), width))
+
+
+class Identity(LinearMap):
+    """Leaves a vector as it is."""
+
+    def __init__(self, size: int) -> None:
+        self.shape, self.fan_in = (size, size), 1
+
+    def apply(self, vectors: Array) -> Array:
+        return vectors
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return vectors
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        return rows_of(np.ones(1), rows[:, None], self.shape[1])
+
+    def _absolute(self) -> LinearMap:
+        return self
+
+
+class Diagonal(LinearMap):
+    """Multiplies elementwise by `scale`."""
+
+    def __init__(self, scale: Array) -> None:
+        self.scale = scale
+        self.shape, self.fan_in = (len(scale), len(scale)), 1
+
+    def apply(self, vectors: Array) -> Array:
+        return vectors * self.scale
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return vectors * self.scale
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        return rows_of(self.scale[rows, None], rows[:, None], self.shape[1])
+
+    def _absolute(self) -> LinearMap:
+        return Diagonal(np.abs(self.scale))
+
+
+class Dense(LinearMap):
+    """Multiplies the middle axis of an `(outer, n, inner)` tensor by an `(m, n)` matrix."""
+
+    def __init__(self, matrix: Array, outer: int = 1, inner: int = 1) -> None:
+        self.matrix, self.outer, self.inner = matrix, outer, inner
+        copies = outer * inner
+        self.shape = (matrix.shape[0] * copies, matrix.shape[1] * copies)
+        self.fan_in = matrix.shape[1]
+
+    def _multiply(self, matrix: Array, vectors: Array) -> Array:
+        if self.inner == 1:
+            product = vectors.reshape(-1, matrix.shape[1]) @ matrix.T
+        else:
+            product = matrix @ vectors.reshape(-1, matrix.shape[1], self.inner)
+        return product.reshape(len(vectors), self.outer * len(matrix) * self.inner)
+
+    def apply(self, vectors: Array) -> Array:
+        return self._multiply(self.matrix, vectors)
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return self._multiply(self.matrix.T, vectors)
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        height, width = self.matrix.shape
+        outer, row, inner = np.unravel_index(rows, (self.outer, height, self.inner))
+        columns = (outer[:, None] * width + np.arange(width)) * self.inner + inner[:, None]
+        return rows_of(self.matrix[row], columns, self.shape[1])
+
+    def _absolute(self) -> LinearMap:
+        return Dense(np.abs(self.matrix), self.outer, self.inner)
+
+
+class Sparse(LinearMap):
+    """Any matrix with few entries: sums, averages, scaled broadcasts."""
+
+    def __init__(self, matrix: csr_array) -> None:
+        self.matrix = matrix
+        self.shape = (matrix.shape[0], matrix.shape[1])
+        self.fan_in = int(np.diff(matrix.indptr).max(initial=1))
+
+    def apply(self, vectors: Array) -> Array:
+        return np.asarray(self.matrix @ vectors.T).T
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        return np.asarray(self._transposed @ vectors.T).T
+
+    @cached_property
+    def _transposed(self) -> csr_array:
+        return csr_array(self.matrix.T)
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        return csr_array(self.matrix[rows])
+
+    def _absolute(self) -> LinearMap:
+        return Sparse(abs(self.matrix))
+
+
+class Gather(Sparse):
+    """Row `i` copies element `indices[i]`, or is zero where that is negative."""
+
+    def __init__(self, indices: IndexArray, columns: int) -> None:
+        super().__init__(rows_of(np.ones(1), indices[:, None], columns))
+        self.indices = indices
+
+    def _absolute(self) -> LinearMap:
+        return self

@@ -1,0 +1,71 @@
+"""Continuous piecewise-linear curves, applied elementwise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, ArrayLike, IndexArray
+
+
+@dataclass(frozen=True, eq=False)
+class PiecewiseCurve:
+    """One curve for all units, or one for each: the last axis has size 1 or the unit count.
+
+    Knots and their values are exact. A slope between two knots is their quotient, rounded.
+    Neighbouring knots may coincide, and neighbouring slopes may be equal.
+    """
+
+    knots: Array
+    """`(k, units)`, not decreasing along axis 0, with `k >= 1`."""
+    values: Array
+    """`(k, units)`: the curve at each knot."""
+    slopes: Array
+    """`(k + 1, units)`: `slopes[j]` holds to the left of knot `j`."""
+
+    @classmethod
+    def through(
+        cls, knots: ArrayLike, values: ArrayLike, left_slope: ArrayLike, right_slope: ArrayLike
+    ) -> "PiecewiseCurve":
+        """The curve through the points, going on with the given slopes beyond them."""
+        count = len(knots)
+        rows = [np.ravel(row) for row in (*knots, *values, left_slope, right_slope)]
+        table = np.array(np.broadcast_arrays(*rows), dtype=np.float64)
+        if (table == table[:, :1]).all():
+            table = table[:, :1]
+        xs, ys = table[:count], table[count:-2]
+        run = np.diff(xs, axis=0)
+        inner = np.diff(ys, axis=0) / np.where(run > 0, run, 1.0)
+        return cls(xs, ys, np.concatenate([table[-2:-1], inner, table[-1:]]))
+
+    @cached_property
+    def is_relu(self) -> bool:
+        """Whether every unit computes `max(x, 0)`."""
+        at_origin = len(self.knots) == 1 and not self.knots.any() and not self.values.any()
+        return bool(at_origin and (self.slopes == [[0.0], [1.0]]).all())
+
+    def select(self, units: IndexArray) -> "PiecewiseCurve":
+        """The curves of some of the units."""
+        if self.knots.shape[1] == 1:
+            return self
+        return PiecewiseCurve(self.knots[:, units], self.values[:, units], self.slopes[:, units])
+
+    def __call__(self, x: Array) -> Array:
+        if self.is_relu:
+            return np.maximum(x, 0.0)
+        y = self.values[0] + self.slopes[0] * (x - self.knots[0])
+        for knot, value, slope in zip(self.knots, self.values, self.slopes[1:], strict=True):
+            y = np.where(x >= knot, value + slope * (x - knot), y)
+        return np.asarray(y)
+
+    def derivative(self, x: Array) -> Array:
+        """The slope at `x`, taken from the left at a knot."""
+        if self.is_relu:
+            return (x > 0).astype(np.float64)
+        result = np.broadcast_to(self.slopes[0], x.shape)
+        for knot, slope in zip(self.knots, self.slopes[1:], strict=True):
+            result = np.where(x > knot, slope, result)
+        return result
+
+
+RELU = PiecewiseCurve.through([0.0], [0.0], 0.0, 1.0)

@@ -1,0 +1,1 @@
+"""Pure shape rules, shared by the builder and the mypy plugin."""

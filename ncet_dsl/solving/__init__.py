@@ -1,0 +1,1 @@
+"""Search, solver adapters, results, properties and verdicts."""
