@@ -1,0 +1,91 @@
+"""The one way to run a solver: numbers conditioned before, and the answer checked after."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import MissingExtraError
+from ncet_dsl.solving.solvers.interrupts import deferred_interrupt
+from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
+
+_ACCEPTED_VIOLATION = 10 * FEASIBILITY
+_LARGEST_COST = 2.0**30
+
+
+def run_solver(task: Task, settings: Settings) -> Outcome:
+    """Solve a task. A point is given only if it is feasible, and a bound only if none beats it."""
+    start = settings.start if is_feasible(task, settings.start) else None
+    if (task.lower > task.upper).any() or (task.row_lower > task.row_upper).any():
+        return Outcome("infeasible", bound=-np.inf)
+    if not settings.seconds_left:
+        return Outcome("stopped", start)
+    return _checked(task, start, _run_scaled(task, replace(settings, start=start)))
+
+
+def is_feasible(task: Task, point: Array | None) -> bool:
+    """Whether there is a point, and it meets the task's constraints within the tolerances."""
+    return point is not None and task.violation(point) <= _ACCEPTED_VIOLATION
+
+
+def _objective_scale(task: Task) -> float:
+    """A power of two that lifts tiny costs clear of the solvers' absolute tolerances."""
+    largest = np.abs(task.objective).max(initial=0.0)
+    if task.curvature is not None:
+        largest = max(largest, np.abs(task.curvature.data).max(initial=0.0))
+    if largest < 1e-200:
+        return 1.0
+    return float(2.0 ** np.ceil(np.log2(np.clip(largest, 1.0, _LARGEST_COST) / largest)))
+
+
+def _run_scaled(task: Task, settings: Settings) -> Outcome:
+    scale, report = _objective_scale(task), settings.report
+    scaled = replace(
+        task,
+        objective=task.objective * scale,
+        constant=task.constant * scale,
+        curvature=None if task.curvature is None else task.curvature * scale,
+    )
+    settings = replace(
+        settings,
+        target=settings.target * scale,
+        absolute_gap=settings.absolute_gap * scale,
+        report=(lambda value, bound: report(value / scale, bound / scale)) if report else None,
+    )
+    adapter = import_module(f"{__package__}.{settings.solver}")
+    with deferred_interrupt() as interrupt:
+        try:
+            outcome: Outcome = adapter.run(scaled, settings, interrupt)
+        except MissingExtraError:
+            raise
+        except Exception as error:  # pyscipopt raises plain Exceptions
+            return Outcome("failed", detail=f"{settings.solver} failed: {error}")
+    if interrupt.is_set() and outcome.ending != "failed":
+        known = outcome.ending in ("finished", "stopped")
+        outcome = replace(outcome, ending="interrupted", bound=outcome.bound if known else np.inf)
+    return replace(outcome, bound=outcome.bound / scale)
+
+
+def _checked(task: Task, start: Array | None, outcome: Outcome) -> Outcome:
+    points = [p for p in (outcome.point, start) if p is not None and is_feasible(task, p)]
+    best = max(points, key=task.value, default=None)
+
+    def failed(reason: str) -> Outcome:
+        return Outcome("failed", best, detail=f"{outcome.detail}, but {reason}")
+
+    if outcome.ending == "infeasible":
+        if best is not None:
+            return failed("a feasible point is known")
+        return Outcome("infeasible", bound=-np.inf)
+    if outcome.ending in ("failed", "unbounded", "no optimum"):
+        return replace(outcome, point=best, bound=np.inf)
+    if outcome.ending == "finished" and not is_feasible(task, outcome.point):
+        return failed("its point is not feasible")
+    if not outcome.bound > -np.inf:
+        return replace(outcome, point=best, bound=np.inf)
+    if best is not None:
+        value = task.value(best)
+        if value - outcome.bound > _ACCEPTED_VIOLATION * max(abs(value), 1.0):
+            return failed("a known point lies beyond its bound")
+    return replace(outcome, point=best)
