@@ -60,6 +60,10 @@ class Lowering:
         """The vector in `slot`, as an operand."""
         return Operand((self.steps[slot].size,), slot)
 
+    def copied(self, slot: int) -> tuple[Operand, LinearMap]:
+        """The term that is the vector in `slot` itself, for `affine`."""
+        return self.flat(slot), Identity(self.steps[slot].size)
+
     def spread(self, constant: ArrayLike) -> Array:
         """A constant, broadcast to the result's shape and flattened."""
         return np.broadcast_to(np.asarray(constant, dtype=np.float64), self.shape).reshape(-1)

@@ -49,7 +49,7 @@ def result_shape(operator: Operator, shapes: Sequence[Shape]) -> Shape:
 
 def check_constant_operands(operator: Operator, is_constant: Sequence[bool]) -> None:
     """Refuse an input-dependent operand where the operator needs a constant."""
-    for position, role in operator.constant_operands.items():
+    for position, role in operator.constant_operands:
         if position < len(is_constant) and not is_constant[position]:
             raise UnsupportedOperatorError(
                 f"{operator.kind} is not implemented for a {role} that depends on an input. "

@@ -32,7 +32,7 @@ class Operator(ABC):
     kind: ClassVar[str]
     arity: ClassVar[tuple[int, int | None]] = (1, 1)
     """The fewest and the most operands."""
-    constant_operands: ClassVar[dict[int, str]] = {}
+    constant_operands: ClassVar[tuple[tuple[int, str], ...]] = ()
     """The operands, by position and name, that may not depend on an input."""
 
     def __init_subclass__(cls, kind: str | None = None) -> None:

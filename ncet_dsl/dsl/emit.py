@@ -1,0 +1,85 @@
+"""The one path by which an operator is applied to `Ref`s."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, ArrayLike
+from ncet_dsl.dsl.interpreter import Interpreter
+from ncet_dsl.dsl.literals import as_ref
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError
+from ncet_dsl.ir.node import check_constant_operands, result_shape
+from ncet_dsl.ir.operator import Operator
+from ncet_dsl.source import located, user_line
+
+Parameters = ParamSpec("Parameters")
+Returned = TypeVar("Returned")
+
+
+def names_user_line(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
+    """Add the user's line, once, to any error of ours that `function` raises."""
+
+    @functools.wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
+        try:
+            return function(*args, **kwargs)
+        except NCETError as error:
+            if "\n  at " not in str(error):
+                error.args = (located(error, user_line()),)
+            raise
+
+    return call
+
+
+@names_user_line
+def emit(operator: Operator, *operands: ArrayLike) -> Ref:
+    """Apply an operator: check its contract, and hand it to the operands' interpreter.
+
+    Nothing changes if this fails. Numbers, arrays and tensors become constants.
+    """
+    if not isinstance(operator, Operator):
+        raise ArgumentError(f"expected an Operator, not {type(operator).__name__}")
+    refs = [as_ref(operand) for operand in operands]
+    shape = result_shape(operator, [ref.shape for ref in refs])
+    interpreter = interpreter_of(refs)
+    refs = [adopt(interpreter, ref) for ref in refs]
+    check_constant_operands(operator, [ref.is_constant for ref in refs])
+    return interpreter.apply(operator, refs, shape)
+
+
+def interpreter_of(refs: Sequence[Ref]) -> Interpreter:
+    """The interpreter in which an operator on `refs` runs."""
+    return max((ref._interpreter for ref in refs), key=lambda found: found.precedence)
+
+
+def adopt(interpreter: Interpreter, ref: Ref) -> Ref:
+    """`ref` as a value of `interpreter`."""
+    owner = ref._interpreter
+    if owner is interpreter:
+        return ref
+    if owner.precedence < interpreter.precedence and ref.is_constant:
+        return interpreter.constant(owner.value_of(ref))
+    raise GraphError(
+        "Refs of two different builders or evaluations do not mix. To reuse a network, build it "
+        "and call the Graph on this builder's Refs."
+    )
+
+
+@names_user_line
+def get_const(ref: Ref) -> Array:
+    """A snapshot of the value of a `Ref` that depends on no input."""
+    ref = as_ref(ref)
+    if not ref.is_constant:
+        raise ExactnessContractError(
+            "a constant is needed here, but this value depends on an input. Build the graph and "
+            "run it to get the value for one input."
+        )
+    return np.array(ref._interpreter.value_of(ref))
+
+
+def apply(operator: Operator, *operands: ArrayLike) -> Ref:
+    """Apply an instance of your own `Operator` subclass, by the path that every operator takes."""
+    return emit(operator, *operands)

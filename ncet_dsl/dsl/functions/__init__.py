@@ -1,0 +1,1 @@
+"""The operator functions, with the names and meanings of `torch`, over per-sample axes."""

@@ -1,0 +1,43 @@
+"""What gives meaning to the operator functions."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import GraphError
+from ncet_dsl.ir.operator import Operator
+from ncet_dsl.shapes.dims import Shape
+
+if TYPE_CHECKING:
+    from ncet_dsl.dsl.ref import Ref
+
+
+class Interpreter(ABC):
+    """Builds a graph, computes values or follows shapes. Every `Ref` belongs to one."""
+
+    precedence: ClassVar[int]
+    """An operator runs in its operands' highest interpreter, which adopts lower constants."""
+
+    @abstractmethod
+    def constant(self, value: Array) -> "Ref":
+        """A `Ref` for a literal."""
+
+    @abstractmethod
+    def apply(self, operator: Operator, operands: Sequence["Ref"], shape: Shape) -> "Ref":
+        """The result of an operator whose contract has been checked."""
+
+    @abstractmethod
+    def is_constant(self, ref: "Ref") -> bool:
+        """Whether `ref` depends on no input."""
+
+    @abstractmethod
+    def value_of(self, ref: "Ref") -> Array:
+        """The value of a constant."""
+
+    def name_of(self, ref: "Ref") -> str:
+        """The name of the value in the graph."""
+        raise GraphError("only the values of a Builder have names")
+
+    def rename(self, ref: "Ref", name: str) -> None:  # noqa: B027
+        """Name the value, if values have names here."""

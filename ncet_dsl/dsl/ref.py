@@ -1,0 +1,155 @@
+"""The handle that a model function computes with."""
+
+from collections.abc import Iterator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from ncet_dsl.arrays import ArrayLike
+from ncet_dsl.dsl.interpreter import Interpreter
+from ncet_dsl.errors import ExactnessContractError, ShapeError
+from ncet_dsl.shapes.dims import Shape
+from ncet_dsl.source import located, user_line
+
+
+class Ref:
+    """A value with a per-sample shape: a node of the graph under construction, or a constant.
+
+    It has `+ - * / @`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting.
+    """
+
+    __slots__ = ("_handle", "_interpreter", "_shape")
+    __array_ufunc__ = None  # so that `array @ ref` reaches `__rmatmul__`
+
+    def __init__(self, interpreter: Interpreter, handle: Any, shape: Shape) -> None:
+        self._interpreter, self._handle, self._shape = interpreter, handle, shape
+
+    @property
+    def shape(self) -> Shape:
+        """The per-sample shape."""
+        return self._shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of per-sample axes."""
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> np.dtype[np.float64]:
+        """Always float64."""
+        return np.dtype(np.float64)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the value depends on no input."""
+        return self._interpreter.is_constant(self)
+
+    @property
+    def name(self) -> str:
+        """The name of the value in the graph."""
+        return self._interpreter.name_of(self)
+
+    def named(self, name: str) -> Self:
+        """Give the value a name within the current scope, and return it."""
+        self._interpreter.rename(self, name)
+        return self
+
+    @property
+    def T(self) -> "Ref":
+        """The value with its axes reversed."""
+        from ncet_dsl.dsl.functions.rearrange import permute
+
+        return permute(self, tuple(reversed(range(self.ndim))))
+
+    def __getitem__(self, key: Any) -> "Ref":
+        from ncet_dsl.dsl.functions.indexing import index
+
+        return index(self, key)
+
+    def __len__(self) -> int:
+        if not self._shape:
+            raise ShapeError(located("a scalar Ref has no length", user_line()))
+        return self._shape[0]
+
+    def __iter__(self) -> Iterator["Ref"]:
+        return (self[position] for position in range(len(self)))
+
+    def __add__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("add", self, other)
+
+    def __radd__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("add", other, self)
+
+    def __sub__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("sub", self, other)
+
+    def __rsub__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("sub", other, self)
+
+    def __mul__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("mul", self, other)
+
+    def __rmul__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("mul", other, self)
+
+    def __truediv__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("div", self, other)
+
+    def __rtruediv__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("div", other, self)
+
+    def __matmul__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("matmul", self, other)
+
+    def __rmatmul__(self, other: ArrayLike) -> "Ref":
+        return _arithmetic("matmul", other, self)
+
+    def __neg__(self) -> "Ref":
+        return _arithmetic("neg", self)
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __abs__(self) -> "Ref":
+        from ncet_dsl.dsl.functions import piecewise
+
+        return piecewise.abs(self)
+
+    def _no_number(self, *args: object, **kwargs: object) -> NoReturn:
+        _refuse(
+            "a Ref stands for every value that it can take, so it is not a Python number or "
+            "array. Use the operator functions on it, or nd.get_const for a constant's value."
+        )
+
+    def _no_branch(self, *args: object) -> NoReturn:
+        _refuse(
+            "a Ref stands for every value that it can take, so it cannot be compared or used as "
+            "a condition, and a jump has no faithful form. Write a continuous choice with "
+            "nd.relu, nd.maximum, nd.minimum or nd.clamp."
+        )
+
+    def __bool__(self) -> bool:
+        self._no_branch()
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | np.ndarray):
+            self._no_branch()
+        return self is other
+
+    __hash__ = object.__hash__
+    __lt__ = __le__ = __gt__ = __ge__ = _no_branch
+    __float__ = __int__ = __array__ = _no_number
+
+    def __repr__(self) -> str:
+        return f"<Ref {self._shape}>"
+
+
+def _arithmetic(function: str, *operands: ArrayLike) -> Ref:
+    from ncet_dsl.dsl.functions import arithmetic
+
+    result: Ref = getattr(arithmetic, function)(*operands)
+    return result
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ExactnessContractError(located(reason, user_line()))
