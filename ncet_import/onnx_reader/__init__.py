@@ -1,0 +1,1 @@
+"""Import of ONNX models: read, simplify, convert node by node, and check against onnxruntime."""

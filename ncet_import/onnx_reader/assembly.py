@@ -1,0 +1,60 @@
+"""The graph of a finished conversion, under the file's names."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ncet_dsl.errors import UnsupportedOperatorError
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.operator import Input, Parameter
+from ncet_dsl.ir.parameters import ParameterStore
+from ncet_import.onnx_reader.conversion import Conversion
+from ncet_import.onnx_reader.values import PRECISIONS, Value
+
+
+def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
+    """The graph of `outputs`, without their batch axes and without stand-ins."""
+    interface, builder = conversion.interface, conversion.builder
+    for name, value in outputs.items():
+        if value.element not in PRECISIONS or not value.size:
+            raise UnsupportedOperatorError(
+                f"output {name!r} is empty or not a floating-point tensor, and only those are "
+                "implemented. Leave it out with onnx.utils.extract_model."
+            )
+    with builder.at(conversion.source, scope=""):
+        refs = [value.shaped(interface.sample_shape(value.shape)) for value in outputs.values()]
+        built = builder.build({f"\0{position}": ref for position, ref in enumerate(refs)})
+    roots = dict(zip(outputs, built.outputs.values(), strict=True))
+    names = _names(built, roots, conversion.values)
+    inputs = tuple(port.name for port in interface.ports)
+    nodes = [
+        replace(node, name=names[node.name], operands=tuple(names[name] for name in node.operands))
+        for node in built.nodes
+        if node.name in inputs or not isinstance(node.operator, Input)
+    ]
+    used = {
+        node.name: built.parameters[node.name] for node in nodes if node.name in built.parameters
+    }
+    elements = {value.element for value in conversion.values.values() if value.is_variable}
+    return Graph(
+        nodes=tuple(nodes),
+        input_names=inputs,
+        outputs={name: names[root] for name, root in roots.items()},
+        parameters=ParameterStore(used, built.parameters.buffers & used.keys()),
+        source_dtype=next(name for element, name in PRECISIONS.items() if element in elements),
+    )
+
+
+def _names(built: Graph, roots: Mapping[str, str], values: Mapping[str, Value]) -> dict[str, str]:
+    """For each node, the name of an output or of the first value that it holds."""
+    names = {n.name: n.name for n in built.nodes if isinstance(n.operator, Input | Parameter)}
+    for name, root in roots.items():
+        names.setdefault(root, name)
+    for name, value in values.items():
+        if value.is_variable and value.is_real and name not in roots:
+            names.setdefault(value.ref.name, name)
+    for node in built.nodes:
+        name = node.name
+        while node.name not in names and (name in values or (name != node.name and name in built)):
+            name += "'"
+        names.setdefault(node.name, name)
+    return names

@@ -1,0 +1,160 @@
+"""One node with its operands, and the tables of what converts it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import onnx
+from numpy.typing import NDArray
+
+from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
+from ncet_dsl.shapes.dims import Shape
+from ncet_import.compositions import reshaped
+from ncet_import.onnx_reader.interface import Interface
+from ncet_import.onnx_reader.limits import check_size
+from ncet_import.onnx_reader.structure import STANDARD_DOMAINS
+from ncet_import.onnx_reader.values import BlockedError, Value, computed
+
+
+@dataclass(eq=False)
+class Call:
+    """A node being converted.
+
+    Attributes:
+        inputs: The operands, with None for one that is left out.
+        read: The attributes that were asked for. A node with any other is refused.
+        problem: Why the node could not be converted.
+    """
+
+    node: onnx.NodeProto
+    inputs: Sequence[Value | None]
+    builder: Builder
+    opset: int
+    interface: Interface
+    read: set[str] = field(default_factory=set)
+    problem: NCETError | None = None
+
+    @property
+    def op_type(self) -> str:
+        domain, name = self.node.domain, self.node.op_type
+        return name if domain in STANDARD_DOMAINS else f"{domain}::{name}"
+
+    @property
+    def operands(self) -> list[Value]:
+        """The operands that are present."""
+        return [value for value in self.inputs if value is not None]
+
+    @property
+    def x(self) -> Value:
+        """The first operand."""
+        return self.operand(0)
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def operand(self, position: int) -> Value:
+        if (value := self.optional(position)) is None:
+            raise FormatError(f"operand {position} is missing")
+        return value
+
+    def constant(self, position: int, role: str) -> NDArray[Any] | None:
+        """The numbers of an operand that may not depend on an input, or None if it is absent."""
+        value = self.optional(position)
+        if value is None:
+            return None
+        if value.is_variable:
+            if value.origin is not None and value.origin.problem is not None:
+                raise BlockedError
+            raise UnsupportedOperatorError(
+                f"it is not implemented for {role} computed from an input. Make that a constant."
+            )
+        return value.array
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """The value of an attribute, which the caller must honour."""
+        self.read.add(name)
+        for attribute in self.node.attribute:
+            if attribute.name == name:
+                value = onnx.helper.get_attribute_value(attribute)
+                return value.decode(errors="replace") if isinstance(value, bytes) else value
+        return default
+
+    def choice(self, name: str, *honoured: Any) -> Any:
+        """An attribute that must have one of these values, the first being its default."""
+        value = self.attribute(name, honoured[0])
+        if value not in honoured:
+            raise UnsupportedOperatorError(
+                f"{name}={value!r:.80} is not implemented, only {', '.join(map(repr, honoured))}."
+            )
+        return value
+
+    def accept(self, *names: str) -> None:
+        """Allow attributes that have no effect on the function over the real numbers."""
+        self.read.update(names)
+
+    def setting(self, name: str, position: int, default: Any = None) -> Any:
+        """A number or list that is an attribute in early opsets and an operand in later ones."""
+        array = self.constant(position, name)
+        return self.attribute(name, default) if array is None else array.tolist()
+
+    def wants(self, position: int) -> bool:
+        """Whether the node names this output."""
+        return position < len(self.node.output) and bool(self.node.output[position])
+
+    def result(self, ref: Ref, rank: int) -> Value:
+        """An output of `rank` axes, with the element type of the real operands."""
+        return computed(ref, rank, self.x.element)
+
+    def reshaped(self, ref: Ref, shape: Iterable[int]) -> Value:
+        """An output with the elements of `ref` in `shape`."""
+        shape = tuple(shape)
+        return self.result(reshaped(ref, self.held(shape)), len(shape))
+
+    def held(self, shape: Shape) -> Shape:
+        """The shape in which to hold a new value: without its batch axis, if it may have one."""
+        check_size(shape, "the result")
+        variable = any(value.is_variable for value in self.operands)
+        return shape[1:] if variable and self.interface.is_batched and shape[:1] == (1,) else shape
+
+
+def from_end(axis: int, rank: int) -> int:
+    """An axis as a negative number, which leading axes do not affect."""
+    if not -rank <= axis < rank:
+        raise FormatError(f"there is no axis {axis} among {rank}")
+    return axis % rank - rank
+
+
+Result: TypeAlias = Value | Ref | Sequence[Value | Ref]
+"""The outputs of a node. A bare `Ref` has the rank and element type of the first operand."""
+Converter = TypeVar("Converter", bound=Callable[[Call], Result])
+Pattern = TypeVar("Pattern", bound=Callable[[Call], Value | None])
+
+CONVERTERS: dict[str, Callable[[Call], Result]] = {}
+PATTERNS: dict[str, list[Callable[[Call], Value | None]]] = {}
+
+
+def converts(*op_types: str) -> Callable[[Converter], Converter]:
+    """Register the converter of these operators."""
+
+    def register(converter: Converter) -> Converter:
+        CONVERTERS.update(dict.fromkeys(op_types, converter))
+        return converter
+
+    return register
+
+
+def ends_pattern(*op_types: str) -> Callable[[Pattern], Pattern]:
+    """Register a function that converts several nodes as one, or gives None.
+
+    On a match it sets `call.inputs` to the values it used, so that the nodes it replaced are not
+    reported even if they have no form alone.
+    """
+
+    def register(pattern: Pattern) -> Pattern:
+        for op_type in op_types:
+            PATTERNS.setdefault(op_type, []).append(pattern)
+        return pattern
+
+    return register

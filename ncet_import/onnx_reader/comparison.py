@@ -1,0 +1,145 @@
+"""The self-check: the model in onnxruntime, as a function of a batch of samples."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import FormatError
+from ncet_dsl.ir.graph import Graph
+from ncet_import.onnx_reader.conversion import Conversion
+from ncet_import.onnx_reader.interface import Port
+from ncet_import.onnx_reader.structure import names_read
+from ncet_import.onnx_reader.values import Value, dtype_of
+from ncet_import.selfcheck import self_check
+
+# Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
+_IR_VERSION = 9
+_FATAL_ONLY = 4
+_UNSUPPORTED = ("NOT_IMPLEMENTED", "official support", "is under development")
+
+
+def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conversion) -> None:
+    """Refuse `graph` unless it equals `model`, which this changes."""
+    _strip(model, conversion.interface.ports)
+    fixed = conversion.interface.fixed_batch
+    source = _Source(model, conversion, graph.output_names)
+
+    def trace(inputs: dict[str, Array]) -> dict[str, Array]:
+        written = [name for node in model.graph.node for name in node.output]
+        names = [name for name in written if name in graph and graph.depends_on_input(name)]
+        return _Source(model, conversion, names)(inputs) if names else {}
+
+    self_check(graph, source, batches=(2, 3) if fixed is None else (max(fixed, 2),), trace=trace)
+
+
+def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
+    """Remove the declared shapes, which are often stale, and what no node reads."""
+    graph = model.graph
+    model.ir_version = _IR_VERSION
+    read = {name for node in graph.node for name in names_read(node)}
+    read.update(output.name for output in graph.output)
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name not in read:
+            del graph.initializer[position]
+    graph.ClearField("value_info")
+    graph.ClearField("input")
+    graph.input.extend(onnx.helper.make_tensor_value_info(p.name, p.element, None) for p in ports)
+
+
+class _Source:
+    """Maps inputs with a leading batch axis to the named values with one."""
+
+    def __init__(
+        self, model: onnx.ModelProto, conversion: Conversion, names: Sequence[str]
+    ) -> None:
+        self._ports = conversion.interface.ports
+        self._one_at_a_time = conversion.interface.fixed_batch == 1
+        self._batch_is_open = conversion.interface.fixed_batch is None
+        self._values = {name: conversion.values[name] for name in names}
+        model.graph.ClearField("output")
+        model.graph.output.extend(
+            onnx.helper.make_tensor_value_info(name, value.element, None)
+            for name, value in self._values.items()
+        )
+        self._runtime = _runtime(model, self._ports)
+
+    def __call__(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        count = len(inputs[self._ports[0].name])
+        if not self._one_at_a_time:
+            try:
+                return self._together(inputs, count)
+            except FormatError:
+                if not self._batch_is_open:
+                    raise
+                self._one_at_a_time = True  # it declares any batch size, but runs on one only
+        samples = [{name: x[row : row + 1] for name, x in inputs.items()} for row in range(count)]
+        runs = [self._run(sample, 0) for sample in samples]
+        return {name: np.concatenate([run[name] for run in runs]) for name in self._values}
+
+    def _together(self, inputs: dict[str, Array], count: int) -> dict[str, Array]:
+        if all(port.axis is not None for port in self._ports):
+            return self._run(inputs, 0)
+        # A batch shares the inputs that have no batch axis, so each sample needs its own run.
+        runs = [self._run(inputs, row) for row in range(count)]
+        return {
+            name: np.concatenate([run[name][row : row + 1] for row, run in enumerate(runs)])
+            for name in self._values
+        }
+
+    def _run(self, inputs: Mapping[str, Array], shared_row: int) -> dict[str, Array]:
+        feeds = {}
+        for port in self._ports:
+            x = inputs[port.name]
+            x = x[shared_row] if port.axis is None else np.moveaxis(x, 0, port.axis)
+            feeds[port.name] = np.array(x, dtype_of(port.element), order="C")
+        try:
+            with np.errstate(all="ignore"):
+                arrays = self._runtime.run(None, feeds)
+        except Exception as error:  # onnxruntime's errors share no base
+            raise FormatError(f"the model does not run, so cannot be checked: {error}") from None
+        count = len(inputs[self._ports[0].name])
+        return {
+            name: _batch_first(np.asarray(array).astype(np.float64), value, count)
+            for (name, value), array in zip(self._values.items(), arrays, strict=True)
+        }
+
+
+def _batch_first(array: NDArray[Any], value: Value, count: int) -> Array:
+    """Move the batch to the front from the axis that has grown by it, if there is one."""
+    shape = value.shape
+    if array.shape == shape and (count == 1 or not value.is_variable):
+        return np.broadcast_to(array, (count, *shape))
+    for axis, size in enumerate(shape):
+        if array.shape == (*shape[:axis], count * size, *shape[axis + 1 :]):
+            return np.moveaxis(array.reshape(*shape[:axis], count, *shape[axis:]), axis, 0)
+    return array
+
+
+def _runtime(model: onnx.ModelProto, ports: Sequence[Port]) -> Any:
+    """onnxruntime, or the `onnx` package's evaluator for the types and opsets that it lacks."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    try:
+        if all(port.element != onnx.TensorProto.BFLOAT16 for port in ports):
+            content = model.SerializeToString()
+            return onnxruntime.InferenceSession(
+                content, options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+    except Exception as error:  # onnxruntime's errors share no base
+        if not any(phrase in str(error) for phrase in _UNSUPPORTED):
+            raise FormatError(f"onnxruntime refuses the model: {error}") from None
+    from onnx.reference import ReferenceEvaluator
+
+    try:
+        return ReferenceEvaluator(model)
+    except Exception as error:
+        raise FormatError(f"no runtime takes the model, so it cannot be checked: {error}") from None

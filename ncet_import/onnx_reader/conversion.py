@@ -1,0 +1,212 @@
+"""The walk over a model's nodes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+import onnx
+
+from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
+from ncet_dsl.source import SourceLine
+from ncet_import.compositions import reshaped
+from ncet_import.onnx_reader import converters  # noqa: F401  (fills the tables)
+from ncet_import.onnx_reader.call import CONVERTERS, PATTERNS, Call, Result
+from ncet_import.onnx_reader.files import all_nodes
+from ncet_import.onnx_reader.folding import FOLDABLE, folded, inferred
+from ncet_import.onnx_reader.interface import Interface
+from ncet_import.onnx_reader.limits import MAX_COMPUTED_ELEMENTS, check_size
+from ncet_import.onnx_reader.offenders import label, missing_converter
+from ncet_import.onnx_reader.structure import opset_of
+from ncet_import.onnx_reader.values import (
+    PRECISIONS,
+    BlockedError,
+    Value,
+    computed,
+    decoded,
+    literal,
+)
+
+# What NumPy and the onnx package raise on a node whose operands or attributes make no sense.
+_MALFORMED = (
+    ArithmeticError,
+    AssertionError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    onnx.checker.ValidationError,
+    onnx.defs.SchemaError,
+    onnx.shape_inference.InferenceError,
+)
+
+
+class Conversion:
+    """Converts every node that it can. One that it cannot keeps its `problem`, and a stand-in
+    takes the place of its result, so that the offenders after it are found too.
+    """
+
+    def __init__(self, model: onnx.ModelProto, interface: Interface, file: str) -> None:
+        self.builder = Builder()
+        self.interface = interface
+        self.values: dict[str, Value] = {}
+        self.calls: list[Call] = []
+        self.source = SourceLine(file)
+        self._opset = opset_of(model)
+        self._elements = 0
+        self._checker = onnx.checker.C.CheckerContext()
+        self._checker.ir_version = onnx.IR_VERSION
+        self._checker.opset_imports = {"": self._opset}
+        self._statistics = {
+            name
+            for node in all_nodes(model.graph.node)
+            if node.op_type == "BatchNormalization"
+            for name in node.input[3:]
+        }
+        with self.builder.at(self.source, scope=""):
+            self._declare_inputs()
+        self._convert_graph(model.graph)
+
+    def named(self, name: str) -> Value:
+        """The value of this name."""
+        if name not in self.values:
+            raise FormatError(f"the model is damaged: nothing defines the value {name!r}")
+        return self.values[name]
+
+    def _declare_inputs(self) -> None:
+        for port in self.interface.ports:
+            ref = self.builder.input(port.name, port.sample_shape)
+            if port.axis:
+                ref = reshaped(ref, port.shape)
+            self.values[port.name] = computed(ref, len(port.shape), port.element)
+
+    def _convert_graph(self, graph: onnx.GraphProto) -> None:
+        for tensor in graph.initializer:
+            self.values[tensor.name] = self._initializer(tensor)
+        for node in graph.node:
+            inputs = [self.named(name) if name else None for name in node.input]
+            call = Call(node, inputs, self.builder, self._opset, self.interface)
+            self.calls.append(call)
+            with self.builder.at(replace(self.source, text=label(node)), scope=_scope(node)):
+                outputs = self._outputs(call)
+            for name, value in zip(node.output, outputs, strict=False):
+                self.values[name] = replace(value, origin=call)
+                self._count(value)
+
+    def _initializer(self, tensor: onnx.TensorProto) -> Value:
+        array, name = decoded(tensor), tensor.name
+        if tensor.data_type not in PRECISIONS or not array.ndim or not array.size:
+            return literal(self.builder, array)
+        trainable, builder = name not in self._statistics, self.builder
+
+        @cache
+        def make() -> Ref:
+            with builder.at(self.source, scope=""):
+                return builder.param(name, array.shape, array.astype(float), trainable=trainable)
+
+        return Value(array.shape, tensor.data_type, make, array, is_weight=True)
+
+    def _count(self, value: Value) -> None:
+        self._elements += value.size
+        if self._elements > MAX_COMPUTED_ELEMENTS:
+            raise FormatError(
+                f"the model computes more than the limit of {MAX_COMPUTED_ELEMENTS:,} elements "
+                "for one sample"
+            )
+
+    def _outputs(self, call: Call) -> Sequence[Value]:
+        try:
+            return self._converted(call)
+        except NCETError as error:
+            call.problem = error
+        except _MALFORMED as error:
+            reason = str(error).strip().partition("\n")[0]
+            call.problem = FormatError(f"the node is not valid ONNX: {reason:.300}")
+        return self._stand_ins(call)
+
+    def _converted(self, call: Call) -> Sequence[Value]:
+        op_type, operands = call.op_type, call.operands
+        if op_type not in CONVERTERS and op_type not in FOLDABLE and op_type != "If":
+            raise missing_converter(op_type)
+        if not all(value.element for value in operands):
+            varies = any(value.is_variable for value in operands)
+            unknown = varies and op_type not in CONVERTERS and op_type != "If"
+            raise missing_converter(op_type) if unknown else BlockedError
+        if op_type == "If":
+            return self._branch(call)
+        call.node.domain = ""
+        onnx.checker.check_node(call.node, self._checker)
+        if op_type in FOLDABLE and not any(value.is_variable for value in operands):
+            return self._constant_outputs(call)
+        return _applied(call)
+
+    def _constant_outputs(self, call: Call) -> Sequence[Value]:
+        """Keep the link to the parameters if there is one and a converter allows it."""
+        if any(value.is_weight for value in call.operands):
+            with suppress(NCETError):
+                return _applied(call)
+        return [literal(self.builder, array) for array in folded(call)]
+
+    def _branch(self, call: Call) -> Sequence[Value]:
+        if call.x.is_variable:
+            raise missing_converter("If")
+        graph = call.attribute("then_branch" if call.x.array.item() else "else_branch")
+        if not isinstance(graph, onnx.GraphProto) or len(graph.output) != len(call.node.output):
+            raise FormatError("its branch is missing, or has another number of outputs")
+        self._convert_graph(graph)
+        outputs = [self.named(output.name) for output in graph.output]
+        call.inputs = [call.x, *outputs]
+        return outputs
+
+    def _stand_ins(self, call: Call) -> Sequence[Value]:
+        values = [Value() for _ in call.node.output]
+        if not isinstance(call.problem, FormatError) and all(v.element for v in call.operands):
+            with suppress(NCETError, *_MALFORMED):
+                values = inferred(call)
+        return [self._stand_in(value, call.operands) for value in values]
+
+    def _stand_in(self, value: Value, operands: Sequence[Value]) -> Value:
+        if operands and not any(operand.is_variable for operand in operands):
+            return Value()
+        if value.element not in PRECISIONS or min(value.shape, default=1) < 1:
+            return replace(value, is_variable=True)
+        name = f"\0stand-in {len(self.calls)} {self._elements}"
+        self._elements += 1
+        return computed(self.builder.input(name, value.shape), value.rank, value.element)
+
+
+def _applied(call: Call) -> list[Value]:
+    """The outputs by the first pattern that matches, or else by the operator's converter."""
+    for pattern in PATTERNS.get(call.op_type, ()):
+        if (value := pattern(call)) is not None:
+            return [value]
+    if call.op_type not in CONVERTERS:
+        raise missing_converter(call.op_type)
+    outputs = _as_values(call, CONVERTERS[call.op_type](call))
+    if unread := sorted({attribute.name for attribute in call.node.attribute} - call.read):
+        raise UnsupportedOperatorError(f"the attributes {unread} are not implemented.")
+    for value in outputs:
+        check_size(value.shape, "the result")
+    absent = range(len(outputs), len(call.node.output))
+    return outputs + [_absent_output(call, position) for position in absent]
+
+
+def _as_values(call: Call, result: Result) -> list[Value]:
+    parts = [result] if isinstance(result, Value | Ref) else result
+    return [part if isinstance(part, Value) else call.result(part, call.x.rank) for part in parts]
+
+
+def _absent_output(call: Call, position: int) -> Value:
+    if call.wants(position):
+        raise UnsupportedOperatorError(
+            f"only its values are implemented, not its output {call.node.output[position]!r}. "
+            "Export the model without using that."
+        )
+    return Value()
+
+
+def _scope(node: onnx.NodeProto) -> str:
+    """The module path that exporters write into a node's name, as in `/body/fc/Gemm`."""
+    return ".".join(filter(None, node.name.split("/")[:-1]))

@@ -1,0 +1,72 @@
+"""Constants, shapes as values, and operators that change nothing over the real numbers."""
+
+import numpy as np
+
+from ncet_dsl.errors import ExactnessContractError, FormatError
+from ncet_import.onnx_reader.call import Call, converts
+from ncet_import.onnx_reader.values import PRECISIONS, Value, computed, decoded, dtype_of, literal
+
+_LISTED = {
+    "value_float": np.float32,
+    "value_floats": np.float32,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+}
+
+
+@converts("Constant")
+def constant(call: Call) -> Value:
+    if (tensor := call.attribute("value")) is not None:
+        return literal(call.builder, decoded(tensor))
+    for name, dtype in _LISTED.items():
+        if (numbers := call.attribute(name)) is not None:
+            return literal(call.builder, np.array(numbers, dtype))
+    raise FormatError("it holds no dense tensor of numbers")
+
+
+@converts("Shape")
+def shape(call: Call) -> Value:
+    sizes = call.x.shape[call.attribute("start", 0) : call.attribute("end")]
+    return literal(call.builder, np.array(sizes, np.int64))
+
+
+@converts("Size")
+def size(call: Call) -> Value:
+    return literal(call.builder, np.array(call.x.size, np.int64))
+
+
+@converts("IsNaN")
+def is_nan(call: Call) -> Value:
+    """No real number is NaN. Exporters guard attention with this."""
+    return literal(call.builder, np.zeros(call.x.shape, bool))
+
+
+@converts("Identity")
+def identity(call: Call) -> Value:
+    return call.x
+
+
+@converts("Dropout")
+def dropout(call: Call) -> list[Value]:
+    call.accept("seed")
+    ratio = call.setting("ratio", 1, 0.5)
+    if call.setting("training_mode", 2, False) and ratio != 0:
+        raise ExactnessContractError("in training mode it is random. Export in evaluation mode.")
+    mask = [literal(call.builder, np.ones(call.x.shape, bool))] if call.wants(1) else []
+    return [call.x, *mask]
+
+
+@converts("Cast", "CastLike")
+def cast(call: Call) -> Value:
+    call.accept("saturate", "round_mode")  # these concern 8-bit types, which are refused
+    if call.op_type == "CastLike" and not (call.x.is_variable or call.x.is_weight):
+        return literal(call.builder, call.x.array.astype(dtype_of(call.operand(1).element)))
+    element = call.attribute("to") if call.op_type == "Cast" else call.operand(1).element
+    half = ("float16", "bfloat16")
+    if element not in PRECISIONS or (
+        PRECISIONS[element] in half and element not in (call.x.element, call.interface.element)
+    ):
+        raise ExactnessContractError(
+            "a cast to integers, or to less precision than the model's, jumps. Export without it."
+        )
+    return computed(call.x.ref, call.x.rank, element)

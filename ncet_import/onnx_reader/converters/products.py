@@ -1,0 +1,60 @@
+"""Matrix products."""
+
+import ncet_dsl as nd
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import FormatError
+from ncet_dsl.shapes import rules
+from ncet_import import compositions
+from ncet_import.onnx_reader.call import Call, converts
+from ncet_import.onnx_reader.limits import check_size
+from ncet_import.onnx_reader.values import Value
+
+
+@converts("MatMul")
+def matmul(call: Call) -> Value:
+    left, right = call.x, call.operand(1)
+    shape = rules.matmul(left.shape, right.shape)
+    columns = right.tight(2)
+    # Against a single matrix, a single row needs no axis of its own.
+    rows = left.tight(1 if columns.ndim <= 2 else 2)
+    return call.reshaped(nd.matmul(rows, columns), shape)
+
+
+@converts("Gemm")
+def gemm(call: Call) -> Value:
+    left, right, addend = call.x, call.operand(1), call.optional(2)
+    if left.rank != 2 or right.rank != 2:
+        raise FormatError(f"it takes matrices, not shapes {left.shape} and {right.shape}")
+    alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 1.0)
+    rows = left.last(2).T if call.attribute("transA", 0) else left.tight(1)
+    weight, transposed = right.last(2), call.attribute("transB", 0)
+    bias = None if addend is None or beta == 0 else _scaled(addend.tight(1), beta)
+    if transposed and weight.is_constant and alpha == 1:
+        if bias is not None and bias.is_constant and bias.shape == weight.shape[:1]:
+            return call.result(nd.linear(rows, weight, bias), 2)
+        product = nd.linear(rows, weight)
+    else:
+        product = _scaled(nd.matmul(rows, weight.T if transposed else weight), alpha)
+    return call.result(product if bias is None else product + bias, 2)
+
+
+def _scaled(ref: Ref, factor: float) -> Ref:
+    return ref if factor == 1 else ref * factor
+
+
+@converts("Einsum")
+def einsum(call: Call) -> Value:
+    operands = call.operands
+    ranks = [value.rank for value in operands]
+    labels, result = compositions.einsum_labels(call.attribute("equation"), ranks)
+    refs = [value.tight(0) for value in operands]
+    # Leading axes of size 1 are left out of the contraction, and put back into its shape.
+    held = [names[len(names) - ref.ndim :] for names, ref in zip(labels, refs, strict=True)]
+    sizes = dict.fromkeys(result, 1)
+    for names, value in zip(labels, operands, strict=True):
+        for name, size in zip(names, value.shape, strict=True):
+            sizes[name] = max(size, sizes.get(name, 1))
+    shape = [sizes[name] for name in result]
+    check_size(shape, "the result")
+    kept = [name for name in result if any(name in names for names in held)]
+    return call.reshaped(compositions.contract(refs, held, kept), shape)

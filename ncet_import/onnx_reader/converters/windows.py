@@ -1,0 +1,119 @@
+"""Convolutions and pools."""
+
+from dataclasses import dataclass
+
+import ncet_dsl as nd
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import FormatError
+from ncet_dsl.shapes.dims import Shape
+from ncet_dsl.shapes.windows import Padding, check_window, span
+from ncet_import.onnx_reader.call import Call, converts
+from ncet_import.onnx_reader.limits import check_size
+
+
+@dataclass(frozen=True)
+class _Window:
+    sizes: Shape
+    kernel: Shape
+    stride: Shape
+    dilation: Shape
+    pads: Padding
+    auto_pad: str
+
+    @property
+    def spans(self) -> list[int]:
+        return list(map(span, self.kernel, self.dilation))
+
+    def halved(self, total: int) -> tuple[int, int]:
+        """Padding before and after; the odd element comes last only under SAME_UPPER."""
+        less = max(total, 0) // 2
+        more = max(total, 0) - less
+        return (less, more) if self.auto_pad == "SAME_UPPER" else (more, less)
+
+    @property
+    def padding(self) -> Padding:
+        if not self.auto_pad.startswith("SAME"):
+            return self.pads
+        return tuple(
+            self.halved((-(-size // step) - 1) * step + reach - size)
+            for size, step, reach in zip(self.sizes, self.stride, self.spans, strict=True)
+        )
+
+
+def _window(call: Call, kernel: Shape | None = None) -> _Window:
+    sizes, stated = call.x.shape[2:], tuple(call.attribute("kernel_shape", kernel))
+    if kernel not in (None, stated):
+        raise FormatError(f"kernel_shape is {stated}, but the weight's is {kernel}")
+    rank = len(sizes)
+    auto_pad = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+    pads = call.attribute("pads", [0] * 2 * rank)
+    if len(pads) != 2 * rank or (any(pads) and auto_pad not in ("NOTSET", "")):
+        raise FormatError(f"pads={pads} does not fit {rank} axes and auto_pad={auto_pad}")
+    stride = tuple(call.attribute("strides", [1] * rank))
+    dilation = tuple(call.attribute("dilations", [1] * rank))
+    pairs = tuple(zip(pads[:rank], pads[rank:], strict=True))
+    check_window(stated, stride, pairs, dilation)
+    window = _Window(sizes, stated, stride, dilation, pairs, auto_pad)
+    padded = [size + sum(pair) for size, pair in zip(sizes, window.padding, strict=True)]
+    check_size((*call.x.shape[:2], *padded), "the padded image")
+    return window
+
+
+def _weights(call: Call) -> tuple[Ref, Ref | None]:
+    weight, bias = call.operand(1), call.optional(2)
+    return weight.last(weight.rank), None if bias is None else bias.last(1)
+
+
+@converts("Conv")
+def convolution(call: Call) -> Ref:
+    window, groups = _window(call, call.operand(1).shape[2:]), call.attribute("group", 1)
+    images = call.x.tight(call.x.rank - 1)
+    return nd.conv(images, *_weights(call), window.stride, window.padding, window.dilation, groups)
+
+
+@converts("ConvTranspose")
+def transposed_convolution(call: Call) -> Ref:
+    window, groups = _window(call, call.operand(1).shape[2:]), call.attribute("group", 1)
+    rank = len(window.sizes)
+    extra = call.attribute("output_padding", [0] * rank)
+    full = [
+        (size - 1) * step + reach + more
+        for size, step, reach, more in zip(
+            window.sizes, window.stride, window.spans, extra, strict=True
+        )
+    ]
+    wanted, padding = call.attribute("output_shape"), window.pads
+    if wanted is None and window.auto_pad.startswith("SAME"):
+        wanted = [size * step for size, step in zip(window.sizes, window.stride, strict=True)]
+    if wanted is not None:
+        surplus = [size - goal for size, goal in zip(full, wanted[-rank:], strict=True)]
+        padding = tuple(map(window.halved, surplus))
+        extra = [more + max(-size, 0) for more, size in zip(extra, surplus, strict=True)]
+    check_size(full, "the result")
+    images = call.x.tight(call.x.rank - 1)
+    return nd.conv_transpose(
+        images, *_weights(call), window.stride, padding, tuple(extra), groups, window.dilation
+    )
+
+
+def _ceil_mode(call: Call, window: _Window) -> bool:
+    """Automatic padding fixes the number of windows, whatever `ceil_mode` says."""
+    return bool(call.attribute("ceil_mode", 0)) and window.auto_pad in ("NOTSET", "")
+
+
+@converts("MaxPool")
+def max_pool(call: Call) -> Ref:
+    call.accept("storage_order")  # it concerns the indices, which are refused
+    window = _window(call)
+    images, ceil = call.x.tight(call.x.rank - 1), _ceil_mode(call, window)
+    return nd.max_pool(images, window.kernel, window.stride, window.padding, window.dilation, ceil)
+
+
+@converts("AveragePool")
+def average_pool(call: Call) -> Ref:
+    window, count_padding = _window(call), bool(call.attribute("count_include_pad", 0))
+    images, ceil = call.x.tight(call.x.rank - 1), _ceil_mode(call, window)
+    kernel, stride, padding = window.kernel, window.stride, window.padding
+    return nd.avg_pool(
+        images, kernel, stride, padding, ceil, count_padding, dilation=window.dilation
+    )

@@ -1,0 +1,61 @@
+"""`from_onnx`."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ncet_dsl.errors import BroadcastWarning
+from ncet_dsl.extras import require
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.options import Count, checked
+
+if TYPE_CHECKING:
+    import onnx
+
+require("onnx", "onnx")
+require("onnxruntime", "onnx")
+
+from ncet_import.onnx_reader.assembly import assembled  # noqa: E402
+from ncet_import.onnx_reader.comparison import check_against_runtime  # noqa: E402
+from ncet_import.onnx_reader.conversion import Conversion  # noqa: E402
+from ncet_import.onnx_reader.files import read_model  # noqa: E402
+from ncet_import.onnx_reader.interface import BatchAxis, read_interface  # noqa: E402
+from ncet_import.onnx_reader.offenders import refuse_offenders  # noqa: E402
+from ncet_import.onnx_reader.structure import simplified  # noqa: E402
+
+
+@checked
+def from_onnx(
+    model: "str | os.PathLike[str] | onnx.ModelProto",
+    *,
+    batch_axis: BatchAxis = "auto",
+    input_shapes: Mapping[str, Sequence[Count]] | None = None,
+) -> Graph:
+    """Import an ONNX model, and check the result against onnxruntime.
+
+    Args:
+        model: The path of an `.onnx` or `.onnx.gz` file, or a `ModelProto`, which is not changed.
+        batch_axis: The inputs' batch axis, or None if they have none. By default it is axis 0 of
+            each input of rank 2 or more whose size there is 1 or symbolic.
+        input_shapes: Per-sample shapes by input name, where the file leaves sizes open.
+
+    Returns:
+        A graph with per-sample shapes, whose values and parameters have the file's names.
+
+    Raises:
+        FormatError: The file is missing, damaged, of another format or past a limit.
+        LoweringError: Some nodes are not implemented or have no faithful form. All are listed.
+        GraphCaptureError: The graph differs from the model, as when the model mixes samples.
+    """
+    file = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
+    plain = simplified(read_model(model))
+    interface = read_interface(plain.graph, batch_axis, input_shapes or {})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", BroadcastWarning)  # the advice is for code, not files
+        conversion = Conversion(plain, interface, file)
+    outputs = {output.name: conversion.named(output.name) for output in plain.graph.output}
+    refuse_offenders(outputs.values(), conversion.calls, file)
+    graph = assembled(conversion, outputs)
+    check_against_runtime(graph, plain, conversion)
+    return graph

@@ -1,0 +1,103 @@
+"""The one error that lists every node that has no form."""
+
+from collections.abc import Iterable, Sequence
+
+import onnx
+
+from ncet_dsl.errors import (
+    ExactnessContractError,
+    FormatError,
+    LoweringError,
+    NCETError,
+    ShapeError,
+    UnsupportedOperatorError,
+)
+from ncet_import.onnx_reader.call import Call
+from ncet_import.onnx_reader.values import BlockedError, Value
+
+_NO_FAITHFUL_FORM = {
+    "ArgMax ArgMin Hardmax": "it jumps. Cut it off, and state the property on the scores.",
+    "Ceil Floor Round Sign Mod ThresholdedRelu NonZero Unique": (
+        "it jumps. Cut the model before it, or replace it by a continuous function."
+    ),
+    "Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor Not": (
+        "a comparison jumps. It is taken only as the condition of a Where whose branches agree "
+        "at the switch; write the function with Relu, Max, Min or Clip."
+    ),
+    "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul": (
+        "rounding jumps. Export the model before its activations are quantised."
+    ),
+    "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": (
+        "it is random. Make the noise an input of the model."
+    ),
+    "If": "its condition depends on an input. Write the choice with Max, Min or Clip.",
+}
+_REASONS = {name: why for names, why in _NO_FAITHFUL_FORM.items() for name in names.split()}
+_ADVICE = {
+    "Loop": "Unroll the loop before exporting.",
+    "Scan": "Unroll the loop before exporting.",
+    "Erf": "It is taken only as a part of GELU.",
+}
+_GENERAL_ADVICE = (
+    "Write it with other operators, or cut the model before it with onnx.utils.extract_model."
+)
+
+
+def missing_converter(op_type: str) -> LoweringError:
+    """Why an operator without a converter is refused."""
+    if op_type in _REASONS:
+        return ExactnessContractError(_REASONS[op_type])
+    advice = _ADVICE.get(op_type, _GENERAL_ADVICE)
+    return UnsupportedOperatorError(f"there is no converter for this operator. {advice}")
+
+
+def label(node: onnx.NodeProto) -> str:
+    """How messages name a node."""
+    return f"{node.op_type} {node.name or next(iter(node.output), '')!r}"
+
+
+def refuse_offenders(outputs: Iterable[Value], calls: Sequence[Call], file: str) -> None:
+    """Raise if an output depends on a node that has a problem."""
+    needed: set[Call] = set()
+    pending = list(outputs)
+    while pending:
+        origin = pending.pop().origin
+        if origin is not None and origin not in needed:
+            needed.add(origin)
+            pending.extend(origin.operands)
+    problems = [(call, call.problem) for call in calls if call in needed and call.problem]
+    causes = [entry for entry in problems if not isinstance(entry[1], BlockedError)] or problems
+    if causes:
+        lines = "".join(f"\n- {_line(call, problem)}" for call, problem in causes)
+        count = f"{len(causes)} node{'s' * (len(causes) > 1)}"
+        raise _kind([problem for _, problem in causes])(
+            f"{file} cannot be imported, because of {count}:{lines}"
+        )
+
+
+def _kind(problems: Sequence[NCETError]) -> type[NCETError]:
+    for kind in (FormatError, ShapeError, ExactnessContractError):
+        if any(isinstance(problem, kind) for problem in problems):
+            return kind
+    return UnsupportedOperatorError
+
+
+def _line(call: Call, problem: NCETError) -> str:
+    verdict = {
+        ExactnessContractError: "has no faithful form",
+        UnsupportedOperatorError: "is not implemented",
+    }.get(_kind([problem]), "is refused")
+    reason = str(problem).partition("\n  at ")[0] or "an operand is not a real number."
+    return f"{label(call.node)} {verdict}: {reason}{_exported_from(call.node)}"
+
+
+def _exported_from(node: onnx.NodeProto) -> str:
+    """The module and the user's line, which PyTorch's exporter records."""
+    notes = {entry.key: entry.value for entry in node.metadata_props}
+    module = notes.get("namespace", "").split("/")[-2:-1]
+    lines = [
+        line.strip()
+        for line in notes.get("pkg.torch.onnx.stack_trace", "").splitlines()
+        if line.lstrip().startswith("File") and "/torch/" not in line.replace("\\", "/")
+    ]
+    return "".join(f"\n    in {place.strip(': ')}" for place in (*module, *lines[-1:]))
