@@ -86,3 +86,12 @@ from .dsl.functions.rearrange import pad as pad
 from .dsl.functions.indexing import index_select as index_select
 from .dsl.functions.indexing import take as take
 from .dsl.functions.indexing import where as where
+from .export.onnx_file import to_onnx as to_onnx
+from .solving.conditions import Condition as Condition
+from .solving.conditions import Term as Term
+from .solving.conditions import symbols as symbols
+from .solving.properties import Property as Property
+from .solving.ready_made import equivalence as equivalence
+from .solving.ready_made import local_robustness as local_robustness
+from .solving.ready_made import monotonicity as monotonicity
+from .solving.ready_made import output_within as output_within

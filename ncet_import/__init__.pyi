@@ -1,1 +1,2 @@
 from .onnx_reader.importer import from_onnx as from_onnx
+from .vnnlib.reader import read_vnnlib as read_vnnlib

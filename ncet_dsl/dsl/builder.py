@@ -141,5 +141,5 @@ class Builder:
             nodes=tuple(entry.node(name_of) for entry in entries),
             input_names=tuple(e.name for e in entries if isinstance(e.operator, Input)),
             outputs={name: name_of(entry) for name, entry in roots.items()},
-            parameters=ParameterStore(weights, state.buffers),
+            parameters=ParameterStore(weights, state.buffers, state.fixed),
         )

@@ -93,4 +93,5 @@ def _declare(graph: Graph, state: BuildState) -> dict[str, Ref]:
         if full_name not in state.parameters:
             trainable = name not in graph.parameters.buffers
             state.add_parameter(full_name, graph.parameters[name], trainable)
+    state.fixed.update(full_names[name] for name in graph.parameters.fixed)
     return {name: state.parameters[full_name] for name, full_name in full_names.items()}

@@ -64,6 +64,7 @@ class BuildState(Interpreter):
         self.buffers: set[str] = set()
         self.called: dict[Graph, dict[str, Ref]] = {}
         """The constants of each graph that was called here, which later calls share."""
+        self.fixed: set[str] = set()
         self.scope = ""
         self.source: SourceLine | None = None
         self.by_name: dict[str, Entry] = {}

@@ -19,12 +19,24 @@ class ParameterStore(Mapping[str, Array]):
     """A read-only mapping from names to finite, read-only float64 arrays."""
 
     def __init__(
-        self, values: Mapping[str, ArrayLike] | None = None, buffers: Iterable[str] = ()
+        self,
+        values: Mapping[str, ArrayLike] | None = None,
+        buffers: Iterable[str] = (),
+        fixed: Iterable[str] = (),
     ) -> None:
         self._values = {name: stored_weight(name, value) for name, value in (values or {}).items()}
-        self._buffers = frozenset(buffers)
-        if unknown := self._buffers - self._values.keys():
-            raise GraphError(f"the buffers {sorted(unknown)} have no value")
+        self._buffers, self._fixed = frozenset(buffers), frozenset(fixed)
+        if unknown := (self._buffers | self._fixed) - self._values.keys():
+            raise GraphError(f"the parameters {sorted(unknown)} have no value")
+
+    def with_values(self, values: Mapping[str, ArrayLike]) -> "ParameterStore":
+        """A store of exactly `values`, in which the names that stay keep their roles."""
+        return ParameterStore(values, self._buffers & set(values), self._fixed & set(values))
+
+    @property
+    def fixed(self) -> frozenset[str]:
+        """The names whose values are baked into the graph, such as indices, and cannot change."""
+        return self._fixed
 
     @property
     def buffers(self) -> frozenset[str]:
@@ -44,4 +56,4 @@ class ParameterStore(Mapping[str, Array]):
         return f"ParameterStore({ {name: value.shape for name, value in self.items()} })"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ParameterStore, (self._values, self._buffers)
+        return ParameterStore, (self._values, self._buffers, self._fixed)

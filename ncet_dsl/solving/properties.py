@@ -1,0 +1,72 @@
+"""What `verify` decides."""
+
+from math import prod
+
+import numpy as np
+
+from ncet_dsl.bounds import Bounds
+from ncet_dsl.errors import ArgumentError, InvalidBoundsError
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.input_box import InputBounds, input_box
+from ncet_dsl.solving.conditions import Condition, check_interface, interface_of, symbols
+from ncet_dsl.solving.formulas import AllOf, is_empty, negated, regions_of
+from ncet_dsl.solving.unsafe import Query, UnsafeRegion
+
+
+class Property:
+    """For every input that is `given`, the condition `ensure` is true.
+
+    Args:
+        given: Input bounds, or a `Condition` that limits each input element from both sides and
+            may say more, such as `x[0] <= x[1]`.
+        ensure: A `Condition` on the terms of `nd.symbols(graph)`.
+    """
+
+    def __init__(self, given: "InputBounds | Condition", ensure: Condition) -> None:
+        if not isinstance(ensure, Condition):
+            raise ArgumentError(
+                f"ensure must be a comparison of nd.symbols(graph), not {type(ensure).__name__}"
+            )
+        self._given, self._ensure = given, ensure
+
+    def query(self, graph: Graph) -> Query:
+        """The normal form that the search works on. Not part of the public interface."""
+        given = self._given if isinstance(self._given, Condition) else within(graph, self._given)
+        for condition in (given, self._ensure):
+            check_interface(condition._interface, interface_of(graph))
+        sizes = flat_sizes(graph)
+        if all(map(is_empty, regions_of(given._formula, *sizes))):
+            raise InvalidBoundsError("no input meets the given condition: its limits are crossed")
+        unsafe = AllOf((given._formula, negated(self._ensure._formula)))
+        return checked_query(graph, regions_of(unsafe, *sizes))
+
+
+def within(graph: Graph, bounds: InputBounds) -> Condition:
+    """The condition that the inputs lie within `bounds`."""
+    terms = symbols(graph)
+    first, *others = (
+        (terms[name] >= box.lower) & (terms[name] <= box.upper)
+        for name, box in input_box(graph, bounds).items()
+    )
+    for other in others:
+        first &= other
+    return first
+
+
+def flat_sizes(graph: Graph) -> tuple[int, int]:
+    """The sizes of the flat input and the flat output."""
+    return sum(map(prod, graph.input_shapes.values())), sum(map(prod, graph.output_shapes.values()))
+
+
+def checked_query(graph: Graph, regions: tuple[UnsafeRegion, ...]) -> Query:
+    """The query of the non-empty regions, whose boxes must be finite and allowed by `graph`."""
+    regions = tuple(region for region in regions if not is_empty(region))
+    shapes = graph.input_shapes.values()
+    cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
+    for region in regions:
+        if graph.domain or not np.isfinite([region.lower, region.upper]).all():
+            ends = zip(
+                np.split(region.lower, cuts), np.split(region.upper, cuts), shapes, strict=True
+            )
+            input_box(graph, [Bounds(low.reshape(s), high.reshape(s)) for low, high, s in ends])
+    return Query(graph, regions)

@@ -1,0 +1,200 @@
+"""The properties that people ask for most."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+import numpy as np
+
+from ncet_dsl.arrays import ArrayLike, as_array
+from ncet_dsl.bounds import Bounds
+from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.functions.indexing import where
+from ncet_dsl.dsl.functions.rearrange import concat, flatten
+from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.input_box import InputBounds, OneInput, input_bounds, input_box
+from ncet_dsl.options import Tolerance, checked
+from ncet_dsl.solving.conditions import symbols
+from ncet_dsl.solving.properties import Property, within
+from ncet_dsl.solving.unsafe import Query
+
+
+def _chosen(name: str | None, names: tuple[str, ...], what: str) -> str:
+    if name is None and len(names) == 1:
+        return names[0]
+    if name is None or name not in names:
+        raise ArgumentError(f"choose one of the {what}s {names} with {what}=, not {name!r}")
+    return name
+
+
+@checked
+def local_robustness(
+    graph: Graph,
+    x: ArrayLike,
+    radius: ArrayLike,
+    label: int | None = None,
+    *,
+    clip: OneInput | None = None,
+    output: str | None = None,
+) -> Property:
+    """Within `radius` of `x` in each element, the score of `label` is strictly the largest.
+
+    Args:
+        graph: A classifier with one input.
+        x: One sample.
+        radius: A number, or one for each element.
+        label: The flat index of the class; by default the one predicted at `x`.
+        clip: The valid range of the input, such as `(0, 1)`.
+        output: The output that holds the scores, if there are several.
+    """
+    if len(graph.input_names) != 1:
+        raise ArgumentError(f"local_robustness needs one input, not {graph.input_names}")
+    ((name, shape),) = graph.input_shapes.items()
+    output = _chosen(output, graph.output_names, "output")
+    centre, reach = as_array(x, "x"), as_array(radius, "radius")
+    if centre.shape != shape:
+        raise ShapeError(f"input {name!r} takes shape {shape}, not {centre.shape}")
+    if not (reach >= 0).all():
+        raise InvalidBoundsError(f"the radius must not be negative or NaN, but is {radius}")
+    reach = input_bounds(name, shape, (reach, reach)).upper
+    low, high = input_bounds(name, shape, clip or (-np.inf, np.inf), finite=False)
+    box = input_box(graph, (np.maximum(centre - reach, low), np.minimum(centre + reach, high)))
+    classes = prod(graph.output_shapes[output])
+    label = int(graph.run(centre)[output].argmax()) if label is None else label
+    if classes < 2 or not 0 <= label < classes:
+        raise ArgumentError(f"label {label} is not one of two or more classes: there are {classes}")
+    scores = symbols(graph)[output][np.ones(graph.output_shapes[output], dtype=bool)]
+    return Property(box, scores[label] > scores[np.arange(classes) != label])
+
+
+@checked
+def output_within(
+    graph: Graph,
+    bounds: InputBounds,
+    lower: ArrayLike = None,
+    upper: ArrayLike = None,
+    *,
+    output: str | None = None,
+) -> Property:
+    """On the box `bounds`, the output stays within `[lower, upper]`. An end may be infinite."""
+    y = symbols(graph)[_chosen(output, graph.output_names, "output")]
+    if lower is None and upper is None:
+        raise ArgumentError("output_within needs a lower or an upper limit")
+    limits = (-np.inf if lower is None else lower, np.inf if upper is None else upper)
+    low, high = input_bounds("the output range", y.shape, limits, finite=False)
+    has_low, has_high = low != -np.inf, high != np.inf
+    ensure = (y[has_low] >= low[has_low]) & (y[has_high] <= high[has_high])
+    return Property(input_box(graph, bounds), ensure)
+
+
+class _Derived(Property):
+    """A property that is stated on a graph made from the one being verified."""
+
+    def __init__(self, graph: Graph, derive: Callable[[Graph], tuple[Graph, Property]]) -> None:
+        self._graph, self._derive, self._derived = graph, derive, derive(graph)
+
+    def query(self, graph: Graph) -> Query:
+        derived, stated = self._derived if graph is self._graph else self._derive(graph)
+        return stated.query(derived)
+
+
+def _called(graph: Graph, inputs: Mapping[str, Ref]) -> dict[str, Ref]:
+    """The outputs of `graph`, whose domain the caller has checked."""
+    outputs = replace(graph, domain={})(*inputs.values())
+    listed = [outputs] if isinstance(outputs, Ref) else outputs
+    return dict(zip(graph.output_names, listed, strict=True))
+
+
+def _unused(name: str, taken: Mapping[str, Ref]) -> str:
+    return _unused(f"{name}_", taken) if name in taken else name
+
+
+@checked
+def monotonicity(
+    graph: Graph,
+    bounds: InputBounds,
+    index: int | tuple[int, ...],
+    *,
+    increasing: bool = True,
+    input: str | None = None,
+    output: str | None = None,
+    output_index: int | tuple[int, ...] = (),
+    tolerance: Tolerance = 1e-4,
+) -> Property:
+    """Raising element `index` of an input within the box never lowers the output.
+
+    A counterexample holds the inputs, and the higher value of that element as `"raised"`.
+
+    Args:
+        graph: The network.
+        bounds: The box that both points lie in.
+        index: The element of the input.
+        increasing: False to state that the output never rises instead.
+        input: The input's name, if there are several.
+        output: The output's name, if there are several.
+        output_index: The part of the output that is meant; by default all of it.
+        tolerance: A move the wrong way by up to this much is allowed. Two equal points tie, so
+            with 0 the search can find a violation but seldom a proof.
+    """
+    source = _chosen(input, graph.input_names, "input"), index
+    target = _chosen(output, graph.output_names, "output"), output_index
+    return _Derived(graph, partial(_two_points, bounds, source, target, increasing, tolerance))
+
+
+def _two_points(
+    bounds: InputBounds,
+    source: tuple[str, int | tuple[int, ...]],
+    target: tuple[str, int | tuple[int, ...]],
+    increasing: bool,
+    tolerance: float,
+    graph: Graph,
+) -> tuple[Graph, Property]:
+    (name, index), (output, output_index) = source, target
+    box = input_box(graph, bounds)
+    if symbols(graph)[name][index].shape:
+        raise ShapeError(f"index {index} is not one element of {name!r}, of {box[name].shape}")
+    chosen = np.zeros(box[name].shape, dtype=bool)
+    chosen[index] = True
+    builder = Builder()
+    inputs = {key: builder.input(key, shape) for key, shape in graph.input_shapes.items()}
+    raised = builder.input(_unused("raised", inputs), ())
+    moved = inputs | {name: where(chosen, raised, inputs[name])}
+    change = (_called(graph, moved)[output] - _called(graph, inputs)[output])[output_index]
+    result = _unused("change", inputs)
+    twin = replace(builder.build({result: change}), source_dtype=graph.source_dtype)
+    terms = symbols(twin)
+    box[raised.name] = Bounds(box[name].lower[index], box[name].upper[index])
+    given = within(twin, box) & (terms[name][index] <= terms[raised.name])
+    return twin, Property(given, terms[result] * (1 if increasing else -1) >= -tolerance)
+
+
+@checked
+def equivalence(
+    graph: Graph, other: Graph, bounds: InputBounds, tolerance: Tolerance = 1e-4
+) -> Property:
+    """On the box, no output element of the two graphs differs by more than `tolerance`.
+
+    Inputs and outputs are matched by position. Verify it on `graph`.
+    """
+    return _Derived(graph, partial(_difference, other, bounds, tolerance))
+
+
+def _difference(
+    other: Graph, bounds: InputBounds, tolerance: float, graph: Graph
+) -> tuple[Graph, Property]:
+    shapes = [([*g.input_shapes.values()], [*g.output_shapes.values()]) for g in (graph, other)]
+    if shapes[0] != shapes[1]:
+        raise ShapeError(f"the graphs' inputs and outputs differ: {shapes[0]} and {shapes[1]}")
+    box = input_box(graph, bounds)
+    input_box(other, list(box.values()))
+    builder = Builder()
+    inputs = {name: builder.input(name, shape) for name, shape in graph.input_shapes.items()}
+    pairs = zip(_called(graph, inputs).values(), _called(other, inputs).values(), strict=True)
+    result = _unused("difference", inputs)
+    twin = builder.build({result: concat([flatten(left - right) for left, right in pairs])})
+    dtype = other.source_dtype if graph.source_dtype == "float64" else graph.source_dtype
+    twin = replace(twin, source_dtype=dtype)
+    return twin, output_within(twin, box, -tolerance, tolerance)

@@ -1,0 +1,1 @@
+"""Reading properties in VNN-LIB, the format of the verification competition."""
