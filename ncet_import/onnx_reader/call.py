@@ -1,6 +1,6 @@
 """One node with its operands, and the tables of what converts it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -24,6 +24,7 @@ class Call:
 
     Attributes:
         inputs: The operands, with None for one that is left out.
+        used: The names of the values that the model reads.
         read: The attributes that were asked for. A node with any other is refused.
         problem: Why the node could not be converted.
     """
@@ -33,6 +34,7 @@ class Call:
     builder: Builder
     opset: int
     interface: Interface
+    used: Container[str]
     read: set[str] = field(default_factory=set)
     problem: NCETError | None = None
 
@@ -100,8 +102,8 @@ class Call:
         return self.attribute(name, default) if array is None else array.tolist()
 
     def wants(self, position: int) -> bool:
-        """Whether the node names this output."""
-        return position < len(self.node.output) and bool(self.node.output[position])
+        """Whether the model reads this output."""
+        return position < len(self.node.output) and self.node.output[position] in self.used
 
     def result(self, ref: Ref, rank: int) -> Value:
         """An output of `rank` axes, with the element type of the real operands."""

@@ -13,7 +13,7 @@ from ncet_dsl.errors import FormatError
 from ncet_dsl.ir.graph import Graph
 from ncet_import.onnx_reader.conversion import Conversion
 from ncet_import.onnx_reader.interface import Port
-from ncet_import.onnx_reader.structure import names_read
+from ncet_import.onnx_reader.structure import names_used
 from ncet_import.onnx_reader.values import Value, dtype_of
 from ncet_import.selfcheck import self_check
 
@@ -41,8 +41,7 @@ def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
     """Remove the declared shapes, which are often stale, and what no node reads."""
     graph = model.graph
     model.ir_version = _IR_VERSION
-    read = {name for node in graph.node for name in names_read(node)}
-    read.update(output.name for output in graph.output)
+    read = names_used(graph)
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name not in read:
             del graph.initializer[position]

@@ -19,7 +19,7 @@ from ncet_import.onnx_reader.folding import FOLDABLE, folded, inferred
 from ncet_import.onnx_reader.interface import Interface
 from ncet_import.onnx_reader.limits import MAX_COMPUTED_ELEMENTS, check_size
 from ncet_import.onnx_reader.offenders import label, missing_converter
-from ncet_import.onnx_reader.structure import opset_of
+from ncet_import.onnx_reader.structure import names_used, opset_of
 from ncet_import.onnx_reader.values import (
     PRECISIONS,
     BlockedError,
@@ -29,6 +29,7 @@ from ncet_import.onnx_reader.values import (
     literal,
 )
 
+_VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "Sum")
 # What NumPy and the onnx package raise on a node whose operands or attributes make no sense.
 _MALFORMED = (
     ArithmeticError,
@@ -55,6 +56,7 @@ class Conversion:
         self.calls: list[Call] = []
         self.source = SourceLine(file)
         self._opset = opset_of(model)
+        self._used = names_used(model.graph)
         self._elements = 0
         self._checker = onnx.checker.C.CheckerContext()
         self._checker.ir_version = onnx.IR_VERSION
@@ -87,7 +89,7 @@ class Conversion:
             self.values[tensor.name] = self._initializer(tensor)
         for node in graph.node:
             inputs = [self.named(name) if name else None for name in node.input]
-            call = Call(node, inputs, self.builder, self._opset, self.interface)
+            call = Call(node, inputs, self.builder, self._opset, self.interface, self._used)
             self.calls.append(call)
             with self.builder.at(replace(self.source, text=label(node)), scope=_scope(node)):
                 outputs = self._outputs(call)
@@ -138,6 +140,8 @@ class Conversion:
             return self._branch(call)
         call.node.domain = ""
         onnx.checker.check_node(call.node, self._checker)
+        if op_type in _VARIADIC and len(operands) < len(call.inputs):
+            raise FormatError("an operand has no name")  # on which onnxruntime would crash
         if op_type in FOLDABLE and not any(value.is_variable for value in operands):
             return self._constant_outputs(call)
         return _applied(call)

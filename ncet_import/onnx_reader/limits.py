@@ -21,3 +21,11 @@ def check_size(shape: Sequence[int], what: str) -> None:
             f"{what} would have shape {tuple(shape)}, past the limit of "
             f"{MAX_VALUE_ELEMENTS:,} elements for one value"
         )
+
+
+def check_windows(elements: int) -> None:
+    """Refuse a convolution or pool whose windows hold too many elements in all."""
+    if elements > MAX_COMPUTED_ELEMENTS:
+        raise FormatError(
+            f"its windows hold {elements:,} elements, past the limit of {MAX_COMPUTED_ELEMENTS:,}"
+        )

@@ -90,7 +90,13 @@ def _inlined(model: onnx.ModelProto) -> onnx.ModelProto:
         raise FormatError(f"the model's functions cannot be inlined: {error}") from None
 
 
-def names_read(node: onnx.NodeProto) -> Iterator[str]:
+def names_used(graph: onnx.GraphProto) -> set[str]:
+    """The values that are outputs or operands."""
+    read = {name for node in graph.node for name in _names_read(node)}
+    return read | {output.name for output in graph.output}
+
+
+def _names_read(node: onnx.NodeProto) -> Iterator[str]:
     """The values that a node or its subgraphs read."""
     for part in all_nodes([node]):
         yield from filter(None, part.input)
@@ -112,7 +118,7 @@ def _needed_nodes(graph: onnx.GraphProto) -> list[int]:
     while pending:
         index = pending.pop()
         if index not in needs:
-            read = names_read(graph.node[index])
+            read = _names_read(graph.node[index])
             needs[index] = [producers[name] for name in read if name in producers]
             pending.extend(needs[index])
     if all(earlier < index for index, needed in needs.items() for earlier in needed):

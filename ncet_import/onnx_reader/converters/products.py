@@ -21,21 +21,22 @@ def matmul(call: Call) -> Value:
 
 
 @converts("Gemm")
-def gemm(call: Call) -> Value:
+def gemm(call: Call) -> Ref:
     left, right, addend = call.x, call.operand(1), call.optional(2)
-    if left.rank != 2 or right.rank != 2:
+    if right.rank != 2 or (left.rank != 2 and call.opset < 29):
         raise FormatError(f"it takes matrices, not shapes {left.shape} and {right.shape}")
     alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 1.0)
-    rows = left.last(2).T if call.attribute("transA", 0) else left.tight(1)
+    swapped = call.attribute("transA", 0) and left.rank > 1
+    rows = nd.transpose(left.last(2), -1, -2) if swapped else left.tight(1)
     weight, transposed = right.last(2), call.attribute("transB", 0)
     bias = None if addend is None or beta == 0 else _scaled(addend.tight(1), beta)
-    if transposed and weight.is_constant and alpha == 1:
-        if bias is not None and bias.is_constant and bias.shape == weight.shape[:1]:
-            return call.result(nd.linear(rows, weight, bias), 2)
+    if transposed and alpha == 1:
+        if bias is not None and bias.shape == weight.shape[:1]:
+            return nd.linear(rows, weight, bias)
         product = nd.linear(rows, weight)
     else:
         product = _scaled(nd.matmul(rows, weight.T if transposed else weight), alpha)
-    return call.result(product if bias is None else product + bias, 2)
+    return product if bias is None else product + bias
 
 
 def _scaled(ref: Ref, factor: float) -> Ref:

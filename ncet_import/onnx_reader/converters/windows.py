@@ -1,14 +1,15 @@
 """Convolutions and pools."""
 
 from dataclasses import dataclass
+from math import prod
 
 import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes.dims import Shape
-from ncet_dsl.shapes.windows import Padding, check_window, span
+from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
 from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.limits import check_size
+from ncet_import.onnx_reader.limits import check_size, check_windows
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ def _window(call: Call, kernel: Shape | None = None) -> _Window:
     window = _Window(sizes, stated, stride, dilation, pairs, auto_pad)
     padded = [size + sum(pair) for size, pair in zip(sizes, window.padding, strict=True)]
     check_size((*call.x.shape[:2], *padded), "the padded image")
+    if call.op_type == "ConvTranspose":
+        planes, counts = call.x.shape[0] * call.operand(1).shape[1] * call.attribute("group", 1), sizes
+    else:
+        planes = prod(call.x.shape[:2])
+        counts = window_counts(sizes, stated, stride, window.padding, dilation, ceil_mode=True)
+    check_windows(planes * prod(counts) * prod(stated))
     return window
 
 
@@ -96,23 +103,18 @@ def transposed_convolution(call: Call) -> Ref:
     )
 
 
-def _ceil_mode(call: Call, window: _Window) -> bool:
-    """Automatic padding fixes the number of windows, whatever `ceil_mode` says."""
-    return bool(call.attribute("ceil_mode", 0)) and window.auto_pad in ("NOTSET", "")
-
-
 @converts("MaxPool")
 def max_pool(call: Call) -> Ref:
     call.accept("storage_order")  # it concerns the indices, which are refused
     window = _window(call)
-    images, ceil = call.x.tight(call.x.rank - 1), _ceil_mode(call, window)
+    images, ceil = call.x.tight(call.x.rank - 1), bool(call.attribute("ceil_mode", 0))
     return nd.max_pool(images, window.kernel, window.stride, window.padding, window.dilation, ceil)
 
 
 @converts("AveragePool")
 def average_pool(call: Call) -> Ref:
     window, count_padding = _window(call), bool(call.attribute("count_include_pad", 0))
-    images, ceil = call.x.tight(call.x.rank - 1), _ceil_mode(call, window)
+    images, ceil = call.x.tight(call.x.rank - 1), bool(call.attribute("ceil_mode", 0))
     kernel, stride, padding = window.kernel, window.stride, window.padding
     return nd.avg_pool(
         images, kernel, stride, padding, ceil, count_padding, dilation=window.dilation

@@ -1,0 +1,110 @@
+"""`to_onnx`."""
+
+import gzip
+import os
+import uuid
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from ncet_dsl.errors import FormatError, ResourceLimitError, UnsupportedOperatorError
+from ncet_dsl.export.onnx_operators import WRITERS, onnx_obstacle
+from ncet_dsl.export.onnx_writer import Writer, Written
+from ncet_dsl.extras import require
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.operator import Input
+from ncet_dsl.options import checked
+from ncet_dsl.source import located
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+_MAX_WEIGHT_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
+
+
+@checked
+def to_onnx(
+    graph: Graph,
+    path: str | Path | None = None,
+    *,
+    dtype: Literal["float32", "float64"] = "float32",
+) -> "ModelProto":
+    """Export a graph as an ONNX model, with a leading axis `batch` on its inputs and outputs.
+
+    Args:
+        graph: The graph. Its names are kept, and computations on parameters alone are folded.
+        path: The file to write, compressed if it ends in `.gz`. A failure leaves it as it was.
+        dtype: The precision of the model, to which the weights are rounded.
+
+    Returns:
+        The model.
+
+    Raises:
+        UnsupportedOperatorError: Some nodes have no ONNX form. All are listed.
+    """
+    _refuse_obstacles(graph)
+    model = _model(_written(graph, dtype))
+    if path is not None:
+        _save(model.SerializeToString(), Path(path))
+    return model
+
+
+def _refuse_obstacles(graph: Graph) -> None:
+    problems = [
+        located(f"- {node.name!r} ({node.operator.kind}): {reason}", node.source)
+        for node in graph.nodes
+        if (reason := onnx_obstacle(graph, node))
+    ]
+    if problems:
+        raise UnsupportedOperatorError("\n".join(["the graph cannot be exported:", *problems]))
+
+
+def _written(graph: Graph, dtype: str) -> Writer:
+    out = Writer(graph, dtype)
+    for node in graph.nodes:
+        if graph.depends_on_input(node.name) and not isinstance(node.operator, Input):
+            out.node = node
+            out.name_result(WRITERS[node.operator.kind](out), node.name)
+    for name, value in graph.outputs.items():
+        if name != value or not graph.depends_on_input(value):
+            out.name_result(out.batched(value), name)
+    if sum(array.nbytes for array in out.tensors.values()) > _MAX_WEIGHT_BYTES:
+        raise ResourceLimitError("the weights do not fit in an ONNX file of 2 GiB; use nd.save")
+    return out
+
+
+def _model(out: Writer) -> "ModelProto":
+    onnx = require("onnx", "onnx")
+    helper = onnx.helper
+    element = helper.np_dtype_to_tensor_dtype(out.dtype)
+    inputs, outputs = (
+        [helper.make_tensor_value_info(name, element, ("batch", *shapes[name])) for name in shapes]
+        for shapes in (out.graph.input_shapes, out.graph.output_shapes)
+    )
+    nodes = [_node(helper, node) for node in out.nodes]
+    tensors = [onnx.numpy_helper.from_array(array, name) for name, array in out.tensors.items()]
+    opsets = [helper.make_opsetid("", out.opset)]
+    model: ModelProto = helper.make_model(
+        helper.make_graph(nodes, "graph", inputs, outputs, tensors),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="ncet-dsl",
+    )
+    return model
+
+
+def _node(helper: Any, node: Written) -> Any:
+    return helper.make_node(
+        node.op_type, node.inputs, [node.output], node.output, **node.attributes
+    )
+
+
+def _save(content: bytes, path: Path) -> None:
+    temporary = path.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        try:
+            temporary.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
+            os.replace(temporary, path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise FormatError(f"{path} cannot be written: {error.strerror}") from None
