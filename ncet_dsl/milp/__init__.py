@@ -1,1 +1,1 @@
-"""The sparse mixed-integer model of a program, and its CVXPY form."""
+"""The mixed-integer model of a program: sparse form, LP tightening and CVXPY form."""

@@ -1,0 +1,44 @@
+"""Refusal of models whose numbers would mislead a solver."""
+
+import numpy as np
+
+from ncet_dsl.errors import ExactnessContractError
+from ncet_dsl.milp.builder import ModelBuilder
+from ncet_dsl.milp.model import SlotBounds
+from ncet_dsl.primitives.program import Program
+
+LARGEST_NUMBER = 2.0**26
+"""The limit on a scaled big-M, coefficient or range. HiGHS gives wrong optima near 1e9."""
+_LARGEST_BOUND = 1e150
+_LARGEST_LOSS = 1e-5
+
+
+def check_finite_bounds(program: Program, bounds: SlotBounds) -> None:
+    """Refuse bounds that have overflowed, or soon would."""
+    for origin, (lower, upper) in zip(program.origins, bounds, strict=True):
+        if not np.all(np.maximum(-lower, upper) < _LARGEST_BOUND):
+            raise ExactnessContractError(
+                f"the bounds of {origin} pass {_LARGEST_BOUND:g}, so no big-M can be stated. "
+                "Narrow the input box."
+            )
+
+
+def check_safe(program: Program, builder: ModelBuilder) -> None:
+    """Refuse a model that scaling could not bring within the reach of float64 solvers."""
+    reach = np.maximum(-builder.lower, builder.upper) * (builder.lower != builder.upper)
+    sizes = [(block.slot, reach[block.columns].max()) for block in builder.column_blocks]
+    for rows in builder.row_blocks:
+        sizes.append((rows.slot, np.abs(rows.rows.matrix.data).max(initial=0.0)))
+        if rows.dropped.max() > _LARGEST_LOSS:
+            raise ExactnessContractError(
+                f"no solver can take {program.origins[rows.slot]} safely: some of its weights are "
+                "so small beside the others that a solver drops them, and yet they matter over "
+                "this box. Narrow the input box."
+            )
+    slot, size = max(sizes, key=lambda entry: entry[1], default=(0, 0.0))
+    if not size <= LARGEST_NUMBER:
+        raise ExactnessContractError(
+            f"no solver can take {program.origins[slot]} safely: its range is {size:.1e} times the "
+            f"changes that matter to the outputs, and past {LARGEST_NUMBER:.1e} solvers report "
+            "wrong optima. Narrow the input box, or bound the inputs with input_constraints."
+        )
