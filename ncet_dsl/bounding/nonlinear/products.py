@@ -57,7 +57,7 @@ class ProductRelaxation:
         self._underflow = np.reshape(reach + UNDERFLOW, (-1, 1))
 
     def backward(self, coefficients: Array) -> tuple[tuple[Array, ...], Array]:
-        """Both operands' coefficients and the offset of an upper bound of `coefficients . value`."""
+        """The operands' coefficients and offset of an upper bound of `coefficients . value`."""
         step, (left, right) = self.step, self.centres
         shaped = coefficients.reshape(*coefficients.shape[:2], step.count, step.rows, step.columns)
         with np.errstate(all="ignore"):
