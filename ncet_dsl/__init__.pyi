@@ -95,3 +95,13 @@ from .solving.ready_made import equivalence as equivalence
 from .solving.ready_made import local_robustness as local_robustness
 from .solving.ready_made import monotonicity as monotonicity
 from .solving.ready_made import output_within as output_within
+from .dsl.annotations import typed as typed
+from . import layers as layers
+from .export.archive_reader import load as load
+from .export.archive_writer import save as save
+from .graph import compose as compose
+from .graph import edit as edit
+from .graph import passes as passes
+from .graph import query as query
+from .graph.networkx_form import from_networkx as from_networkx
+from .graph.networkx_form import to_networkx as to_networkx

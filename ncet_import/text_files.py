@@ -2,21 +2,19 @@
 
 import codecs
 import gzip
-import os
 import zlib
-from pathlib import Path
 
-from ncet_dsl.errors import ArgumentError, FormatError
+from ncet_dsl.errors import FormatError
+from ncet_dsl.files import FilePath, as_path
 
 MAX_TEXT_BYTES = 128 << 20
 
 
-def read_text(path: str | os.PathLike[str]) -> str:
+def read_text(path: FilePath) -> str:
     """The text of a plain or gzipped file, without a BOM and with `\\n` line ends."""
-    if not isinstance(path, str | os.PathLike):
-        raise ArgumentError(f"expected a file's path, not {type(path).__name__}")
+    source = as_path(path)
     try:
-        with Path(path).open("rb") as file:
+        with source.open("rb") as file:
             is_gzip = file.peek(2)[:2] == b"\x1f\x8b"
             data = (gzip.GzipFile(fileobj=file) if is_gzip else file).read(MAX_TEXT_BYTES + 1)
     except (OSError, EOFError, ValueError, zlib.error) as error:

@@ -11,7 +11,7 @@ from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError
-from ncet_dsl.ir.node import check_constant_operands, result_shape
+from ncet_dsl.ir.node import check_constant_operands
 from ncet_dsl.ir.operator import Operator
 from ncet_dsl.source import located, user_line
 
@@ -43,8 +43,8 @@ def emit(operator: Operator, *operands: ArrayLike) -> Ref:
     if not isinstance(operator, Operator):
         raise ArgumentError(f"expected an Operator, not {type(operator).__name__}")
     refs = [as_ref(operand) for operand in operands]
-    shape = result_shape(operator, [ref.shape for ref in refs])
     interpreter = interpreter_of(refs)
+    shape = interpreter.result_shape(operator, [ref.shape for ref in refs])
     refs = [adopt(interpreter, ref) for ref in refs]
     check_constant_operands(operator, [ref.is_constant for ref in refs])
     return interpreter.apply(operator, refs, shape)
@@ -52,6 +52,8 @@ def emit(operator: Operator, *operands: ArrayLike) -> Ref:
 
 def interpreter_of(refs: Sequence[Ref]) -> Interpreter:
     """The interpreter in which an operator on `refs` runs."""
+    if not refs:
+        raise ArgumentError("an operator needs at least one operand")
     return max((ref._interpreter for ref in refs), key=lambda found: found.precedence)
 
 

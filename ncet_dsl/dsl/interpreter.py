@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import GraphError
+from ncet_dsl.ir.node import result_shape
 from ncet_dsl.ir.operator import Operator
 from ncet_dsl.shapes.dims import Shape
 
 if TYPE_CHECKING:
+    from ncet_dsl.dsl.builder import Builder
     from ncet_dsl.dsl.ref import Ref
 
 
@@ -34,6 +36,17 @@ class Interpreter(ABC):
     @abstractmethod
     def value_of(self, ref: "Ref") -> Array:
         """The value of a constant."""
+
+    def builder(self) -> "Builder":
+        """The builder in which a layer declares its parameters."""
+        raise GraphError(
+            "a layer keeps its weights in a Builder, so it needs a Ref of one. To run it, build "
+            "the graph and use graph.run or graph.to_torch."
+        )
+
+    def result_shape(self, operator: Operator, shapes: Sequence[Shape]) -> Shape:
+        """Check the operator's shape contract, and give the shape of its result."""
+        return result_shape(operator, shapes)
 
     def name_of(self, ref: "Ref") -> str:
         """The name of the value in the graph."""

@@ -1,11 +1,11 @@
 """From a VNN-LIB file to a property."""
 
-import os
 import re
 
 import numpy as np
 
 from ncet_dsl.errors import FormatError, InvalidBoundsError, ResourceLimitError, ShapeError
+from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.solving.formulas import is_empty, regions_of
@@ -35,7 +35,7 @@ class _UnsafeSet(Property):
 
 
 @checked
-def read_vnnlib(path: str | os.PathLike[str], graph: Graph) -> Property:
+def read_vnnlib(path: FilePath, graph: Graph) -> Property:
     """Read a VNN-LIB file, plain or gzipped, as a property of `graph`.
 
     The file describes the unsafe set, so the property is violated where all its assertions hold.

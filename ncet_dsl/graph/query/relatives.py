@@ -1,0 +1,109 @@
+"""Who feeds whom. Results are names in the graph's order, unless said otherwise."""
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import networkx as nx
+
+from ncet_dsl.graph.topology import Names, digraph, in_order, reachable, resolved
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.node import Node
+
+
+def producers(graph: Graph, name: str) -> tuple[str, ...]:
+    """The operands of a node, in argument order."""
+    return graph.node(name).operands
+
+
+def consumers(graph: Graph, name: str) -> tuple[str, ...]:
+    """The nodes that take the value as an operand."""
+    return in_order(graph, digraph(graph).successors(graph.node(name).name))
+
+
+def edges_between(graph: Graph, producer: str, consumer: str) -> tuple[int, ...]:
+    """The argument positions at which `consumer` takes `producer`: `(0, 1)` for `x + x`."""
+    wanted = graph.node(producer).name
+    return tuple(k for k, name in enumerate(graph.node(consumer).operands) if name == wanted)
+
+
+def ancestors(graph: Graph, name: str) -> tuple[str, ...]:
+    """All that the value is computed from."""
+    return input_cone(graph, name)[:-1]
+
+
+def descendants(graph: Graph, name: str) -> tuple[str, ...]:
+    """All that is computed from the value."""
+    return output_cone(graph, name)[1:]
+
+
+def input_cone(graph: Graph, names: Names) -> tuple[str, ...]:
+    """The values and their ancestors."""
+    return in_order(graph, reachable(digraph(graph).reverse(copy=False), resolved(graph, names)))
+
+
+def output_cone(graph: Graph, names: Names) -> tuple[str, ...]:
+    """The values and their descendants."""
+    return in_order(graph, reachable(digraph(graph), resolved(graph, names)))
+
+
+def _nearest_shared(graph: Graph, edges: "nx.DiGraph[str]", names: Names) -> tuple[str, ...]:
+    shared = set(edges).intersection(*(reachable(edges, [k]) for k in resolved(graph, names)))
+    return in_order(graph, (name for name in shared if shared.isdisjoint(edges.predecessors(name))))
+
+
+def lowest_common_ancestors(graph: Graph, names: Names) -> tuple[str, ...]:
+    """The last values that all of `names` are computed from. A value counts as its own ancestor."""
+    return _nearest_shared(graph, digraph(graph).reverse(copy=False), names)
+
+
+def merge_points(graph: Graph, names: Names | None = None) -> tuple[str, ...]:
+    """The first values that depend on all of `names`; by default, wherever branches join."""
+    if names is not None:
+        return _nearest_shared(graph, digraph(graph), names)
+    branches = {n.name: set(filter(graph.depends_on_input, n.operands)) for n in graph.nodes}
+    return tuple(name for name, operands in branches.items() if len(operands) > 1)
+
+
+def components(graph: Graph) -> tuple[tuple[str, ...], ...]:
+    """The parts that share no value."""
+    return tuple(in_order(graph, part) for part in nx.weakly_connected_components(digraph(graph)))
+
+
+def walk(
+    graph: Graph,
+    start: Names,
+    *,
+    backward: bool = False,
+    depth_first: bool = False,
+    prune: Callable[[Node], bool] | None = None,
+) -> Iterator[str]:
+    """Visit each value that can be reached, once. A node that `prune` accepts ends its branch."""
+    neighbours = producers if backward else consumers
+    waiting, seen = deque(resolved(graph, start)), set()
+    while waiting:
+        name = waiting.popleft()
+        if name in seen:
+            continue
+        seen.add(name)
+        yield name
+        onward = () if prune and prune(graph.node(name)) else neighbours(graph, name)
+        if depth_first:
+            waiting.extendleft(reversed(onward))
+        else:
+            waiting.extend(onward)
+
+
+def topological_order(graph: Graph, *, seed: int | None = None) -> tuple[str, ...]:
+    """The graph's own order, or a random valid one that `seed` decides."""
+    if seed is None:
+        return tuple(node.name for node in graph.nodes)
+    generator = random.Random(seed)
+    keys = {node.name: generator.random() for node in graph.nodes}
+    return tuple(nx.lexicographical_topological_sort(digraph(graph), keys.__getitem__))
+
+
+def layers(graph: Graph) -> tuple[tuple[str, ...], ...]:
+    """The input-dependent values, grouped by their longest distance from an input."""
+    edges = digraph(graph).subgraph(filter(graph.depends_on_input, digraph(graph)))
+    return tuple(in_order(graph, layer) for layer in nx.topological_generations(edges))

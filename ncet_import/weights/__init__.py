@@ -1,0 +1,1 @@
+"""Loading trained weights into a graph."""
