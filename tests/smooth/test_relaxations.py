@@ -164,7 +164,9 @@ def assert_sampled(step, bounds, function, rng):
         share[1:150], share[0] = share[1:150].round(), 0.5
         points = np.clip(lower[box] + share * (upper - lower)[box], lower[box], upper[box])
         with np.errstate(all="ignore"):
-            values = step.evaluate(*np.split(points, [bounds[0][0].shape[1]], axis=1)[: len(bounds)])
+            values = step.evaluate(
+                *np.split(points, [bounds[0][0].shape[1]], axis=1)[: len(bounds)]
+            )
             excess = np.c_[values @ rows.T - points @ slopes.T, values, -values]
         return points[np.unique([0, *np.nan_to_num(excess).argmax(axis=0)])]
 
