@@ -126,3 +126,12 @@ from .dsl.functions.attention import log_softmax as log_softmax
 from .dsl.functions.attention import layer_norm as layer_norm
 from .dsl.functions.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from .dsl.functions.attention import multi_head_attention as multi_head_attention
+from .api.views import draw as draw
+from .api.views import plot_bound_widths as plot_bound_widths
+from .export.summary import summary as summary
+from .api.milp import form_milp as form_milp
+from .milp.encoding import MILPEncoding as MILPEncoding
+from .api.support import check_support as check_support
+from .api.support import Unsupported as Unsupported
+from .api.relaxation import form_relaxation as form_relaxation
+from .api.training import differentiable_bounds as differentiable_bounds

@@ -34,7 +34,7 @@ class Builder:
     def __init__(self, seed: int = 0) -> None:
         if not isinstance(seed, int | np.integer) or seed < 0:
             raise ArgumentError(f"the seed must be a non-negative integer, not {seed!r}")
-        self._state = BuildState()
+        self._state = BuildState(self)
         self._seed = int(seed)
 
     @property

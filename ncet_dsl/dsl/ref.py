@@ -1,7 +1,7 @@
 """The handle that a model function computes with."""
 
 from collections.abc import Iterator
-from typing import Any, NoReturn, Self
+from typing import Any, Generic, NoReturn, Self
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.errors import ExactnessContractError, ShapeError
 from ncet_dsl.shapes.dims import Shape
+from ncet_dsl.shapes.static import Known_co
 from ncet_dsl.source import located, user_line
 
 
-class Ref:
+class Ref(Generic[Known_co]):
     """A value with a per-sample shape: a node of the graph under construction, or a constant.
 
     It has `+ - * / @`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ncet_dsl.ir.operator import Constant, Input, Operator, Parameter
 from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import SourceLine, located, user_line
+
+if TYPE_CHECKING:
+    from ncet_dsl.dsl.builder import Builder
 
 
 @dataclass(eq=False, slots=True)
@@ -58,7 +62,8 @@ class BuildState(Interpreter):
 
     precedence = 1
 
-    def __init__(self) -> None:
+    def __init__(self, owner: "Builder") -> None:
+        self._owner = owner
         self.entries: list[Entry] = []
         self.parameters: dict[str, Ref] = {}
         self.buffers: set[str] = set()
@@ -69,6 +74,9 @@ class BuildState(Interpreter):
         self.source: SourceLine | None = None
         self.by_name: dict[str, Entry] = {}
         self._uses: Counter[str] = Counter()
+
+    def builder(self) -> "Builder":
+        return self._owner
 
     def scoped(self, name: str) -> str:
         """`name` within the current scope."""
