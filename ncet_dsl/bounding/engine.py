@@ -1,0 +1,127 @@
+"""Sound bounds of a `Program`, over one box or a batch of them.
+
+    enclosure = enclose(program, Region(lower, upper), "crown")    # ends are (boxes, inputs)
+    enclosure.interval(slot)                # (lower, upper), each (boxes, size)
+    upper_bounds(enclosure, rows)           # .upper, .slopes, .offset of rows @ flat output
+    slot_bounds(program, lower, upper)      # one flat box: a flat (lower, upper) for every slot
+
+`enclose` tightens only what shapes a relaxation, such as the units that may straddle a knot.
+`slot_bounds` tightens the outputs too. Bounds include rounding, are never NaN, and are infinite
+after an overflow. Deadlines are on the `time.monotonic` clock; one that has passed leaves sound
+but looser bounds.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.bounding.descent import Effort, descend
+from ncet_dsl.bounding.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding.intervals import Interval
+from ncet_dsl.bounding.plan import plan_of
+from ncet_dsl.bounding.refinement import refine, rows_per_chunk
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.primitives.program import Program
+
+Propagation: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
+
+ITERATIONS = 20
+"""The steps of gradient descent that "alpha-crown" takes for each intermediate bound."""
+
+
+def enclose(
+    program: Program,
+    region: Region,
+    method: Propagation = "crown",
+    *,
+    known: Mapping[int, Interval] | None = None,
+    whole: Collection[int] = (),
+    iterations: int = ITERATIONS,
+    deadline: float = np.inf,
+) -> Enclosure:
+    """Bound the slots of a program.
+
+    Args:
+        program: What to bound.
+        region: The flat inputs.
+        method: "alpha-crown" runs "crown" first, unless something is `known`.
+        known: Proven bounds of some slots, such as an earlier `Enclosure.bounds`. They
+            broadcast to `(boxes, size)`.
+        whole: Slots to tighten in every unit, whether or not a relaxation depends on them.
+        iterations: The steps of descent for each bound of "alpha-crown".
+        deadline: When to stop tightening.
+    """
+    if method == "alpha-crown" and known is None:
+        known = enclose(program, region, "crown", whole=whole, deadline=deadline).bounds
+    plan = plan_of(program)
+    enclosure = Enclosure(plan, region)
+    effort = Effort(iterations if method == "alpha-crown" else 0, deadline)
+    wanted = {} if method == "ibp" else plan.deciding | dict.fromkeys(whole)
+    exact = plan.exact if type(region) is Region else range(plan.inputs)
+    with np.errstate(all="ignore"):
+        for slot in sorted({*plan.live, *whole}):
+            enclosure.interval(slot)
+            if known and slot in known:
+                enclosure.narrow(slot, *known[slot])
+            if slot in wanted and slot not in exact:
+                refine(enclosure, slot, wanted[slot], effort)
+    return enclosure
+
+
+def slot_bounds(
+    program: Program,
+    lower: Array,
+    upper: Array,
+    method: Propagation = "crown",
+    *,
+    known: Sequence[Interval] | None = None,
+    deadline: float = np.inf,
+) -> list[Interval]:
+    """Flat bounds of every slot over one flat box, within any that are `known`."""
+    region = Region(lower[None], upper[None])
+    earlier = None if known is None else dict(enumerate(known))
+    whole = {program.output, *(program.slots[name] for name in program.output_names)}
+    enclosure = enclose(program, region, method, known=earlier, whole=whole, deadline=deadline)
+    for slot, bounds in (earlier or {}).items():
+        enclosure.narrow(slot, *bounds)
+    return [(low[0], high[0]) for low, high in map(enclosure.interval, range(len(program.steps)))]
+
+
+def upper_bounds(
+    enclosure: Enclosure,
+    rows: Array,
+    *,
+    iterations: int = 0,
+    target: Array | float | None = None,
+    deadline: float = np.inf,
+) -> Pass:
+    """Bound `rows @ flat output` from above, by a linear function of the input and by a number.
+
+    Args:
+        enclosure: The bounds of the slots.
+        rows: `(rows, outputs)`, or `(boxes, rows, outputs)`.
+        iterations: Steps of descent on the slopes of the relaxations; 0 is plain CROWN.
+        target: Descent stops when every row is below this. It broadcasts to `(boxes, rows)`.
+        deadline: When to stop descending.
+    """
+    plan, effort = enclosure.plan, Effort(iterations, deadline)
+    shape = (enclosure.boxes, rows.shape[-2])
+    weights = np.broadcast_to(rows, (*shape, rows.shape[-1]))
+    targets = np.broadcast_to(-np.inf if target is None else target, shape)
+    inputs = enclosure.region.lower.shape[1]
+    result = Pass(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
+    limit = rows_per_chunk(plan, plan.output)
+    together = max(1, limit // max(1, shape[1]))
+    with np.errstate(all="ignore"):
+        owed = enclosure.objective({plan.output: weights}).offset
+        for box in range(0, shape[0], together):
+            boxes = np.arange(box, min(box + together, shape[0])) if together < shape[0] else None
+            for row in range(0, shape[1], limit):
+                chunk = slice(box, box + together), slice(row, row + limit)
+                objective = Objective({plan.output: weights[chunk]}, owed[chunk])
+                part = descend(enclosure, objective, boxes, effort, targets[chunk])
+                result.upper[chunk], result.offset[chunk] = part.upper, part.offset
+                result.slopes[chunk] = part.slopes
+    return result

@@ -1,0 +1,117 @@
+"""Interval bounds of each primitive, widened for rounding. Arrays are `(boxes, size)`."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.bounding import nonlinear
+from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse
+from ncet_dsl.primitives.piecewise import PiecewiseCurve
+from ncet_dsl.primitives.program import Origin
+from ncet_dsl.primitives.steps import COEFFICIENT_ERROR, Affine, Max, Piecewise, Primitive
+
+Interval: TypeAlias = tuple[Array, Array]
+
+UNDERFLOW = 1e-300
+"""More than all the products of any program can lose by underflow."""
+
+
+def roundoff(terms: int) -> float:
+    """A generous limit on the relative error of a sum of so many products, in any order."""
+    return 2 * ((terms + 8) * UNIT_ROUNDOFF + COEFFICIENT_ERROR)
+
+
+def magnitude(lower: Array, upper: Array) -> Array:
+    """The largest absolute value in each interval."""
+    return np.maximum(-lower, upper)
+
+
+def finite_or(values: Array, fallback: float) -> Array:
+    """`values`, with `fallback` wherever they overflowed: after that, even the sign is unknown."""
+    finite = np.isfinite(values)
+    return values if finite.all() else np.where(finite, values, fallback)
+
+
+def step_interval(step: Primitive, origin: Origin, operands: Sequence[Interval]) -> Interval:
+    """Bounds of a step from those of its operands. A constant's have one row."""
+    if isinstance(step, Affine):
+        lower, upper = _affine(step, operands)
+    elif isinstance(step, Piecewise):
+        if step.curve.is_relu:
+            return np.maximum(operands[0][0], 0.0), np.maximum(operands[0][1], 0.0)
+        lower, upper = _piecewise(step.curve, *operands[0])
+    elif isinstance(step, Max):
+        return step.evaluate(operands[0][0]), step.evaluate(operands[0][1])
+    else:
+        return nonlinear.interval(step, origin, operands)
+    return finite_or(lower, -np.inf), finite_or(upper, np.inf)
+
+
+def _affine(step: Affine, operands: Sequence[Interval]) -> Interval:
+    lower = upper = step.offset[None]
+    if _only_copies(step):
+        for linear, (low, high) in zip(step.maps, operands, strict=True):
+            lower, upper = lower + linear.apply(low), upper + linear.apply(high)
+        return lower, upper
+    relative = roundoff(len(step.maps) + max(linear.fan_in for linear in step.maps or [_NONE]))
+    error = 2 * step.offset_error + relative * np.abs(step.offset) + UNDERFLOW
+    lower, upper = lower - error, upper + error
+    for linear, operand in zip(step.maps, operands, strict=True):
+        low, high = _term(linear, *operand, relative)
+        lower, upper = lower + low, upper + high
+    return lower, upper
+
+
+_NONE = Identity(0)
+
+
+def _only_copies(step: Affine) -> bool:
+    """Whether each element is one operand's element or an exact constant, so nothing rounds."""
+    if not all(isinstance(linear, Identity | Gather) for linear in step.maps):
+        return False
+    terms = (step.offset != 0).astype(np.intp)
+    for linear in step.maps:
+        terms += linear.indices >= 0 if isinstance(linear, Gather) else 1
+    return bool(terms.max(initial=0) <= 1 and not step.offset_error.any())
+
+
+def _term(linear: LinearMap, lower: Array, upper: Array, relative: float) -> Interval:
+    # Each end is widened by its own size where it can be, so that a small end stays accurate.
+    if isinstance(linear, Identity | Diagonal) or (
+        isinstance(linear, Sparse) and linear.matrix.data.min(initial=0.0) >= 0
+    ):
+        low = linear.apply(lower - relative * np.abs(lower))
+        high = linear.apply(upper + relative * np.abs(upper))
+        return np.minimum(low, high), np.maximum(low, high)
+    middle = 0.5 * lower + 0.5 * upper
+    spread = (upper - middle) + (relative * magnitude(lower, upper) + UNDERFLOW)
+    centre, radius = linear.apply(middle), linear.absolute.apply(spread)
+    return centre - radius, centre + radius
+
+
+def corners(curve: PiecewiseCurve, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    """The ends and the knots between them, the curve there, and a limit on its rounding.
+
+    Each is `(knots + 2, boxes, size)`.
+    """
+    xs = np.stack([lower, *(np.clip(knot, lower, upper) for knot in curve.knots), upper])
+    error = np.zeros_like(xs)
+    anchors = [(-np.inf, curve.knots[0], curve.values[0])]
+    anchors += list(zip(curve.knots, curve.knots, curve.values, strict=True))
+    ys = np.zeros_like(xs)
+    for (start, knot, value), slope in zip(anchors, curve.slopes, strict=True):
+        exact = (slope == 0) | (xs == knot)
+        rise = np.where(exact, 0.0, slope * (xs - knot))
+        rounding = np.where(exact, 0.0, roundoff(2) * (np.abs(value) + np.abs(rise)) + UNDERFLOW)
+        ys, error = np.where(xs >= start, value + rise, ys), np.where(xs >= start, rounding, error)
+    return xs, ys, error
+
+
+def _piecewise(curve: PiecewiseCurve, lower: Array, upper: Array) -> Interval:
+    _, ys, error = corners(curve, lower, upper)
+    # An infinite value has an infinite error, which must not spoil the other end.
+    low = np.where(ys == np.inf, np.inf, ys - error).min(axis=0)
+    high = np.where(ys == -np.inf, -np.inf, ys + error).max(axis=0)
+    return low, high

@@ -1,0 +1,119 @@
+"""What the bounds work out once for each program."""
+
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ncet_dsl.arrays import UNIT_ROUNDOFF
+from ncet_dsl.bounding.intervals import roundoff
+from ncet_dsl.primitives.maps import Diagonal, Identity
+from ncet_dsl.primitives.piecewise import PiecewiseCurve
+from ncet_dsl.primitives.program import Origin, Program
+from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Step
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A program with its shifts fused into the affine steps before them. Slots keep their values.
+
+    Attributes:
+        live: The slots that the output or a relaxed step depends on, in order.
+        deciding: For each slot whose bounds shape a relaxation, the curves whose knots it may
+            straddle, or None if all of its units matter.
+        exact: The slots whose intervals over a box cannot be improved.
+        work: About how many operations one row takes, from each slot back to the inputs.
+        relative: A limit on the relative rounding of any sum in a backward pass.
+    """
+
+    steps: tuple[Step, ...]
+    origins: tuple[Origin, ...]
+    inputs: int
+    output: int
+    live: tuple[int, ...]
+    deciding: dict[int, list[PiecewiseCurve] | None]
+    exact: frozenset[int]
+    work: tuple[int, ...]
+    relative: float
+
+
+_PLANS: WeakKeyDictionary[Program, Plan] = WeakKeyDictionary()
+
+
+def plan_of(program: Program) -> Plan:
+    """The plan of `program`, made once."""
+    if program not in _PLANS:
+        steps: list[Step] = []
+        for step in program.steps:
+            steps.append(_fused(step, steps))
+        edges = sum(len(step.operands) for step in steps)
+        widest = max(s.groups.size if isinstance(s, Max) else s.size for s in steps)
+        _PLANS[program] = Plan(
+            steps=tuple(steps),
+            origins=program.origins,
+            inputs=len(program.input_names),
+            output=program.output,
+            live=_live(steps, program.output),
+            deciding=_deciding(steps),
+            exact=_exact(steps),
+            work=tuple(np.cumsum([_work(step) for step in steps]).tolist()),
+            relative=2 * roundoff(widest + 2 * edges),
+        )
+    return _PLANS[program]
+
+
+def _fused(step: Step, earlier: list[Step]) -> Step:
+    if not isinstance(step, Affine) or [type(linear) for linear in step.maps] != [Identity]:
+        return step
+    inner = earlier[step.operands[0]]
+    if not isinstance(inner, Affine):
+        return step
+    offset = inner.offset + step.offset
+    error = inner.offset_error + step.offset_error + 2 * UNIT_ROUNDOFF * np.abs(offset)
+    return replace(inner, offset=offset, offset_error=error)
+
+
+def _live(steps: list[Step], output: int) -> tuple[int, ...]:
+    live = {output} | {slot for slot, step in enumerate(steps) if not isinstance(step, Affine)}
+    for slot in reversed(range(len(steps))):
+        if slot in live:
+            live.update(steps[slot].operands)
+    return tuple(sorted(live))
+
+
+def _deciding(steps: list[Step]) -> dict[int, list[PiecewiseCurve] | None]:
+    deciding: dict[int, list[PiecewiseCurve] | None] = {}
+    for slot in reversed(range(len(steps))):
+        step = steps[slot]
+        if isinstance(step, Affine):
+            continue
+        for operand in step.operands:
+            curves = deciding.get(operand, [])
+            if isinstance(step, Piecewise) and slot not in deciding and curves is not None:
+                deciding[operand] = [*curves, step.curve]
+            else:
+                deciding[operand] = None
+    # The range of a curve follows from its operand's, and no backward pass improves on that.
+    return {
+        slot: need for slot, need in deciding.items() if not isinstance(steps[slot], Elementwise)
+    }
+
+
+def _exact(steps: list[Step]) -> frozenset[int]:
+    """Slots one map away from independent values: the inputs, or the inputs scaled and shifted."""
+    independent = {slot for slot, step in enumerate(steps) if isinstance(step, Source)}
+    exact = set(independent)
+    for slot, step in enumerate(steps):
+        if isinstance(step, Affine) and len(step.maps) == 1 and step.operands[0] in independent:
+            exact.add(slot)
+            if isinstance(step.maps[0], Identity | Diagonal):
+                independent.add(slot)
+        elif isinstance(step, Affine) and not step.maps:
+            exact.add(slot)
+    return frozenset(exact)
+
+
+def _work(step: Step) -> int:
+    # An elementwise pass moves memory, which costs as much as some dozens of products in BLAS.
+    products = sum(linear.fan_in for linear in step.maps) if isinstance(step, Affine) else 32
+    return step.size * products
