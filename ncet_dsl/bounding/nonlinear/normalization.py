@@ -15,7 +15,7 @@ _LARGEST_SQUARED = 1e140
 """Rows with larger entries might overflow when squared, and get only the bound of any row."""
 
 
-class _Spread(NamedTuple):
+class Spread(NamedTuple):
     """A box moved to mean zero, and what is known of `x - mean` and the variance within it."""
 
     centre: Array
@@ -38,7 +38,7 @@ def check_domain(eps: float, origin: Origin, lower: Array, upper: Array) -> None
 
 def interval(eps: float, lower: Array, upper: Array) -> Interval:
     """Bounds of each element, which are never beyond `sqrt(width - 1)`."""
-    spread = _spread(Box.around(lower, upper))
+    spread = spread_of(Box.around(lower, upper))
     return -_greatest(eps, spread._replace(centre=-spread.centre)), _greatest(eps, spread)
 
 
@@ -48,7 +48,7 @@ def planes(eps: float, box: Box) -> tuple[Plane, Plane]:
     The deviation `s` is convex: it exceeds its tangent by some `e` in `[0, gap]`. With `y0`, `s0`
     and the Jacobian `J` at the centre, `y = y0 + (s0 / s) J (x - centre) - y0 e / s` exactly.
     """
-    centre, radius, _, least, greatest = _spread(box)
+    centre, radius, _, least, greatest = spread_of(box)
     width, error = centre.shape[-1], 8 * roundoff(centre.shape[-1])
     deviation = np.sqrt(_mean(centre**2) + eps)
     value = centre / deviation
@@ -71,7 +71,8 @@ def _mean(x: Array) -> Array:
     return np.asarray(x.mean(axis=-1, keepdims=True))
 
 
-def _spread(box: Box) -> _Spread:
+def spread_of(box: Box) -> Spread:
+    """What a box of rows says of their centred values and variance."""
     width, error = box.centre.shape[-1], roundoff(box.centre.shape[-1])
     largest = box.magnitude.max(axis=-1, keepdims=True)
     centre = np.where(largest < _LARGEST_SQUARED, box.centre - _mean(box.centre), np.nan)
@@ -84,7 +85,7 @@ def _spread(box: Box) -> _Spread:
     least = np.maximum(np.maximum(tangent, 0) ** 2, _mean(_nearest(centre, reach) ** 2))
     greatest = _mean((np.abs(centre) + radius) ** 2)
     least = np.maximum(least * (1 - error) - 2 * UNDERFLOW, 0)
-    return _Spread(centre, radius, reach, least, greatest * (1 + error) + UNDERFLOW)
+    return Spread(centre, radius, reach, least, greatest * (1 + error) + UNDERFLOW)
 
 
 def _nearest(centre: Array, reach: Array) -> Array:
@@ -99,7 +100,7 @@ def _mean_of_others(x: Array) -> Array:
     return total / int(x.shape[-1])
 
 
-def _greatest(eps: float, spread: _Spread) -> Array:
+def _greatest(eps: float, spread: Spread) -> Array:
     """An element grows with its own `x - mean`, though that is also part of the variance."""
     centre, _, reach, least, greatest = spread
     width, error = centre.shape[-1], 2 * roundoff(centre.shape[-1])

@@ -1,0 +1,49 @@
+"""`form_relaxation`: any network as CVXPY constraints that enclose it."""
+
+from functools import partial
+from typing import Any
+
+from ncet_dsl.api.milp import embed
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.input_box import InputBounds
+from ncet_dsl.milp.effort import Tightening
+from ncet_dsl.milp.embedding import Embedding
+from ncet_dsl.milp.enclosure import enclose
+from ncet_dsl.milp.encoding import MILPEncoding
+from ncet_dsl.options import Count, checked
+
+
+@checked
+def form_relaxation(
+    graph: Graph,
+    input_bounds: InputBounds | None = None,
+    *,
+    segments: Count = 4,
+    inputs: Any = None,
+    input_constraints: Any = None,
+    tightening: Tightening = "auto",
+) -> MILPEncoding:
+    """Enclose a network with smooth operators in a MILP. The result is not exact.
+
+    Every input and its true output are feasible, and so are outputs nearby. An optimum over the
+    encoding is therefore a bound on the network's optimum, and no point need attain it.
+    Piecewise-linear operators are encoded exactly, as by `form_milp`.
+
+    Args:
+        graph: The network.
+        input_bounds: The box that the inputs stay in, as for `form_milp`.
+        segments: The equal segments that each curve and product is cut into. Each costs a binary,
+            and the gap falls with their number. One segment needs no binary.
+        inputs: Affine CVXPY expressions to feed the network, as for `form_milp`.
+        input_constraints: Constraints on those expressions.
+        tightening: How bounds are found: "ibp", "crown", "lp" or "auto".
+
+    Returns:
+        An encoding whose `exact` is false, unless the whole network is piecewise linear.
+    """
+    return embed(
+        Embedding.read(graph, inputs, input_constraints),
+        input_bounds,
+        tightening=tightening,
+        enclose=partial(enclose, segments=segments),
+    )

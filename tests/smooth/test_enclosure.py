@@ -1,0 +1,77 @@
+"""`form_relaxation`: it holds every true point, and closes in as segments are added."""
+
+from functools import partial
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import ncet_dsl as nd
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.milp.effort import proven_bounds
+from ncet_dsl.milp.enclosure import enclose
+from ncet_dsl.milp.encoder import encode
+from tests.support.smooth_cases import CASES, SHAPE, graph_of
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("segments", [1, 3])
+def test_true_points_are_feasible(name, segments):
+    graph, rng = graph_of(CASES[name][0]), np.random.default_rng(segments)
+    centre = rng.normal(size=SHAPE).ravel()
+    radius = rng.choice([0, 1e-9, 0.1, 1.5], centre.shape)
+    program = lower(graph)
+    bounds = proven_bounds(program, (centre - radius, centre + radius), None, "ibp")
+    encoder = encode(program, bounds, enclose=partial(enclose, segments=segments))
+    rows = encoder.model().rows
+    for _ in range(10):
+        point = centre + radius * rng.uniform(-2, 2, centre.shape).clip(-1, 1)
+        columns = encoder.columns_at(point)
+        activity, slack = rows.matrix @ columns, 1e-7 + rows.error
+        assert ((rows.lower - slack <= activity) & (activity <= rows.upper + slack)).all()
+        expected = graph.run(point.reshape(SHAPE))["y"].ravel()
+        np.testing.assert_allclose(encoder.output.at(columns), expected, atol=1e-9)
+
+
+def of_two(function):
+    b = nd.Builder()
+    return b.build(y=function(b.input("x", (2,))))
+
+
+MIX = np.array([[1.0, -0.5], [0.3, 1.0], [-1.0, 0.2]])
+SMALL = {
+    "curves": lambda x: nd.sum(nd.sin(3 * x) - nd.relu(x) + nd.gelu(-x)),
+    "product": lambda x: (x[0] + x[1]) * (1 - x[0] - 0.8 * x[1]),
+    "softmax": lambda x: nd.softmax(MIX @ x)[0] - 0.3 * x[0],
+    "log_softmax": lambda x: nd.log_softmax(MIX @ x)[1] - 0.5 * x[1],
+    "layer_norm": lambda x: nd.layer_norm(MIX @ x + [2, 0, -1], 3)[1] - 0.5 * x[1],
+}
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_the_optimum_bounds_the_network_and_closes_in(name):
+    graph, axis = of_two(SMALL[name]), np.linspace(-1, 1, 201)
+    best = graph.run(np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2))["y"].max()
+    gaps = []
+    for segments in (1, 12):
+        enc = nd.form_relaxation(graph, (-1, 1), segments=segments)
+        problem = cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints)
+        gaps.append(problem.solve(solver=cp.HIGHS, mip_rel_gap=1e-7) - best)
+    assert -1e-6 <= gaps[1] <= gaps[0] / 5 + 1e-3
+
+
+def test_it_is_marked_and_its_optimum_is_only_a_bound(tmp_path):
+    enc = nd.form_relaxation(of_two(SMALL["product"]), (-1, 1), segments=2)
+    assert not enc.exact
+    assert "NOT exact" in repr(enc)
+    assert enc.write(tmp_path / "model.lp")
+    result = nd.solve(cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints), enc)
+    assert result.status != "optimal"
+    assert result.bound >= 0.36  # the network's own maximum
+
+
+def test_one_segment_needs_no_binary_and_none_is_refused():
+    graph = of_two(nd.tanh)
+    assert nd.form_relaxation(graph, (-1, 1), segments=1).stats.binary_variables == 0
+    with pytest.raises(nd.ArgumentError, match="segments"):
+        nd.form_relaxation(graph, (-1, 1), segments=0)
