@@ -80,8 +80,8 @@ class Encoder:
 
     def _input(self, slot: int) -> Form:
         lower, upper = self.bounds[slot]
-        units, zeros = np.arange(len(lower)), np.zeros(len(lower))
-        scale = self.scales.of(slot, units, upper - lower, zeros)
+        units, error = np.arange(len(lower)), rounding(0) * np.maximum(-lower, upper)
+        scale = self.scales.of(slot, units, upper - lower, error)
         form = self.value_columns(slot, units, scale, visible=True)
         return form.times(lower != upper).plus(np.where(lower == upper, lower, 0.0))
 
@@ -156,16 +156,13 @@ class Encoder:
         return self.builder.mapped(Sparse(Rows.of(weights[None]).matrix), self.output)
 
     def rows_on(self, form: Form, rows: Rows) -> Rows:
-        """Rows over the elements of `form`, as rows over the columns, none scaled down."""
+        """Rows over the elements of `form`, as scaled rows over the columns."""
         mapped = self.builder.mapped(Sparse(rows.matrix), form)
         low, high = mapped.interval(self.builder.lower, self.builder.upper)
         width = np.maximum(high - low, 2.0**26 * mapped.error)
         scale = power_of_two(np.clip(width / 2.0**20, np.minimum(width, 1.0), None))
         inner, _ = self.builder.as_rows(mapped.times(1 / scale))
-        lower, upper = rows.lower / scale + inner.upper, rows.upper / scale + inner.upper
-        ends = np.abs(np.nan_to_num([lower, upper], posinf=0.0, neginf=0.0)).max(axis=0)
-        error = inner.error + rows.error / scale + rounding(0) * ends
-        return Rows(inner.matrix, lower, upper, error)
+        return rows.over(Form(inner.matrix, -inner.upper, inner.error), scale)
 
     def columns_at(self, point: Array) -> Array:
         """The value of every column at a flat input of the box: a feasible point of the model."""

@@ -23,6 +23,18 @@ def kinks_within(curve: PiecewiseCurve, operand: Interval) -> BoolArray:
     return np.asarray(bends & (operand[0] < curve.knots) & (curve.knots < operand[1]))
 
 
+def slopes_within(curve: PiecewiseCurve, operand: Interval) -> Array:
+    """`(k + 1, units)`: the slope of each piece that meets the interval, and zero for the rest."""
+    outer = np.full_like(curve.knots[:1], np.inf)
+    starts, ends = np.vstack([-outer, curve.knots]), np.vstack([curve.knots, outer])
+    return np.where((starts <= operand[1]) & (ends >= operand[0]), curve.slopes, 0.0)
+
+
+def steepest_slope(step: Piecewise, operand: Interval) -> Array:
+    """The largest absolute slope of each unit's curve over its interval."""
+    return np.asarray(np.abs(slopes_within(step.curve, operand)).max(axis=0))
+
+
 def candidates(step: Max, operand: Interval) -> BoolArray:
     """Which members of each group the intervals leave in the running. Repeats count once."""
     lower, upper = operand[0][step.groups], operand[1][step.groups]

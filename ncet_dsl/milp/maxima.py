@@ -28,6 +28,8 @@ class Selectors:
     groups: IndexArray
     members: IndexArray
     columns: IndexArray
+    big_m: float
+    """The widest gap, in the operand's units."""
 
 
 def encode_max(encoder: "Encoder", slot: int, step: Max) -> Form:
@@ -95,5 +97,5 @@ def _select(encoder: "Encoder", source: int, group: IndexArray, member: IndexArr
     builder.add("gap", group, (operand - largest[owner]).times(1 / each) + gap, equal=True)
     builder.add("if_picked", group, (gap + Form.of_columns(picks, big_m)).plus(-big_m))
     builder.add("one", units, Form.of_columns(picks).summed(owner, len(units)).plus(-1), equal=True)
-    encoder.selectors[slot] = Selectors(group, member, picks)
+    encoder.selectors[slot] = Selectors(group, member, picks, float(reach.max()))
     return largest

@@ -175,6 +175,13 @@ class Rows:
         matrix = csr_array(self.matrix[rows])
         return Rows(matrix, self.lower[rows], self.upper[rows], self.error[rows])
 
+    def over(self, form: Form, scale: Array | float = 1.0) -> "Rows":
+        """These limits on the elements of `form`, which is the left side divided by `scale`."""
+        ends = np.array([self.lower, self.upper]) / scale - form.offset
+        size = np.abs(np.nan_to_num(ends, posinf=0.0, neginf=0.0)).max(axis=0)
+        error = form.error + self.error / scale + rounding(0) * size
+        return Rows(form.matrix, ends[0], ends[1], error)
+
 
 @dataclass(frozen=True, eq=False)
 class Model:

@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.milp.kinks import kinks_within, slopes_after
+from ncet_dsl.milp.kinks import kinks_within, slopes_after, steepest_slope
 from ncet_dsl.milp.model import Form, Interval, rounding
-from ncet_dsl.milp.scaling import steepest_slope
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -33,6 +32,8 @@ class Switches:
     units: IndexArray
     knots: Array
     columns: IndexArray
+    big_m: float
+    """The longest segment, in the operand's units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,11 +138,12 @@ class _Segments:
         filled = Form.of_columns(above).summed(self.owner, len(units)) - Form.of_columns(below)
         builder.add("split", units, distance - filled, equal=True)
 
-        encoder.switches[builder.slot] = Switches(unit, knot, on)
+        big_m = float(max(self.length.max(), self.left_length.max()))
+        encoder.switches[builder.slot] = Switches(unit, knot, on, big_m)
         alone = np.flatnonzero(self.is_last[first])
         kink = first[alone]
         encoder.hinges[builder.slot] = Hinges(
-            Switches(unit[kink], knot[kink], on[kink]),
+            Switches(unit[kink], knot[kink], on[kink], big_m),
             scale[alone],
             distance[alone],
             below[alone],

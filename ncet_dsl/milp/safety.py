@@ -11,6 +11,26 @@ LARGEST_NUMBER = 2.0**26
 """The limit on a scaled big-M, coefficient or range. HiGHS gives wrong optima near 1e9."""
 _LARGEST_BOUND = 1e150
 _LARGEST_LOSS = 1e-5
+_ORDER_PRESERVING = ("softmax", "log_softmax", "sigmoid", "tanh")
+
+
+def check_exact(program: Program) -> None:
+    """Refuse a program with steps that no MILP can state, naming all of their nodes."""
+    origins = list(dict.fromkeys(program.origins[slot] for slot in program.inexact_slots))
+    if not origins:
+        return
+    ways = "Use form_relaxation for a sound enclosure, or propagate_bounds for bounds."
+    outputs = {program.slots[name] for name in program.output_names}
+    for origin in origins:
+        if program.slots.get(origin.name) in outputs and origin.operator in _ORDER_PRESERVING:
+            ways = (
+                f"The final {origin.operator} {origin.name!r} keeps the order of its operand: cut "
+                f"it off, and state the problem on the logits. {ways}"
+            )
+    nodes = "".join(f"  {origin}\n" for origin in origins)
+    raise ExactnessContractError(
+        f"these nodes are not piecewise linear, so they have no exact MILP:\n{nodes}{ways}"
+    )
 
 
 def check_finite_bounds(program: Program, bounds: SlotBounds) -> None:

@@ -9,6 +9,7 @@ Multiplying a layer by a constant and dividing the next by it leaves the scaled 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.milp.kinks import steepest_slope
 from ncet_dsl.milp.model import Interval, SlotBounds
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
@@ -100,11 +101,3 @@ def _pull_back(step: Step, probes: Array, operands: list[Interval]) -> tuple[Arr
     return tuple(
         np.nan_to_num(part, posinf=0, neginf=0) for part in step.pull_back(probes, *centres)
     )
-
-
-def steepest_slope(step: Piecewise, operand: Interval) -> Array:
-    """The largest absolute slope of each unit's curve over its interval."""
-    (lower, upper), curve = operand, step.curve
-    outer = np.full_like(curve.knots[:1], np.inf)
-    met = (np.vstack([-outer, curve.knots]) <= upper) & (np.vstack([curve.knots, outer]) >= lower)
-    return np.asarray(np.where(met, np.abs(curve.slopes), 0.0).max(axis=0))

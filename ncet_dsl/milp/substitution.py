@@ -4,9 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.milp.kinks import candidates, undecided
+from ncet_dsl.milp.kinks import candidates, steepest_slope, undecided
 from ncet_dsl.milp.model import Form, SlotBounds, with_entries
-from ncet_dsl.milp.scaling import steepest_slope
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
 

@@ -12,12 +12,14 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.milp.encoder import Enclosure, Encoder, enclose_in_box
 from ncet_dsl.milp.kinks import candidates, kinks_within
 from ncet_dsl.milp.model import Form, Interval, Model, Rows, SlotBounds
 from ncet_dsl.milp.relaxation import EmptyRegionError, Relaxation
+from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
 
@@ -77,7 +79,12 @@ class _Tightener:
         others = np.arange(len(flat), region.width)
         columns = len(builder.lower) + np.arange(len(others))
         builder.columns("region", others, region.lower[others], region.upper[others], lambda *_: 0)
-        return self.encoder.rows_on(Form.join([flat, Form.of_columns(columns)]), region.rows)
+        # The user's variables may be unbounded, so their terms stay as they are, without rounding.
+        rows = region.rows
+        own = Form.of_columns(columns).matrix
+        terms = builder.mapped(Sparse(csr_array(rows.matrix[:, : len(flat)])), flat)
+        terms += Form(rows.matrix[:, len(flat) :] @ own, np.zeros(len(rows)), rows.error)
+        return rows.over(terms)
 
     @property
     def spent(self) -> bool:

@@ -1,0 +1,112 @@
+"""`form_milp`: a network as exact CVXPY constraints."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.input_box import InputBounds
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.milp.convexity import drop_needless_binaries
+from ncet_dsl.milp.cuts import add_ideal_cuts, add_partition_rows
+from ncet_dsl.milp.effort import Tightening, proven_bounds
+from ncet_dsl.milp.embedding import Embedding
+from ncet_dsl.milp.encoder import Enclosure, Encoder, enclose_in_box, encode
+from ncet_dsl.milp.encoding import MILPEncoding, encoding_of
+from ncet_dsl.milp.model import Form
+from ncet_dsl.milp.relaxation import EmptyRegionError
+from ncet_dsl.milp.safety import check_exact
+from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.options import checked
+
+Formulation = Literal["auto", "big-m", "partition", "ideal", "epigraph"]
+
+_SEPARATED_OUTPUTS = 10
+
+
+@checked
+def form_milp(
+    graph: Graph,
+    input_bounds: InputBounds | None = None,
+    *,
+    inputs: Any = None,
+    input_constraints: Any = None,
+    relu_binary_mode: Literal["reduced", "full"] = "reduced",
+    formulation: Formulation = "auto",
+    partitions: Annotated[int, Field(ge=2, le=4)] = 2,
+    tightening: Tightening = "auto",
+) -> MILPEncoding:
+    """Encode a piecewise-linear network as CVXPY constraints, exactly.
+
+    Args:
+        graph: The network.
+        input_bounds: The box that the inputs stay in. An input that is in `inputs` needs none if
+            its constraints or its variables' attributes bound it.
+        inputs: Affine CVXPY expressions to feed the network: one, a list in input order, or a
+            mapping by name. The encoding makes variables for the inputs that have none.
+        input_constraints: Constraints on those expressions. They join `constraints`, and the linear
+            ones that hold no `cp.Parameter` tighten the bounds.
+        relu_binary_mode: "reduced" gives binaries only to unstable units, "full" to every ReLU.
+        formulation: "big-m"; "partition", which adds rows for groups of each unit's terms; "ideal",
+            which adds the convex-hull cuts that the LP relaxation violates; or "auto". "epigraph"
+            has no binaries and is not exact: it states `outputs >= network(inputs)` for a network
+            that is proven convex.
+        partitions: The number of groups in the partition-based form.
+        tightening: How the big-Ms are found: "ibp", "crown", "lp", or "auto" to spend what usually
+            pays.
+
+    Raises:
+        ExactnessContractError: An operator has no exact form, or no solver can take the model
+            safely.
+        InvalidBoundsError: An input is unbounded, or its bounds are wrong or leave no point.
+    """
+    check_exact(lower(graph))
+    return embed(
+        Embedding.read(graph, inputs, input_constraints),
+        input_bounds,
+        every_relu_binary=relu_binary_mode == "full" and formulation != "epigraph",
+        formulation=formulation,
+        partitions=partitions,
+        tightening=tightening,
+    )
+
+
+def embed(
+    embedding: Embedding,
+    input_bounds: InputBounds | None,
+    *,
+    every_relu_binary: bool = False,
+    formulation: Formulation = "auto",
+    partitions: int = 2,
+    tightening: Tightening = "auto",
+    enclose: Enclosure = enclose_in_box,
+) -> MILPEncoding:
+    """The encoding of any graph. Steps with no exact form go to `enclose`, and make it inexact."""
+    program, region = lower(embedding.graph), embedding.outer_region(input_bounds)
+    try:
+        bounds = proven_bounds(program, region.box, region.polytope, tightening)
+    except EmptyRegionError:
+        raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
+    encoder = encode(program, bounds, every_relu_binary=every_relu_binary, enclose=enclose)
+    if formulation == "partition":
+        add_partition_rows(encoder, partitions)
+    elif formulation == "ideal":
+        outputs = encoder.output[np.arange(min(program.output_size, _SEPARATED_OUTPUTS))]
+        add_ideal_cuts(encoder, Form.join([outputs, outputs.times(-1.0)]))
+    elif formulation == "epigraph":
+        _keep_epigraph(encoder)
+    exact = formulation != "epigraph" and not program.inexact_slots
+    return encoding_of(Wiring(encoder, embedding, region, exact=exact))
+
+
+def _keep_epigraph(encoder: Encoder) -> None:
+    program = encoder.program
+    if remaining := drop_needless_binaries(encoder, -np.ones(program.output_size)):
+        nodes = dict.fromkeys(f"  {program.origins[slot]}" for slot in remaining)
+        raise ExactnessContractError(
+            "the epigraph form needs outputs that are proven convex, but an output can fall as a "
+            "convex unit rises, or rise with a concave one, in:\n" + "\n".join(nodes) + "\n"
+            'Use formulation="auto", which is exact for any network.'
+        )

@@ -1,0 +1,166 @@
+"""An encoded program joined to CVXPY: what solving needs of a `MILPEncoding`, as its `_wiring`.
+
+wiring.box                      # flat (lower, upper) of the input
+wiring.flat_input, .flat_output # CVXPY vectors
+wiring.assignment(point)        # Variable -> value, for every variable made here, at a flat input
+wiring.point(values)            # and back: the flat input, inside the box
+wiring.cuts(values)             # ideal cuts that a fractional solution violates
+"""
+
+# mypy: allow-untyped-calls
+
+from collections.abc import Mapping, Sequence
+
+import cvxpy as cp
+import numpy as np
+
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.errors import ExactnessContractError
+from ncet_dsl.milp.cuts import violated_cuts
+from ncet_dsl.milp.embedding import Embedding
+from ncet_dsl.milp.encoder import Encoder
+from ncet_dsl.milp.model import Form, Interval, row_sums
+from ncet_dsl.milp.region import Region, input_region
+from ncet_dsl.milp.variables import Variables, flat, shaped
+
+
+class Port:
+    """An input or output: one column for each element, with `value = scale * column + origin`."""
+
+    def __init__(self, name: str, columns: IndexArray, form: Form) -> None:
+        self.name, self.columns = name, columns
+        fixed = np.diff(form.matrix.indptr) == 0
+        self.scale = np.where(fixed, 1.0, row_sums(form.matrix, form.matrix.data))
+        self.origin = np.where(fixed, 0.0, form.offset)
+        self.in_own_units = bool(np.all(self.scale == 1) and not self.origin.any())
+
+    def link_weight(self) -> Array:
+        """The factor for rows that tie the columns to values in the user's units."""
+        if self.scale.max() > 2.0**48:
+            raise ExactnessContractError(
+                f"{self.name!r} ranges over {self.scale.max():.1e}, which no solver can tie to "
+                "variables in those units. Rescale it in the network, or narrow its bounds."
+            )
+        return np.asarray(1 / np.maximum(np.clip(self.scale, 2.0**-30, 1.0), self.scale / 2.0**20))
+
+
+class Wiring:
+    """The variables and constraints of one copy of a network."""
+
+    def __init__(
+        self, encoder: Encoder, embedding: Embedding, region: Region, *, exact: bool
+    ) -> None:
+        self.exact = exact
+        self.encoder, self.embedding, self.region = encoder, embedding, region
+        program = encoder.program
+        self.ports = {slot: self._input_port(slot) for slot in range(len(program.input_names))}
+        for name in program.output_names:
+            if program.slots[name] not in self.ports:
+                self.ports[program.slots[name]] = self._output_port(name)
+        self.model = encoder.model()
+        self.variables = Variables(self.model)
+        self._ends = {slot: self._declare(port) for slot, port in self.ports.items()}
+        self.binaries = self._declare_binaries()
+        self.variables.declare_rest()
+        self.constraints = self.variables.constraints(self.model.rows) or self._mention_all()
+        for name, expression in embedding.expressions.items():
+            self.constraints.append(self._link(program.slots[name], expression))
+        self.constraints += embedding.constraints
+
+    def _input_port(self, slot: int) -> Port:
+        columns = self.encoder.builder.column_blocks[slot].columns
+        return Port(self.encoder.program.input_names[slot], columns, self.encoder.forms[slot])
+
+    def _output_port(self, name: str) -> Port:
+        # With columns of its own an objective has no constant, which solvers' gaps leave out.
+        encoder = self.encoder
+        slot = encoder.builder.slot = encoder.program.slots[name]
+        form = encoder.forms[slot]
+        value = encoder.define(slot, np.arange(len(form)), form, visible=True)
+        return Port(name, encoder.builder.column_blocks[-1].columns, value)
+
+    def _declare(self, port: Port) -> tuple[cp.Variable, cp.Expression]:
+        shape = self.encoder.program.shapes[port.name]
+        if port.in_own_units:
+            variable = self.variables.declare(port.name, port.columns, shape)
+            return variable, variable
+        variable = self.variables.declare(f"{port.name}.scaled", port.columns)
+        return variable, cp.multiply(port.scale, variable) + port.origin
+
+    def _declare_binaries(self) -> dict[int, tuple[cp.Variable, IndexArray]]:
+        """For each step with binaries, their variable and the element that each belongs to."""
+        found: dict[int, list[IndexArray]] = {}
+        for block in self.encoder.builder.column_blocks:
+            if self.model.binary[block.columns].all():
+                found.setdefault(block.slot, []).append(np.array([block.columns, block.elements]))
+        declared = {}
+        for slot, blocks in found.items():
+            columns, elements = np.hstack(blocks)
+            order = np.argsort(elements, kind="stable")
+            name = f"{self.encoder.program.origins[slot].name}.binaries"
+            name += f".{slot}" if any(name in v.name() for v, _ in declared.values()) else ""
+            declared[slot] = self.variables.declare(name, columns[order]), elements[order]
+        return declared
+
+    def _mention_all(self) -> list[cp.Constraint]:
+        """A model with no rows still has to bring its variables into the user's problem."""
+        return [flat(v) <= self.model.upper[held] for v, held in self.variables.columns.items()]
+
+    def _link(self, slot: int, expression: cp.Expression) -> cp.Constraint:
+        difference = flat(expression) - flat(self._ends[slot][1])
+        link: cp.Constraint = cp.multiply(self.ports[slot].link_weight(), difference) == 0
+        return link
+
+    def expression(self, name: str) -> cp.Expression:
+        """The named value, in its shape."""
+        program = self.encoder.program
+        if name in self.embedding.expressions:
+            return self.embedding.expressions[name]
+        if name not in program.slots:
+            return cp.Constant(program.constants[name].copy())
+        return shaped(self._vector(program.slots[name]), program.shapes[name])
+
+    def _vector(self, slot: int) -> cp.Expression:
+        if slot in self._ends:
+            return self._ends[slot][1]
+        return self.variables.expression(self.encoder.forms[slot])
+
+    def _joined(self, names: tuple[str, ...]) -> cp.Expression:
+        slots = self.encoder.program.slots
+        return cp.hstack([flat(self._vector(slots[name])) for name in names])
+
+    @property
+    def box(self) -> Interval:
+        """The flat box that the model was built for."""
+        return self.region.box
+
+    @property
+    def flat_input(self) -> cp.Expression:
+        """The flat input, over variables made here."""
+        return self._joined(self.encoder.program.input_names)
+
+    @property
+    def flat_output(self) -> cp.Expression:
+        """The flat output, over variables made here."""
+        return self._joined(self.encoder.program.output_names)
+
+    def current_region(self, context: Sequence[cp.Constraint]) -> Region:
+        """Where the input can be under the user's constraints, at the parameters' values."""
+        spans = [(slice(None), self.flat_input), *self.embedding.spans()]
+        if len(self.embedding.expressions) == len(self.encoder.program.input_names):
+            del spans[0]
+        return input_region(self.box, spans, [*self.embedding.constraints, *context])
+
+    def assignment(self, point: Array) -> dict[cp.Variable, Array]:
+        """The value of every variable made here, from a forward pass at a flat input."""
+        return self.variables.split(self.encoder.columns_at(point))
+
+    def point(self, values: Mapping[cp.Variable, Array]) -> Array:
+        """The flat input at these values of the variables, moved into the box."""
+        return self.encoder.input_at(self.variables.gather(values))
+
+    def cuts(self, values: Mapping[cp.Variable, Array]) -> list[cp.Constraint]:
+        """Valid constraints that these values, of a solution of the LP relaxation, violate."""
+        return self.variables.constraints(
+            violated_cuts(self.encoder, self.variables.gather(values))
+        )
