@@ -135,3 +135,10 @@ from .api.support import check_support as check_support
 from .api.support import Unsupported as Unsupported
 from .api.relaxation import form_relaxation as form_relaxation
 from .api.training import differentiable_bounds as differentiable_bounds
+from .api.radius import min_adversarial_radius as min_adversarial_radius
+from .solving.adversarial import find_adversarial as find_adversarial
+from .solving.optimize import maximize as maximize
+from .solving.optimize import minimize as minimize
+from .solving.optimize import output_range as output_range
+from .solving.results import Result as Result
+from .solving.solve import solve as solve

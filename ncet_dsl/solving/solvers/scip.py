@@ -68,7 +68,7 @@ def _add_rows(scip: Any, model: Any, task: Task, columns: list[Any], settings: S
             terms = _linear(scip, columns, matrix.indices[entries], matrix.data[entries])
             model.addCons(scip.ExprCons(terms, lhs=_finite(low), rhs=_finite(high)))
     for head, *rest in task.cones:
-        model.addCons(scip.quicksum(columns[k] ** 2 for k in rest) <= columns[head] ** 2)
+        model.addCons(scip.sqrt(scip.quicksum(columns[k] ** 2 for k in rest)) <= columns[head])
     return True
 
 

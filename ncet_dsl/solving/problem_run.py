@@ -1,0 +1,179 @@
+"""One solve of a compiled problem: a start, the solver, and what its answer is worth."""
+
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.solving.compilation import Compiled
+from ncet_dsl.solving.copies import Copy, Replay, Replayed
+from ncet_dsl.solving.maximization import Maximization
+from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
+from ncet_dsl.solving.solvers.run import is_feasible, run_solver
+from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings
+from ncet_dsl.solving.starts import Starts
+
+_START_SHARE = 0.4
+_GAP_USED = 0.9
+_FINE_FEASIBILITY = 1e-9
+_REPAIR_SECONDS = 0.4
+"""How far past the deadline the repair of the solver's last point may go."""
+
+
+class ProblemRun:
+    """The best replayed point and the best bound of a task, which is a maximisation."""
+
+    def __init__(
+        self,
+        stated: cp.Problem,
+        compiled: Compiled,
+        wirings: Sequence[Wiring],
+        gap: Gap,
+        settings: Settings,
+    ) -> None:
+        self._stated, self._compiled, self._task, self._gap = stated, compiled, compiled.task, gap
+        self._settings = replace(
+            settings, relative_gap=_GAP_USED * gap.relative, absolute_gap=_GAP_USED * gap.absolute
+        )
+        self._as_given = [Copy(wiring, compiled) for wiring in wirings]
+        # A copy can read only those that were made before it.
+        self._copies = sorted(self._as_given, key=lambda copy: copy.wiring.variables.copy)
+        self._replay = Replay(compiled, self._copies, stated)
+        self._best: Replayed | None = None
+        self._start: Array | None = None
+        self._bound, self._unbounded = np.inf, False
+        self._method, self._reason = str(settings.solver), TIMED_OUT
+
+    def advance(self, guesses: Mapping[Wiring, Array | None], *, may_branch: bool) -> None:
+        """Work until the gap is closed, time is up, or Ctrl-C is pressed."""
+        try:
+            if may_branch and self._is_a_box_problem():
+                self._maximize()
+            else:
+                self._find_start([guesses[copy.wiring] for copy in self._copies])
+                self._solve()
+        except KeyboardInterrupt:
+            self._reason = INTERRUPTED
+
+    def _offer(self, point: Array | None) -> None:
+        replayed = self._replay(point)
+        if replayed is not None and (self._best is None or replayed.value > self._best.value):
+            self._best = replayed
+            self._start = replayed.point if is_feasible(self._task, replayed.point) else point
+
+    @property
+    def _closed(self) -> bool:
+        return self._best is not None and self._gap.is_closed(self._best.value, self._bound)
+
+    def _is_a_box_problem(self) -> bool:
+        """Whether it is one network on its box, with a linear objective on the outputs alone."""
+        wiring, task = self._copies[0].wiring, self._task
+        slots = {wiring.encoder.program.slots[name] for name in wiring.embedding.graph.outputs}
+        weights = self._copies[0].output_weights(task.objective)
+        return (
+            task.is_linear
+            and not wiring.embedding.expressions
+            and len(task.lower) == wiring.model.width
+            and len(self._stated.constraints) == len(wiring.constraints)
+            and len(slots) == len(wiring.embedding.graph.outputs)
+            and np.count_nonzero(weights) == np.count_nonzero(task.objective)
+            and not wiring.encoder.program.inexact_slots
+        )
+
+    def _maximize(self) -> None:
+        (copy,), settings = self._copies, self._settings
+        wiring, weights = copy.wiring, copy.output_weights(self._task.objective)
+        ports = [wiring.ports[copy.program.slots[name]] for name in copy.program.output_names]
+        constant = self._task.constant - weights @ np.concatenate([port.origin for port in ports])
+        run = Maximization(
+            wiring.embedding.graph, wiring.box, weights, self._gap, "auto", "highs", constant
+        )
+        run.advance(settings.deadline, settings.report)
+        result = run.result()
+        self._bound, self._method, self._reason = result.bound, result.method, result.reason
+        point = np.zeros(len(self._task.lower))
+        point[copy.columns] = wiring.encoder.columns_at(run.best.point)
+        self._offer(point)
+
+    def _find_start(self, guesses: Sequence[Array | None]) -> None:
+        if not self._task.integer.any():
+            return
+        deadline = time.monotonic() + _START_SHARE * self._settings.seconds_left
+        starts = Starts(self._task, self._copies, replace(self._settings, deadline=deadline))
+        known = [guess for guess in guesses if guess is not None]
+        for point in starts.search(known if len(known) == len(guesses) else None):
+            self._offer(point)
+
+    def _solve(self) -> None:
+        """A point that does not replay leaned on the tolerance, so a finer one gets a try."""
+        for feasibility in (FEASIBILITY, _FINE_FEASIBILITY):
+            settings = replace(self._settings, start=self._start, feasibility=feasibility)
+            outcome = run_solver(self._task, settings)
+            if not self._take(outcome, is_retry=feasibility < FEASIBILITY):
+                return
+
+    def _take(self, outcome: Outcome, *, is_retry: bool) -> bool:
+        """Learn from an outcome, and tell whether the solver's precision was what fell short."""
+        self._offer(outcome.point)
+        if outcome.ending in ("unbounded", "no optimum"):
+            self._tell_unbounded_from_infeasible()
+            return False
+        if outcome.ending == "infeasible" and (is_retry or self._best is not None):
+            self._reason = "the solver finds the problem feasible or not, by its tolerance"
+            return False
+        self._bound = min(self._bound, outcome.bound)
+        if outcome.point is not None and not self._closed:
+            self._repair(outcome.point)
+        self._reason = {
+            "stopped": TIMED_OUT,
+            "interrupted": INTERRUPTED,
+            "finished": "the solver's optimum is not attained when its point is replayed",
+        }.get(outcome.ending, outcome.detail)
+        is_exact = all(copy.wiring.exact for copy in self._copies)
+        return outcome.ending in ("finished", "failed") and is_exact and not self._closed
+
+    def _repair(self, point: Array) -> None:
+        """Solve again with the point's activation patterns fixed, which leaves no big-M at work."""
+        deadline = max(self._settings.deadline, time.monotonic() + _REPAIR_SECONDS)
+        settings = replace(self._settings, deadline=deadline, feasibility=FEASIBILITY / 10)
+        starts = Starts(self._task, self._copies, settings)
+        self._offer(starts.settled([copy.input_at(point) for copy in self._copies]))
+
+    def _tell_unbounded_from_infeasible(self) -> None:
+        """It is unbounded if its relaxation is, and it has a point at all."""
+        self._reason = "the solver found it infeasible or unbounded, and this was not settled"
+        if self._best is None:
+            aimless = replace(self._task, objective=0 * self._task.objective, curvature=None)
+            outcome = run_solver(aimless, self._settings)
+            self._offer(outcome.point)
+            if outcome.ending == "infeasible":
+                self._bound = -np.inf
+        if self._best is not None:
+            ending = run_solver(self._task.relaxed(), self._settings).ending
+            self._unbounded = ending in ("unbounded", "no optimum")
+
+    def result(self) -> Result:
+        """The answer so far. The problem's variables are left at its point, if it has one."""
+        if self._unbounded:
+            return Result("unbounded", None, np.inf, method=self._method)
+        if self._best is None:
+            if self._bound == -np.inf:
+                return Result("infeasible", None, self._bound, method=self._method)
+            return Result("unknown", None, self._bound, method=self._method, reason=self._reason)
+        self._compiled.fill(self._best.point)
+        inputs, outputs = {}, {}
+        for position, copy in enumerate(self._as_given):
+            suffix = f"[{position}]" if len(self._as_given) > 1 else ""
+            given = copy.program.unflatten(
+                copy.input_at(self._best.point), copy.program.input_names
+            )
+            inputs |= {name + suffix: value for name, value in given.items()}
+            results = copy.wiring.embedding.graph.run(given)
+            outputs |= {name + suffix: value for name, value in results.items()}
+        value, method = self._best.value, self._method
+        found = Result("feasible", value, self._bound, inputs, outputs, method, self._reason)
+        return judged(found, self._gap)

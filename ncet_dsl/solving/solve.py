@@ -1,0 +1,117 @@
+"""Solving the user's own CVXPY problem, with networks in it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import ArgumentError
+from ncet_dsl.milp.encoding import MILPEncoding
+from ncet_dsl.milp.retightening import retighten
+from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.options import Seconds, Tolerance, checked
+from ncet_dsl.solving.compilation import compile_problem, forget, record
+from ncet_dsl.solving.problem_run import ProblemRun
+from ncet_dsl.solving.progress import progress_line
+from ncet_dsl.solving.results import Gap, RelativeGap, Result, negated
+from ncet_dsl.solving.solvers.choice import chosen_solver
+from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, RELATIVE_GAP, Settings
+
+_TIGHTENING_SHARE = 0.3
+_CVXPY_STATUS = {
+    "optimal": cp.OPTIMAL,
+    "feasible": cp.USER_LIMIT,
+    "unknown": cp.USER_LIMIT,
+    "infeasible": cp.INFEASIBLE,
+    "unbounded": cp.UNBOUNDED,
+}
+
+
+@checked
+def solve(
+    problem: cp.Problem,
+    *encodings: MILPEncoding | Sequence[MILPEncoding],
+    time_limit: Seconds = 60.0,
+    relative_gap: RelativeGap = RELATIVE_GAP,
+    absolute_gap: Tolerance = ABSOLUTE_GAP,
+    solver: str | None = None,
+    progress: bool | None = None,
+) -> Result:
+    """Solve a CVXPY problem that holds encoded networks, and fill its variables.
+
+    The solver is given a start, and its point is replayed through the graphs. Ctrl-C gives the best
+    so far. Without a point, every variable's value and `problem.value` are None.
+
+    Args:
+        problem: A linear, quadratic or second-order cone problem. It may have integers of its own.
+            Values that the networks' inputs already have serve as a first guess.
+        *encodings: Every encoding in the problem, one by one or in a list.
+        time_limit: Seconds for the whole call. It may be `math.inf`.
+        relative_gap: With `absolute_gap`, how near the bound must be for "optimal".
+        absolute_gap: The larger of the two distances counts.
+        solver: "highs", "scip" or "gurobi", in either case. By default HiGHS takes linear problems
+            and SCIP the others.
+        progress: Whether to show a line of progress; by default on a terminal, after a second.
+
+    Returns:
+        The result, in the problem's own sense and with the objective's constant. With several
+        encodings, the names in `inputs` and `outputs` end in their position, as in `"x[0]"`.
+
+    Raises:
+        InvalidBoundsError: A parameter's value puts an input outside the box that was encoded.
+    """
+    start = time.monotonic()
+    listed = _listed(problem, encodings)
+    wirings = [encoding._wiring for encoding in listed]
+    guesses = {wiring: _guess(wiring) for wiring in wirings}
+    forget(problem)
+    tightening_ends = start + _TIGHTENING_SHARE * time_limit
+    implied = retighten(listed, problem.constraints, deadline=tightening_ends)
+    whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
+    compiled = compile_problem(whole)
+    with progress_line("solve", compiled.sign, progress) as report:
+        settings = Settings(
+            deadline=start + time_limit,
+            solver=chosen_solver(solver, linear=compiled.task.is_linear),
+            report=report,
+        )
+        run = ProblemRun(problem, compiled, wirings, Gap(relative_gap, absolute_gap), settings)
+        run.advance(guesses, may_branch=solver is None)
+    result = run.result()
+    if result.value is None:
+        forget(problem)
+    record(problem, _CVXPY_STATUS[result.status])
+    result = replace(result, seconds=time.monotonic() - start)
+    return result if compiled.sign > 0 else negated(result)
+
+
+def _listed(problem: object, given: Sequence[object]) -> list[MILPEncoding]:
+    if not isinstance(problem, cp.Problem):
+        raise ArgumentError(f"solve: problem must be a cvxpy.Problem, not {type(problem).__name__}")
+    listed = [e for entry in given for e in (entry if isinstance(entry, list | tuple) else [entry])]
+    if not listed:
+        raise ArgumentError("solve: give the problem's encodings too, as in solve(problem, enc)")
+    present = {constraint.id for constraint in problem.constraints}
+    for position, encoding in enumerate(listed):
+        if not isinstance(encoding, MILPEncoding):
+            raise ArgumentError(
+                f"solve: an encoding must come from form_milp, not be a {type(encoding).__name__}"
+            )
+        if not all(constraint.id in present for constraint in encoding._wiring.constraints):
+            raise ArgumentError(
+                f"solve: the problem lacks constraints of encoding {position}. Add all of "
+                "enc.constraints to it."
+            )
+    return list(dict.fromkeys(listed))
+
+
+def _guess(wiring: Wiring) -> Array | None:
+    """The flat input that the variables hold now, from the user or an earlier solve."""
+    values = [wiring.expression(name).value for name in wiring.encoder.program.input_names]
+    if any(value is None for value in values):
+        return None
+    flat = np.concatenate([np.ravel(value) for value in values])
+    return np.asarray(np.clip(np.nan_to_num(flat), *wiring.box))
