@@ -58,7 +58,7 @@ class Layer(ABC, Generic[Known_co]):
                 scopes[self] = here
             return self._forward(builder, x)
 
-    def _claim(self, builder: Builder) -> None:  # noqa: B027
+    def _claim(self, builder: Builder) -> None:
         """Check that the layer's names are free in the current scope."""
 
     @abstractmethod

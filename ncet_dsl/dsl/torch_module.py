@@ -25,7 +25,17 @@ def to_torch(graph: Graph, *, dtype: "torch.dtype | None" = None) -> "GraphModul
     return GraphModule(graph, dtype)
 
 
-class GraphModule(torch.nn.Module):
+class _Holder(torch.nn.Module):
+    """A module in which a weight may have any name."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "training":
+            object.__setattr__(self, name, value)
+        else:
+            super().__setattr__(name, value)
+
+
+class GraphModule(_Holder):
     """Runs a graph on a batch, in the precision of its inputs, with its own copy of the weights.
 
     It computes the same function in training and in evaluation mode.
@@ -86,7 +96,7 @@ class GraphModule(torch.nn.Module):
         *path, key = name.split(".")
         owner: torch.nn.Module = self
         for part in path:
-            child = owner._modules.get(part) or torch.nn.Module()
+            child = owner._modules.get(part) or _Holder()
             owner._modules[part] = child
             owner = child
         return owner, key

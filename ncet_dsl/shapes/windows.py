@@ -42,8 +42,7 @@ def window_counts(
         room = size + before + after - span(taps, gap) + (step - 1 if ceil_mode else 0)
         if exceeds(0, room):
             raise ShapeError(f"the kernel {kernel} is larger than the padded image {sizes}")
-        count = room // step + 1
-        if ceil_mode and (count - 1) * step >= size + before:
-            count -= 1  # a window may not start in the trailing padding
-        counts.append(count)
+        if ceil_mode:  # the last window is dropped if it starts in the trailing padding
+            room -= min(max(after + step - span(taps, gap), 0), step)
+        counts.append(room // step + 1)
     return tuple(counts)

@@ -9,7 +9,8 @@ from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ops.affine import BatchNorm
-from ncet_dsl.ops.rearrange import Expand, Identity
+from ncet_dsl.ops.rearrange import Identity
+from ncet_dsl.shapes.dims import is_definite
 
 
 def identity(input: ArrayLike) -> Ref:
@@ -47,8 +48,13 @@ def batch_norm(
             "BatchNorm on batch statistics makes each sample depend on the others. Pass "
             "training=False and the running mean and variance."
         )
-    fill = Expand(as_ref(running_mean).shape)
-    weight = emit(fill, np.ones(())) if weight is None else weight
-    bias = emit(fill, np.zeros(())) if bias is None else bias
+    weight = _filled_like(running_mean, 1.0) if weight is None else weight
+    bias = _filled_like(running_mean, 0.0) if bias is None else bias
     operator = BatchNorm(number(eps, "eps"), integer(dim, "dim"))
     return emit(operator, input, running_mean, running_var, weight, bias)
+
+
+def _filled_like(model: ArrayLike, value: float) -> ArrayLike:
+    shape = as_ref(model).shape
+    # The mypy plugin's sizes make no array, and it looks at the shape alone.
+    return np.full(shape, value) if is_definite(*shape) else model

@@ -1,0 +1,152 @@
+"""Every operator has a static rule, and it agrees with the builder."""
+
+import itertools
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+import ncet_dsl as nd
+from ncet_dsl.ir.operator import OPERATORS, Leaf
+from ncet_dsl.mypy_plugin import dry_run
+from ncet_dsl.mypy_plugin.patterns import Bindings, shape_text
+from ncet_dsl.mypy_plugin.sizes import UNKNOWN, named, substitute
+from ncet_dsl.mypy_plugin.values import Operand
+
+SIZES = {"c": 4, "h": 12, "w": 9, "d": 6, "o": 5}
+
+
+class X(str):
+    """An input of this shape."""
+
+
+class P(str):
+    """A parameter of this shape."""
+
+
+IMAGE = X("c h w")
+SPATIAL = {1: "h", 2: "h w", 3: "d h w"}
+ELEMENTWISE = """
+    abs cos dropout elu erf exp gelu hardsigmoid hardtanh identity leaky_relu log neg reciprocal relu
+    relu6 safe_log sigmoid silu sin softplus sqrt square tanh
+"""
+CALLS = {
+    **{name: [IMAGE] for name in ELEMENTWISE.split()},
+    **{name: [IMAGE, P("h 1")] for name in ("add", "sub", "mul", "div", "maximum", "minimum")},
+    **{name: [IMAGE, 1] for name in ("sum", "mean", "amax", "amin", "softmax", "log_softmax")},
+    **{
+        f"{kind}{rank}d": [X(f"c {image}"), *rest]
+        for rank, image in SPATIAL.items()
+        for kind, rest in {
+            "conv": [P("o c" + " 3" * rank), P("o"), 2, 1],
+            "conv_transpose": [P("c o" + " 3" * rank), P("o"), 2, 1],
+            "max_pool": [3, 2, 1],
+            "avg_pool": [2, 2, 0, True],
+            "adaptive_max_pool": [2],
+            "adaptive_avg_pool": [2],
+        }.items()
+    },
+    "conv": [IMAGE, P("o c 3 3"), None, 1, "same"],
+    "conv_transpose": [IMAGE, P("c o 2 2")],
+    **{
+        f"{way}{kind}_pool": [IMAGE, (2, 3)] for way in ("", "adaptive_") for kind in ("max", "avg")
+    },
+    "batch_norm": [IMAGE, P("c"), P("c")],
+    "chunk": [X("6 h"), 3],
+    "clamp": [IMAGE, P("w"), P("h 1")],
+    "concat": [[IMAGE, X("o h w")]],
+    "expand": [X("h 1"), (3, -1, 7)],
+    "flatten": [IMAGE, 1],
+    "flip": [IMAGE, (1,)],
+    "index_select": [IMAGE, 1, [0, 2]],
+    "layer_norm": [X("h 8"), (8,), P("8"), P("8")],
+    "linear": [IMAGE, P("o w"), P("o")],
+    "matmul": [IMAGE, P("w o")],
+    "multi_head_attention": [X("h c"), X("w c"), X("w c"), 2, P("3*c c"), P("3*c"), P("c c")],
+    "pow": [IMAGE, 3],
+    "pad": [IMAGE, (1, 2, -1, 3)],
+    "permute": [IMAGE, (2, 0, 1)],
+    "piecewise_linear": [IMAGE, [0, 1], [0, 2]],
+    "prelu": [IMAGE, P("c")],
+    "reshape": [IMAGE, (2, -1)],
+    "scaled_dot_product_attention": [X("h d"), X("w d"), X("w o")],
+    "split": [X("h 6"), [2, 4], 1],
+    "squeeze": [X("c 1 w"), 1],
+    "stack": [[IMAGE, IMAGE], 1],
+    "take": [IMAGE, [[0, 1]]],
+    "transpose": [IMAGE, 0, 2],
+    "unsqueeze": [IMAGE, 1],
+    "where": [[[[True]]], IMAGE, 0.0],
+}
+
+
+def operator_functions():
+    stub = Path(nd.__file__).with_suffix(".pyi").read_text()
+    return sorted(re.findall(r"from \.dsl\.functions\.\w+ import (\w+)", stub))
+
+
+def converted(arguments, convert):
+    return [
+        convert(a) if isinstance(a, X | P) else converted(a, convert) if type(a) is list else a
+        for a in arguments
+    ]
+
+
+def built(name):
+    """The shapes and the operators that the builder gives for the sample call."""
+    b, names = nd.Builder(), map(str, itertools.count())
+
+    def declare(pattern):
+        declaration = b.input if isinstance(pattern, X) else b.param
+        return declaration(f"v{next(names)}", Bindings(dict(SIZES)).shape(pattern))
+
+    result = getattr(nd, name)(*converted(CALLS[name], declare))
+    shapes = [ref.shape for ref in (result if isinstance(result, tuple) else [result])]
+    return shapes, {node.operator.kind for node in b.nodes}
+
+
+@pytest.mark.parametrize("name", operator_functions())
+@pytest.mark.parametrize("names", [Bindings(SIZES), Bindings.rigid(SIZES)], ids=["ints", "names"])
+def test_the_static_shape_is_the_builders(name, names):
+    assert name in CALLS, "add a sample call for the new function"
+    arguments = converted(CALLS[name], lambda pattern: Operand(names.shape(pattern)))
+    found = dry_run.outcome(f"ncet_dsl:{name}", arguments, {})
+    assert isinstance(found, Operand | tuple), f"{name} has no static rule for these sizes"
+    parts = found if isinstance(found, tuple) else [found]
+    assert [Bindings(SIZES).shape(shape_text(part.shape)) for part in parts] == built(name)[0]
+
+
+def test_the_sample_calls_reach_every_operator():
+    reached = set().union(*(built(name)[1] for name in operator_functions()))
+    ours = {
+        kind
+        for kind, operator in OPERATORS.items()
+        if operator.__module__.startswith("ncet_dsl.") and not issubclass(operator, Leaf)
+    }
+    assert ours - reached == set()
+
+
+def expression(generator, depth):
+    if depth == 0:
+        return generator.choice(["a", "b", "1", "2", "3", "6"])
+    left, sign = expression(generator, depth - 1), generator.choice(["+", "-", "*", "//"])
+    right = generator.choice(["a", "2", "3", "(a+b)", "(2*b)"])
+    return f"({left}{sign}{right if sign == '//' else expression(generator, depth - 1)})"
+
+
+def test_symbolic_sizes_compute_like_integers():
+    generator = random.Random(0)
+    for _ in range(500):
+        text = expression(generator, 3)
+        size = eval(text, {"a": named("a"), "b": named("b")})
+        values = {"a": generator.randint(1, 30), "b": generator.randint(1, 30)}
+        assert substitute(size, values.get) == eval(text, dict(values)), text
+        assert Bindings(values).shape(repr(size)) == (eval(text, dict(values)),), text
+
+
+@pytest.mark.parametrize("size", [UNKNOWN, named("n")])
+def test_a_symbolic_size_never_guesses(size):
+    for question in (bool, int, range, lambda n: n == 1, lambda n: n != 1, lambda n: n < 1):
+        with pytest.raises(TypeError):
+            question(size)
