@@ -142,3 +142,7 @@ from .solving.optimize import minimize as minimize
 from .solving.optimize import output_range as output_range
 from .solving.results import Result as Result
 from .solving.solve import solve as solve
+from .solving.certification import Certification as Certification
+from .solving.certification import certified_accuracy as certified_accuracy
+from .solving.verdicts import Verdict as Verdict
+from .solving.verify import verify as verify

@@ -1,15 +1,14 @@
 """`to_onnx`."""
 
 import gzip
-import os
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from ncet_dsl.errors import FormatError, ResourceLimitError, UnsupportedOperatorError
+from ncet_dsl.errors import ResourceLimitError, UnsupportedOperatorError
 from ncet_dsl.export.onnx_operators import WRITERS, onnx_obstacle
 from ncet_dsl.export.onnx_writer import Writer, Written
 from ncet_dsl.extras import require
+from ncet_dsl.files import FilePath, atomic_writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.operator import Input
 from ncet_dsl.options import checked
@@ -24,7 +23,7 @@ _MAX_WEIGHT_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 @checked
 def to_onnx(
     graph: Graph,
-    path: str | Path | None = None,
+    path: FilePath | None = None,
     *,
     dtype: Literal["float32", "float64"] = "float32",
 ) -> "ModelProto":
@@ -44,7 +43,9 @@ def to_onnx(
     _refuse_obstacles(graph)
     model = _model(_written(graph, dtype))
     if path is not None:
-        _save(model.SerializeToString(), Path(path))
+        content = model.SerializeToString()
+        with atomic_writer(path) as file:
+            file.write(gzip.compress(content) if Path(path).suffix == ".gz" else content)
     return model
 
 
@@ -96,15 +97,3 @@ def _node(helper: Any, node: Written) -> Any:
     return helper.make_node(
         node.op_type, node.inputs, [node.output], node.output, **node.attributes
     )
-
-
-def _save(content: bytes, path: Path) -> None:
-    temporary = path.parent / f".{uuid.uuid4().hex}.tmp"
-    try:
-        try:
-            temporary.write_bytes(gzip.compress(content) if path.suffix == ".gz" else content)
-            os.replace(temporary, path)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise FormatError(f"{path} cannot be written: {error.strerror}") from None

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ncet_dsl.export import onnx_windows
+from ncet_dsl.export import onnx_smooth, onnx_windows
 from ncet_dsl.export.onnx_writer import Writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
@@ -166,6 +166,16 @@ _SAME_MEANING = {
     "abs": "Abs",
     "maximum": "Max",
     "minimum": "Min",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "exp": "Exp",
+    "log": "Log",
+    "sin": "Sin",
+    "cos": "Cos",
+    "erf": "Erf",
+    "sqrt": "Sqrt",
+    "reciprocal": "Reciprocal",
+    "softplus": "Softplus",
 }
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax", "amin": "ReduceMin"}
 
@@ -195,5 +205,13 @@ WRITERS: dict[str, Callable[[Writer], str]] = {
     "take": _take,
     "pad": _pad,
     "where": lambda out: out.add("Where", out.store(out.operator.mask), *out.aligned()),
+    "square": lambda out: out.add("Pow", out.x, out.real(2)),
+    "pow": lambda out: out.add("Pow", out.x, out.real(out.operator.exponent)),
+    "silu": lambda out: out.add("Mul", out.x, out.add("Sigmoid", out.x)),
+    "gelu": onnx_smooth.gelu,
+    "elu": onnx_smooth.elu,
+    "softmax": onnx_smooth.softmax,
+    "log_softmax": onnx_smooth.log_softmax,
+    "layer_norm": onnx_smooth.layer_norm,
 }
 """By operator kind, the function that writes a node and gives the name of its result."""

@@ -85,7 +85,7 @@ class Draft:
         return name in self.outputs.values()
 
     def redirect(self, old: str, new: str, users: Iterable[str] | None = None) -> None:
-        """Make the outputs and `users`, by default all consumers, take `new` in the place of `old`."""
+        """Make the outputs and `users`, by default all consumers, take `new` instead of `old`."""
         self.shapes_are_stale |= self.nodes[old].shape != self.nodes[new].shape
         for node in [self.nodes[name] for name in (self.users[old] if users is None else users)]:
             self.put(replace(node, operands=tuple(new if k == old else k for k in node.operands)))

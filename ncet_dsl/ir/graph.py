@@ -10,6 +10,7 @@ from ncet_dsl.arrays import Array, ArrayLike
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import GraphError, suggestion
 from ncet_dsl.ir import execution
+from ncet_dsl.ir.listing import listing
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_dsl.ir.validation import validate
@@ -115,6 +116,14 @@ class Graph:
         from ncet_dsl.dsl.torch_module import to_torch
 
         return to_torch(self, dtype=dtype)
+
+    def _repr_svg_(self) -> str | None:
+        from ncet_dsl.export.pictures import notebook_svg
+
+        return notebook_svg(self)
+
+    def __str__(self) -> str:
+        return listing(self)
 
     def __repr__(self) -> str:
         return f"<Graph {self.input_shapes} -> {self.output_shapes}, {len(self.nodes)} nodes>"

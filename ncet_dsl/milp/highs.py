@@ -9,10 +9,20 @@ from ncet_dsl.milp.model import Model, Rows
 
 
 def new_highs() -> highspy.Highs:
-    """An empty, silent solver. Its thread count is left alone: a process can set it only once."""
+    """An empty, silent solver."""
     highs = highspy.Highs()
     highs.setOptionValue("output_flag", False)
     return highs
+
+
+def run_on_one_thread(highs: highspy.Highs) -> None:
+    """Solve, and leave no thread pool behind: it would fail the next solve with other `threads`."""
+    highs.setOptionValue("threads", 1)
+    highs.resetGlobalScheduler(True)
+    try:
+        highs.run()
+    finally:
+        highs.resetGlobalScheduler(True)
 
 
 def add_columns(highs: highspy.Highs, lower: Array, upper: Array) -> None:

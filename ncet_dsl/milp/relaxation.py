@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.milp.highs import add_columns, add_rows, new_highs
+from ncet_dsl.milp.highs import add_columns, add_rows, new_highs, run_on_one_thread
 from ncet_dsl.milp.model import Form, Rows, rounding
 
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
@@ -70,7 +70,7 @@ class Relaxation:
         if np.isfinite(self.deadline):  # HiGHS counts its limit over all runs
             left = max(self.deadline - time.monotonic(), 0.0)
             highs.setOptionValue("time_limit", highs.getRunTime() + left)
-        highs.run()
+        run_on_one_thread(highs)
         iterations = highs.getInfoValue("simplex_iteration_count")[1]
         self.work += (iterations + 10) * (self.rows.matrix.nnz + 10 * len(cost))
         status, solution = highs.getModelStatus(), highs.getSolution()

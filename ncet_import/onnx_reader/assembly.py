@@ -49,7 +49,7 @@ def _names(built: Graph, roots: Mapping[str, str], values: Mapping[str, Value]) 
     names = {n.name: n.name for n in built.nodes if isinstance(n.operator, Input | Parameter)}
     for name, root in roots.items():
         names.setdefault(root, name)
-    taken = {*roots, *names}
+    taken = {*roots, *names.values()}
     for name, value in values.items():
         if value.is_variable and value.is_real and name not in taken:
             names.setdefault(value.ref.name, name)

@@ -15,7 +15,7 @@ from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.interface import Interface
 from ncet_import.onnx_reader.limits import check_size
 from ncet_import.onnx_reader.structure import STANDARD_DOMAINS
-from ncet_import.onnx_reader.values import BlockedError, Value, computed
+from ncet_import.onnx_reader.values import PRECISIONS, BlockedError, Value, computed
 
 
 @dataclass(eq=False)
@@ -107,7 +107,8 @@ class Call:
 
     def result(self, ref: Ref, rank: int) -> Value:
         """An output of `rank` axes, with the element type of the real operands."""
-        return computed(ref, rank, self.x.element)
+        reals = (value.element for value in self.operands if value.element in PRECISIONS)
+        return computed(ref, rank, next(reals, self.x.element))
 
     def reshaped(self, ref: Ref, shape: Iterable[int]) -> Value:
         """An output with the elements of `ref` in `shape`."""

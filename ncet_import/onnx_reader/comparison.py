@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import NDArray
 
 from ncet_dsl.arrays import Array
@@ -13,14 +12,13 @@ from ncet_dsl.errors import FormatError
 from ncet_dsl.ir.graph import Graph
 from ncet_import.onnx_reader.conversion import Conversion
 from ncet_import.onnx_reader.interface import Port
+from ncet_import.onnx_reader.runtime import Runtime
 from ncet_import.onnx_reader.structure import names_used
 from ncet_import.onnx_reader.values import Value, dtype_of
 from ncet_import.selfcheck import self_check
 
 # Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
 _IR_VERSION = 9
-_FATAL_ONLY = 4
-_UNSUPPORTED = ("NOT_IMPLEMENTED", "official support", "is under development")
 
 
 def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conversion) -> None:
@@ -34,7 +32,11 @@ def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conv
         names = [name for name in written if name in graph and graph.depends_on_input(name)]
         return _Source(model, conversion, names)(inputs) if names else {}
 
-    self_check(graph, source, batches=(2, 3) if fixed is None else (max(fixed, 2),), trace=trace)
+    batches = (2, 3) if fixed is None else (max(fixed, 2),)
+    narrowed = source.runtime.is_narrowed and graph.source_dtype == "float64"
+    self_check(
+        graph, source, batches=batches, trace=trace, precision="float32" if narrowed else None
+    )
 
 
 def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
@@ -65,7 +67,7 @@ class _Source:
             onnx.helper.make_tensor_value_info(name, value.element, None)
             for name, value in self._values.items()
         )
-        self._runtime = _runtime(model, self._ports)
+        self.runtime = Runtime(model, conversion.values)
 
     def __call__(self, inputs: dict[str, Array]) -> dict[str, Array]:
         count = len(inputs[self._ports[0].name])
@@ -96,14 +98,10 @@ class _Source:
             x = inputs[port.name]
             x = x[shared_row] if port.axis is None else np.moveaxis(x, 0, port.axis)
             feeds[port.name] = np.array(x, dtype_of(port.element), order="C")
-        try:
-            with np.errstate(all="ignore"):
-                arrays = self._runtime.run(None, feeds)
-        except Exception as error:  # onnxruntime's errors share no base
-            raise FormatError(f"the model does not run, so cannot be checked: {error}") from None
+        arrays = self.runtime(feeds)
         count = len(inputs[self._ports[0].name])
         return {
-            name: _batch_first(np.asarray(array).astype(np.float64), value, count)
+            name: _batch_first(array.astype(np.float64), value, count)
             for (name, value), array in zip(self._values.items(), arrays, strict=True)
         }
 
@@ -117,28 +115,3 @@ def _batch_first(array: NDArray[Any], value: Value, count: int) -> Array:
         if array.shape == (*shape[:axis], count * size, *shape[axis + 1 :]):
             return np.moveaxis(array.reshape(*shape[:axis], count, *shape[axis:]), axis, 0)
     return array
-
-
-def _runtime(model: onnx.ModelProto, ports: Sequence[Port]) -> Any:
-    """onnxruntime, or the `onnx` package's evaluator for the types and opsets that it lacks."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = _FATAL_ONLY
-    options.enable_cpu_mem_arena = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    try:
-        if all(port.element != onnx.TensorProto.BFLOAT16 for port in ports):
-            content = model.SerializeToString()
-            return onnxruntime.InferenceSession(
-                content, options, ["CPUExecutionProvider"], enable_fallback=False
-            )
-    except Exception as error:  # onnxruntime's errors share no base
-        if not any(phrase in str(error) for phrase in _UNSUPPORTED):
-            raise FormatError(f"onnxruntime refuses the model: {error}") from None
-    from onnx.reference import ReferenceEvaluator
-
-    try:
-        return ReferenceEvaluator(model)
-    except Exception as error:
-        raise FormatError(f"no runtime takes the model, so it cannot be checked: {error}") from None

@@ -36,7 +36,6 @@ _REASONS = {name: why for names, why in _NO_FAITHFUL_FORM.items() for name in na
 _ADVICE = {
     "Loop": "Unroll the loop before exporting.",
     "Scan": "Unroll the loop before exporting.",
-    "Erf": "It is taken only as a part of GELU.",
 }
 _GENERAL_ADVICE = (
     "Write it with other operators, or cut the model before it with onnx.utils.extract_model."

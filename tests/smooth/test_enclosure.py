@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.effort import proven_bounds
 from ncet_dsl.milp.enclosure import enclose
 from ncet_dsl.milp.encoder import encode
 from tests.support.smooth_cases import CASES, SHAPE, graph_of
@@ -21,7 +21,7 @@ def test_true_points_are_feasible(name, segments):
     centre = rng.normal(size=SHAPE).ravel()
     radius = rng.choice([0, 1e-9, 0.1, 1.5], centre.shape)
     program = lower(graph)
-    bounds = proven_bounds(program, (centre - radius, centre + radius), None, "ibp")
+    bounds = slot_bounds(program, centre - radius, centre + radius)
     encoder = encode(program, bounds, enclose=partial(enclose, segments=segments))
     rows = encoder.model().rows
     for _ in range(10):

@@ -76,10 +76,17 @@ def intervals_of(curve):
 
 
 def assert_encloses(step, bounds, coefficients, samples, function):
-    """`samples(box, slopes)` gives points, and `function` the exact value at one."""
+    """`samples(box, rows, slopes)` gives points, and `function` the exact value at one."""
     lower, upper = nonlinear.interval(step, ORIGIN, bounds)
-    parts, offsets = nonlinear.relax(step, bounds).backward(coefficients)
-    slopes = np.concatenate(parts, axis=2)
+    relaxation = nonlinear.relax(step, bounds)
+    passes = [relaxation.backward(coefficients)]
+    if relaxation.alpha is not None:
+        shape = (*coefficients.shape[:2], relaxation.alpha.shape[2])
+        alpha = np.random.default_rng(0).uniform(-0.2, 1.2, shape).clip(0, 1)
+        passes.append(relaxation.backward(coefficients, alpha))
+    coefficients = np.tile(coefficients, (1, len(passes), 1))
+    slopes = np.hstack([np.concatenate(parts, axis=2) for parts, _ in passes])
+    offsets = np.hstack([offset for _, offset in passes])
     assert np.isfinite(slopes).all()
     assert not np.isnan([lower, upper]).any()
     for box in range(len(lower)):
@@ -87,7 +94,7 @@ def assert_encloses(step, bounds, coefficients, samples, function):
             (precise(c), precise(a), mp.mpf(float(b)))
             for c, a, b in zip(coefficients[box], slopes[box], offsets[box], strict=True)
         ]
-        for point in samples(box, slopes[box]):
+        for point in samples(box, coefficients[box], slopes[box]):
             x = precise(point)
             y, where = function(x), (point, [(low[box], high[box]) for low, high in bounds])
             for low, value, high in zip(lower[box], y, upper[box], strict=True):
@@ -102,13 +109,13 @@ def test_curves_are_enclosed_on_tiny_huge_degenerate_and_bent_intervals(name):
     lower, upper = intervals_of(curve)
     signs = np.tile([[1.0], [-0.7]], (len(lower), 1, 1))
 
-    def samples(box, slopes):
+    def samples(box, rows, slopes):
         low, high = lower[box, 0], upper[box, 0]
         share = np.linspace(0, 1, 1001)
         with np.errstate(all="ignore"):
             grid = np.r_[low * (1 - share) + high * share, np.linspace(-20, 20, 4001), curve.turns]
             grid = np.clip(grid, low, high)
-            nearest = np.nan_to_num(signs[box] * curve(grid) - slopes * grid).argmax(axis=1)
+            nearest = np.nan_to_num(rows * curve(grid) - slopes * grid).argmax(axis=1)
         return [[x] for x in {low, high, grid[500], *grid[nearest]}]
 
     step = Smooth((0,), 1, curve)
@@ -159,7 +166,7 @@ def assert_sampled(step, bounds, function, rng):
     lower, upper = (np.hstack(ends) for ends in zip(*bounds, strict=True))
     rows = np.r_[np.eye(step.size), -np.eye(step.size), rng.normal(size=(1, step.size))]
 
-    def samples(box, slopes):
+    def samples(box, rows, slopes):
         share = rng.random((200, lower.shape[1]))
         share[1:150], share[0] = share[1:150].round(), 0.5
         points = np.clip(lower[box] + share * (upper - lower)[box], lower[box], upper[box])
@@ -226,6 +233,27 @@ def test_the_gap_shrinks_with_the_square_of_the_radius(step):
     slopes, offsets = nonlinear.relax(step, bounds).backward(np.tile(np.eye(4), (2, 1, 1)))
     gaps = sum(slopes) @ centre[0] + offsets - step.evaluate(*[centre] * len(bounds))
     assert (gaps <= 5 * radius**2).all()
+
+
+@pytest.mark.parametrize("step", [*STEPS, Smooth((0,), 4, smooth.Gelu())])
+def test_the_forward_pass_gives_the_bound_and_its_gradient_in_alpha(step):
+    rng = np.random.default_rng(0)
+    centres = rng.normal(size=(len(step.operands), 3, 4))
+    relaxation = nonlinear.relax(step, [(c - 0.5, c + 0.7) for c in centres]).take(np.array([2, 0]))
+    points = centres[:, [2, 0], None] + rng.uniform(-0.5, 0.5, (len(centres), 2, 5, 4))
+    rows = rng.normal(size=(2, 5, 4))
+
+    def bound(alpha):
+        slopes, offset = relaxation.backward(rows, alpha)
+        return (points * slopes).sum(axis=(0, 3)) + offset
+
+    alpha = None if relaxation.alpha is None else rng.random((2, 5, relaxation.alpha.shape[2]))
+    value, gradient = relaxation.forward(rows, alpha, *points)
+    np.testing.assert_allclose((rows * value).sum(axis=2), bound(alpha), atol=1e-10)
+    if alpha is not None:
+        move = 1e-6 * rng.normal(size=alpha.shape)
+        change = bound(alpha + move) - bound(alpha)
+        np.testing.assert_allclose((gradient * move).sum(axis=2), change, atol=1e-12)
 
 
 def test_softmax_intervals_are_attained():

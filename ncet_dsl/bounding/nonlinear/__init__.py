@@ -6,13 +6,15 @@ give it the tightest operand bounds at hand, and call it before `relax`.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.nonlinear import curves, normalization, products, softmax
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, Sandwich
+from ncet_dsl.bounding.nonlinear.blending import ANCHORS, Blend
+from ncet_dsl.bounding.nonlinear.planes import CENTRE, Box, Interval, Plane, Sandwich
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
 
@@ -23,13 +25,23 @@ MOST_ROW_SLOPES = 2**23
 
 
 class Relaxation(Protocol):
-    """Linear bounds of a step in terms of its operands."""
+    """Linear bounds of a step in terms of its operands. Coefficients are `(boxes, rows, size)`."""
 
-    def backward(self, coefficients: Array) -> tuple[tuple[Array, ...], Array]:
-        """Operand coefficients and a `(boxes, rows)` offset that bound `coefficients . value`.
+    alpha: Array | None
+    """CROWN's choice, `(boxes, 1, n)`, of numbers that may each be from 0 to 1; or None."""
 
-        The bound is an upper one, and `coefficients` is `(boxes, rows, size)`.
-        """
+    def backward(
+        self, coefficients: Array, alpha: Array | None = None
+    ) -> tuple[tuple[Array, ...], Array]:
+        """Operand coefficients and a `(boxes, rows)` offset above `coefficients . value`."""
+
+    def forward(
+        self, coefficients: Array, alpha: Array | None, *points: Array
+    ) -> tuple[Array, Array | None]:
+        """The relaxed value at the operands' points, and the bound's gradient in `alpha`."""
+
+    def take(self, boxes: IndexArray) -> "Relaxation":
+        """The relaxation on some of the boxes."""
 
 
 def interval(step: Nonlinear, origin: Origin, operand_bounds: Sequence[Interval]) -> Interval:
@@ -51,23 +63,25 @@ def relax(step: Nonlinear, operand_bounds: Sequence[Interval]) -> Relaxation:
     """Linear bounds of the step that hold within the operands' bounds."""
     with np.errstate(all="ignore"):
         if isinstance(step, Bilinear):
-            return products.ProductRelaxation(step, *operand_bounds)
+            return products.ProductRelaxation.within(step, *operand_bounds)
         if isinstance(step, Smooth):
-            return curves.relax(step.curve, *operand_bounds[0])
-        return relax_rows(step, operand_bounds[0])
+            return Blend(partial(curves.relax, step.curve, *operand_bounds[0]))
+        small = len(ANCHORS) * step.size * step.width <= MOST_ROW_SLOPES
+        anchored = partial(relax_rows, step, operand_bounds[0])
+        return Blend(anchored, tunable=small and step.kind != "normalize")
 
 
-def relax_rows(step: Rowwise, bounds: Interval) -> Sandwich:
+def relax_rows(step: Rowwise, bounds: Interval, anchor: float = CENTRE) -> Sandwich:
     """A plane above and a plane below each element of a rowwise step."""
     rows = _rows(step, bounds)
     box, limits = Box.around(*rows), _row_interval(step, rows)
     if step.size * step.width > MOST_ROW_SLOPES:
         flat = [end.reshape(-1, step.size, 1) for end in (*rows, *limits)]
         unknown = Plane(np.zeros((*flat[0].shape, 1)), np.full(flat[0].shape, np.nan))
-        return Sandwich(Box.around(*flat[:2]), unknown, unknown, (flat[2], flat[3]))
+        return Sandwich.of(Box.around(*flat[:2]), (unknown, unknown), (flat[2], flat[3]), anchor)
     if step.kind == "normalize":
-        return Sandwich(box, *normalization.planes(step.eps, box), limits)
-    return Sandwich(box, *softmax.planes(step.kind, box, *rows), limits)
+        return Sandwich.of(box, normalization.planes(step.eps, box), limits, anchor)
+    return Sandwich.of(box, softmax.planes(step.kind, box, *rows, anchor), limits, anchor)
 
 
 def _rows(step: Rowwise, bounds: Interval) -> Interval:

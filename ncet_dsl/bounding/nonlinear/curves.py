@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, Sandwich, roundoff
+from ncet_dsl.bounding.nonlinear.planes import CENTRE, Box, Interval, Plane, Sandwich, roundoff
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.smooth import SmoothCurve
@@ -53,15 +53,17 @@ def interval(curve: SmoothCurve, lower: Array, upper: Array) -> Interval:
     )
 
 
-def relax(curve: SmoothCurve, lower: Array, upper: Array) -> Sandwich:
+def relax(curve: SmoothCurve, lower: Array, upper: Array, anchor: float = CENTRE) -> Sandwich:
     """Lines around the curve on `(boxes, size)` intervals."""
     lower, upper = lower[..., None], upper[..., None]
     box = Box.around(lower, upper)
-    return Sandwich(box, *lines(curve, lower, upper), interval(curve, lower, upper))
+    return Sandwich.of(
+        box, lines(curve, lower, upper, anchor), interval(curve, lower, upper), anchor
+    )
 
 
-def lines(curve: SmoothCurve, lower: Array, upper: Array) -> tuple[Plane, Plane]:
-    """The lines below and above the curve that are closest to it at each interval's centre.
+def lines(curve: SmoothCurve, lower: Array, upper: Array, anchor: float) -> tuple[Plane, Plane]:
+    """The lines below and above the curve that are closest to it `anchor` of the way along.
 
     Where no line is known, its height is not finite.
     """
@@ -71,8 +73,10 @@ def lines(curve: SmoothCurve, lower: Array, upper: Array) -> tuple[Plane, Plane]
     for bend in curve.inflections(lower):
         bent |= (lower < bend) & (bend < upper)
     charted = curve.is_charted(lower, upper)
+    touch = np.clip(lower * (1 - anchor) + upper * anchor, lower, upper)
     below, above = (
-        _Arcs(curve, sign, lower, upper, centre).line_above(bent, charted) for sign in (-1, 1)
+        _Arcs(curve, sign, lower, upper, centre, touch).line_above(bent, charted)
+        for sign in (-1, 1)
     )
     return -below, above
 
@@ -92,6 +96,8 @@ class _Arcs:
     lower: Array
     upper: Array
     centre: Array
+    touch: Array
+    """Where the line should be lowest."""
 
     def line_above(self, bent: BoolArray, charted: BoolArray) -> Plane:
         slope, height = self._chord_or_tangent()
@@ -102,7 +108,7 @@ class _Arcs:
         return Plane(slope[..., None], np.where(charted, height, np.inf))
 
     def _chosen(self, chosen: BoolArray) -> "_Arcs":
-        ends = self.lower[chosen], self.upper[chosen], self.centre[chosen]
+        ends = self.lower[chosen], self.upper[chosen], self.centre[chosen], self.touch[chosen]
         return _Arcs(self.curve, self.sign, *ends)
 
     def _height_through(self, x: Array, slope: Array, value: Array | None = None) -> Array:
@@ -112,8 +118,10 @@ class _Arcs:
 
     def _chord_or_tangent(self) -> tuple[Array, Array]:
         middle, radius = Box.around(self.lower, self.upper)
-        tangent = self.sign * self.curve.derivative(middle)
-        touching = self._height_through(middle, tangent) + self.curve.error(tangent) * radius
+        tangent = self.sign * self.curve.derivative(self.touch)
+        touching = (
+            self._height_through(self.touch, tangent) + 2 * self.curve.error(tangent) * radius
+        )
         left, right = self.sign * self.curve(self.lower), self.sign * self.curve(self.upper)
         resolved = np.abs(right - left) > 2**10 * self.curve.error(left)
         chord = np.where(resolved | (radius > 1e-8), (right - left) / (2 * radius), tangent)
@@ -125,15 +133,15 @@ class _Arcs:
         return np.where(concave, tangent, chord), np.where(concave, touching, spanning)
 
     def _envelope_slope(self) -> Array:
-        """The slope of the highest chord across the centre, among those between grid points."""
-        middle, radius = Box.around(self.lower, self.upper)
-        left, right = (self.sign * self.curve(middle + side * _GRID * radius) for side in (-1, 1))
-        rates = (right[None] - left[:, None]) / (_GRID[None] + _GRID[:, None])
-        heights = (left[:, None] + rates * _GRID[:, None]).reshape(-1, len(middle))
-        best = heights.argmax(axis=0), np.arange(len(middle))
-        chord = rates.reshape(heights.shape)[best] / radius
-        touches = heights[best] <= self.sign * self.curve(middle)
-        return np.where(touches | (radius < 1e-8), self.sign * self.curve.derivative(middle), chord)
+        """The slope of the highest chord over `touch`, among those between grid points."""
+        before, after = _GRID * (self.touch - self.lower), _GRID * (self.upper - self.touch)
+        left, right = (self.sign * self.curve(self.touch + step) for step in (-before, after))
+        rates = (right[None] - left[:, None]) / (after[None] + before[:, None])
+        heights = (left[:, None] + rates * before[:, None]).reshape(-1, len(self.touch))
+        best = heights.argmax(axis=0), np.arange(len(self.touch))
+        spans = (heights[best] > self.sign * self.curve(self.touch)) & (after[-1] > 1e-8)
+        tangent = self.sign * self.curve.derivative(self.touch)
+        return np.where(spans, rates.reshape(heights.shape)[best], tangent)
 
     def _clearing_height(self, slope: Array) -> Array:
         bends = (np.clip(x, self.lower, self.upper) for x in self.curve.inflections(self.lower))

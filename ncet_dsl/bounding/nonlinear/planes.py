@@ -4,10 +4,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, IndexArray
 from ncet_dsl.primitives.smooth import UNDERFLOW
 
 Interval: TypeAlias = tuple[Array, Array]
+
+CENTRE = 0.5
+"""The anchor of plain CROWN, as a share of an interval."""
 
 
 def roundoff(terms: int) -> float:
@@ -63,44 +66,66 @@ class Side(NamedTuple):
     offset: Array
 
 
-class Sandwich:
-    """A plane above each element of a value, and one above its negation.
+class Sandwich(NamedTuple):
+    """A plane above each element of a value, and one above its negation."""
 
-    A plane that is worse than the element's limit at the centre of the box gives way to that limit.
-    """
+    value: Side
+    negation: Side
+    magnitude: Array
+    """A limit on each element's absolute value."""
+    underflow: Array
 
-    def __init__(self, box: Box, below: Plane, above: Plane, limits: Interval) -> None:
-        self.value = _side(box, above, limits[1])
-        self.negation = _side(box, -below, -limits[0])
+    @classmethod
+    def of(
+        cls, box: Box, planes: tuple[Plane, Plane], limits: Interval, anchor: float
+    ) -> "Sandwich":
+        """From planes below and above. A useless one gives way to the element's own limit."""
         reach = np.where(np.isfinite(box.magnitude), box.magnitude, 0.0) + 1
-        self._underflow = (UNDERFLOW * reach).sum(axis=(1, 2))[:, None]
+        return cls(
+            _side(box, planes[1], limits[1], anchor),
+            _side(box, -planes[0], -limits[0], anchor),
+            np.maximum(-limits[0], limits[1]).reshape(len(reach), -1),
+            (UNDERFLOW * reach).sum(axis=(1, 2))[:, None],
+        )
 
-    def backward(self, coefficients: Array) -> tuple[tuple[Array, ...], Array]:
-        """The operand's coefficients and the offset of an upper bound of `coefficients . value`."""
-        with np.errstate(all="ignore"):
-            rising = np.maximum(coefficients, 0.0)
-            falling = rising - coefficients
-            slopes = _pulled(rising, self.value) + _pulled(falling, self.negation)
-            offset = weighted_sum(rising, self.value.offset) + self._underflow
-            offset = offset + weighted_sum(falling, self.negation.offset)
-            return (slopes,), np.where(np.isfinite(offset), offset, np.inf)
+    def take(self, boxes: IndexArray) -> "Sandwich":
+        """The planes of some of the boxes."""
+        value, negation = (Side(side.slopes[boxes], side.offset[boxes]) for side in self[:2])
+        return Sandwich(value, negation, self.magnitude[boxes], self.underflow[boxes])
+
+    def backward(self, coefficients: Array) -> tuple[Array, Array]:
+        """The slopes and offset of an upper bound of `coefficients . value`."""
+        rising = np.maximum(coefficients, 0.0)
+        falling = rising - coefficients
+        slopes = _times(rising, self.value.slopes) + _times(falling, self.negation.slopes)
+        offset = weighted_sum(rising, self.value.offset) + self.underflow
+        offset = offset + weighted_sum(falling, self.negation.offset)
+        return slopes, np.where(np.isfinite(offset), offset, np.inf)
+
+    def at(self, coefficients: Array, points: Array) -> Array:
+        """The value of the planes that `backward` uses, at `(boxes, rows, size)` points."""
+        above, below = (
+            _times(points, side.slopes.swapaxes(-1, -2)) + side.offset[:, None] for side in self[:2]
+        )
+        return np.where(coefficients >= 0, above, -below)
 
 
-def _side(box: Box, plane: Plane, limit: Array) -> Side:
+def _side(box: Box, plane: Plane, limit: Array, anchor: float) -> Side:
     # The offset also pays for the products and sums of `backward`, whatever the coefficients.
     error = roundoff(limit[0].size + limit.shape[-1])
     size = np.abs(plane.height) + dot(np.abs(plane.slopes), box.magnitude)
     offset = plane.height - dot(plane.slopes, box.centre) + 2 * error * size
-    useful = np.isfinite(offset) & (plane.height < limit)
+    useful = np.isfinite(offset) & ((plane.height < limit) | (anchor != CENTRE))
     offset = np.where(useful, offset, limit + error * np.abs(limit))
     return Side(np.where(useful[..., None], plane.slopes, 0.0), offset.reshape(len(limit), -1))
 
 
-def _pulled(weights: Array, side: Side) -> Array:
-    boxes, groups, width, _ = side.slopes.shape
+def _times(vectors: Array, blocks: Array) -> Array:
+    """`(boxes, rows, size)` vectors times each box's block-diagonal matrix."""
+    boxes, groups, width, _ = blocks.shape
     if width == 1:
-        return weights * side.slopes.reshape(boxes, 1, groups)
-    rows = weights.shape[1]
-    grouped = weights.reshape(len(weights), rows, groups, width).swapaxes(1, 2)
-    pulled = (grouped @ side.slopes).swapaxes(1, 2)
-    return pulled.reshape(len(pulled), rows, groups * width)
+        return vectors * blocks.reshape(boxes, 1, groups)
+    rows = vectors.shape[1]
+    grouped = vectors.reshape(len(vectors), rows, groups, width).swapaxes(1, 2)
+    product = (grouped @ blocks).swapaxes(1, 2)
+    return product.reshape(len(product), rows, groups * width)

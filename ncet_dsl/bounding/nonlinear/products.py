@@ -1,11 +1,17 @@
 """Bounds of products and matrix products of two bounded values."""
 
+from dataclasses import dataclass
+from math import prod
+
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.nonlinear.planes import Box, Interval, roundoff, weighted_sum
 from ncet_dsl.primitives.smooth import UNDERFLOW
 from ncet_dsl.primitives.steps import Bilinear
+
+MOST_TUNED_TERMS = 2**17
+"""A product with more terms keeps CROWN's planes under alpha-CROWN."""
 
 
 def interval(step: Bilinear, left: Interval, right: Interval) -> Interval:
@@ -35,39 +41,98 @@ def _product(first: Array, second: Array) -> Array:
     return np.where(np.isnan(product), 0.0, product)
 
 
+@dataclass
 class ProductRelaxation:
-    """`x @ y` is its tangent plane at the centres, give or take `x`'s radius `@` `y`'s.
+    """With `x = a + dx`, `y = b + dy` and radii `r`, `s`, each term is `a b + b dx + a dy + dx dy`.
 
-    For each term that is the mean of its two McCormick planes. The planes above and below are
-    parallel, so substitution is two matrix products.
+    For any tilt `t` from -1 to 1, `dx dy <= r s + t (r dy - s dx)`, and likewise below. The ends are
+    McCormick's planes. CROWN takes `t = 0`, where substitution is two matrix products, and
+    alpha-CROWN tilts each term. Operands are `(boxes, 1, count, rows, columns)`.
     """
 
-    def __init__(self, step: Bilinear, left: Interval, right: Interval) -> None:
-        self.step = step
-        boxes = Box.around(*left), Box.around(*right)
-        centres = step.matrices(*(box.centre for box in boxes))
-        radii = step.matrices(*(box.radius for box in boxes))
-        sizes = step.matrices(*(box.magnitude for box in boxes))
-        self.centres = [np.nan_to_num(c, nan=0.0, posinf=0.0, neginf=0.0)[:, None] for c in centres]
-        error = 4 * roundoff(step.size + step.inner) * (sizes[0] @ sizes[1]) + UNDERFLOW
-        gap, at_centre = radii[0] @ radii[1] + error, centres[0] @ centres[1]
-        self.above = (gap - at_centre).reshape(-1, step.size)
-        self.below = (gap + at_centre).reshape(-1, step.size)
-        reach = sum(np.nan_to_num(UNDERFLOW * box.magnitude, posinf=0).sum(axis=1) for box in boxes)
-        self._underflow = np.reshape(reach + UNDERFLOW, (-1, 1))
+    step: Bilinear
+    left: Box
+    right: Box
+    above: Array
+    below: Array
+    underflow: Array
 
-    def backward(self, coefficients: Array) -> tuple[tuple[Array, ...], Array]:
-        """The operands' coefficients and offset of an upper bound of `coefficients . value`."""
-        step, (left, right) = self.step, self.centres
-        shaped = coefficients.reshape(*coefficients.shape[:2], step.count, step.rows, step.columns)
+    def __post_init__(self) -> None:
+        terms = self.step.size * self.step.inner
+        middle = np.broadcast_to(0.5, (len(self.above), 1, terms))
+        self.alpha = middle if terms <= MOST_TUNED_TERMS else None
+
+    @classmethod
+    def within(cls, step: Bilinear, left: Interval, right: Interval) -> "ProductRelaxation":
+        """The relaxation for these bounds of the operands."""
+        boxes = Box.around(*left), Box.around(*right)
+        centres, radii = (step.matrices(*parts) for parts in zip(*boxes, strict=True))
+        sizes = step.matrices(*(box.magnitude for box in boxes))
+        error = 8 * roundoff(step.size + step.inner) * (sizes[0] @ sizes[1]) + UNDERFLOW
+        gap, at_centre = radii[0] @ radii[1] + error, centres[0] @ centres[1]
+        x, y = (
+            Box(*(np.where(np.isfinite(size), part, 0.0)[:, None] for part in parts))
+            for size, *parts in zip(sizes, centres, radii, strict=True)
+        )
+        reach = sum((UNDERFLOW * (box.magnitude + 1)).sum(axis=(2, 3, 4)) for box in (x, y))
+        above, below = (side.reshape(-1, step.size) for side in (gap - at_centre, gap + at_centre))
+        return cls(step, x, y, above, below, np.asarray(reach))
+
+    def take(self, boxes: IndexArray) -> "ProductRelaxation":
+        x, y = (Box(box.centre[boxes], box.radius[boxes]) for box in (self.left, self.right))
+        offsets = self.above[boxes], self.below[boxes], self.underflow[boxes]
+        return ProductRelaxation(self.step, x, y, *offsets)
+
+    def backward(
+        self, coefficients: Array, alpha: Array | None = None
+    ) -> tuple[tuple[Array, ...], Array]:
+        x, y, weights = self.left, self.right, self._shaped(coefficients)
         with np.errstate(all="ignore"):
-            if step.rows == step.inner == step.columns == 1:
-                pulled = shaped * right, shaped * left
-            else:
-                pulled = shaped @ right.swapaxes(-1, -2), left.swapaxes(-1, -2) @ shaped
+            on_x, on_y = (
+                _matmul(weights, y.centre.swapaxes(-1, -2)),
+                _matmul(x.centre.swapaxes(-1, -2), weights),
+            )
             rising = np.maximum(coefficients, 0.0)
-            offset = weighted_sum(rising, self.above) + self._underflow
+            offset = weighted_sum(rising, self.above) + self.underflow
             offset = offset + weighted_sum(rising - coefficients, self.below)
-        sizes = left[0].size, right[0].size
-        flat = tuple(p.reshape(*p.shape[:2], size) for p, size in zip(pulled, sizes, strict=True))
+            if alpha is not None:
+                tilt = self._tilt(alpha)
+                more_x = -np.einsum("...ikj,...ij,...kj->...ik", tilt, np.abs(weights), y.radius)
+                more_y = np.einsum("...ikj,...ij,...ik->...kj", tilt, weights, x.radius)
+                on_x, on_y = on_x + more_x, on_y + more_y
+                for more, box in ((more_x, x), (more_y, y)):
+                    offset = offset - (more * box.centre).sum(axis=(2, 3, 4))
+        flat = tuple(part.reshape(*part.shape[:2], prod(part.shape[2:])) for part in (on_x, on_y))
         return flat, np.where(np.isfinite(offset), offset, np.inf)
+
+    def forward(
+        self, coefficients: Array, alpha: Array | None, *points: Array
+    ) -> tuple[Array, Array | None]:
+        x, y, weights = self.left, self.right, self._shaped(coefficients)
+        dx, dy = (
+            point.reshape(*point.shape[:2], *box.centre.shape[2:]) - box.centre
+            for point, box in zip(points, (x, y), strict=True)
+        )
+        side = np.sign(weights)
+        value = _matmul(x.centre + dx, y.centre) + _matmul(x.centre, dy)
+        value = value + side * _matmul(x.radius, y.radius)
+        if self.alpha is None:
+            return value.reshape(coefficients.shape), None
+        lever = x.radius[..., None] * dy[..., None, :, :]
+        lever = lever - side[..., None, :] * dx[..., None] * y.radius[..., None, :, :]
+        if alpha is not None:
+            value = value + (self._tilt(alpha) * lever).sum(axis=-2)
+        gradient = 2 * weights[..., None, :] * lever
+        return value.reshape(coefficients.shape), gradient.reshape(*gradient.shape[:2], -1)
+
+    def _shaped(self, coefficients: Array) -> Array:
+        step = self.step
+        return coefficients.reshape(*coefficients.shape[:2], step.count, step.rows, step.columns)
+
+    def _tilt(self, alpha: Array) -> Array:
+        sizes = self.step.count, self.step.rows, self.step.inner, self.step.columns
+        return (2 * alpha - 1).reshape(*alpha.shape[:2], *sizes)
+
+
+def _matmul(first: Array, second: Array) -> Array:
+    return first * second if first.shape[-1] == 1 else first @ second

@@ -24,14 +24,14 @@ def interval(kind: str, lower: Array, upper: Array) -> Interval:
     return -high, -low
 
 
-def planes(kind: str, box: Box, lower: Array, upper: Array) -> tuple[Plane, Plane]:
+def planes(kind: str, box: Box, lower: Array, upper: Array, anchor: float) -> tuple[Plane, Plane]:
     """A plane below and a plane above each element: lines in `lead`, over planes of `lead`."""
     least, greatest = _lead_interval(lower, upper)
     leads = _lead_planes(box)
     if kind == "softmax":
-        below, above = curves.lines(Sigmoid(), least, greatest)
+        below, above = curves.lines(Sigmoid(), least, greatest, anchor)
     else:
-        low, high = curves.lines(Softplus(), -greatest, -least)
+        low, high = curves.lines(Softplus(), -greatest, -least, anchor)
         below, above = Plane(high.slopes, -high.height), Plane(low.slopes, -low.height)
     centre = Box.around(least, greatest).centre
     return (

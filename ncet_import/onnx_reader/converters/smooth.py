@@ -11,10 +11,8 @@ from ncet_import.onnx_reader.call import Call, converts, ends_pattern
 from ncet_import.onnx_reader.converters.arithmetic import single
 from ncet_import.onnx_reader.values import Value
 
-_HIGHEST_POWER = 64
 
-
-@converts("Sigmoid", "Tanh", "Exp", "Log", "Softplus", "Sqrt", "Reciprocal", "Sin", "Cos")
+@converts("Sigmoid", "Tanh", "Exp", "Log", "Softplus", "Sqrt", "Reciprocal", "Sin", "Cos", "Erf")
 def curve(call: Call) -> Any:
     return getattr(nd, call.op_type.lower())(call.x.ref)
 
@@ -69,23 +67,11 @@ def power(call: Call) -> Value:
     base, exponents = call.x, call.operand(1)
     call.constant(1, "an exponent")
     exponent = exponents.scalar()
-    if exponents.size != 1 or not exponent or abs(exponent) > _HIGHEST_POWER or exponent % 0.5:
+    if exponent is None or exponents.size != 1:
         raise UnsupportedOperatorError(
-            f"it is implemented for one exponent, a multiple of 0.5 up to {_HIGHEST_POWER}. "
-            "Write others with Exp and Log."
+            "it is implemented for a single exponent. Write others with Exp and Log."
         )
-    if exponent % 1:
-        ref = _whole_power(nd.sqrt(base.ref), int(2 * abs(exponent)))
-    else:
-        ref = _whole_power(base.ref, int(abs(exponent)))
-    return call.result(ref if exponent > 0 else nd.reciprocal(ref), max(base.rank, exponents.rank))
-
-
-def _whole_power(x: Ref, exponent: int) -> Ref:
-    if exponent == 1:
-        return x
-    even = nd.square(_whole_power(x, exponent // 2))
-    return even * x if exponent % 2 else even
+    return call.result(nd.pow(base.ref, exponent), max(base.rank, exponents.rank))
 
 
 def both_orders(call: Call) -> Iterator[tuple[Value, Value]]:

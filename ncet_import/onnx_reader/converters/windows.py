@@ -58,7 +58,10 @@ def _window(call: Call, kernel: Shape | None = None) -> _Window:
     padded = [size + sum(pair) for size, pair in zip(sizes, window.padding, strict=True)]
     check_size((*call.x.shape[:2], *padded), "the padded image")
     if call.op_type == "ConvTranspose":
-        planes, counts = call.x.shape[0] * call.operand(1).shape[1] * call.attribute("group", 1), sizes
+        planes, counts = (
+            call.x.shape[0] * call.operand(1).shape[1] * call.attribute("group", 1),
+            sizes,
+        )
     else:
         planes = prod(call.x.shape[:2])
         counts = window_counts(sizes, stated, stride, window.padding, dilation, ceil_mode=True)

@@ -1,0 +1,50 @@
+"""A graph as readable text."""
+
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ncet_dsl.ir.node import Node
+from ncet_dsl.ir.operator import Input, Parameter
+
+if TYPE_CHECKING:
+    from ncet_dsl.ir.graph import Graph
+
+
+def printable(name: str) -> str:
+    """`name`, with line breaks and control characters spelled out."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in name)
+
+
+def _brief(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    return str(value.tolist()) if value.size <= 4 else f"<array {value.shape}>"
+
+
+def call_text(node: Node) -> str:
+    """The operator with its operands and the attributes that are not at their defaults."""
+    values = node.operator.attributes
+    attributes = [
+        f"{field.name}={_brief(values[field.name])}"
+        for field in fields(node.operator)
+        if isinstance(values[field.name], np.ndarray) or values[field.name] != field.default
+    ]
+    return printable(f"{node.operator.kind}({', '.join([*node.operands, *attributes])})")
+
+
+def listing(graph: "Graph") -> str:
+    """One line for each input, parameter, node and output, with its shape."""
+    rows = [("input", name, shape, "") for name, shape in graph.input_shapes.items()]
+    rows += [("param", name, value.shape, "") for name, value in graph.parameters.items()]
+    computed = (node for node in graph.nodes if not isinstance(node.operator, Input | Parameter))
+    rows += [("", node.name, node.shape, f"= {call_text(node)}") for node in computed]
+    rows += [
+        ("output", name, graph.node(name).shape, f"= {printable(value)}" if name != value else "")
+        for name, value in graph.outputs.items()
+    ]
+    cells = [(role, printable(name), str(shape), text) for role, name, shape, text in rows]
+    names, shapes = (min(40, max(len(row[column]) for row in cells)) for column in (1, 2))
+    lines = [f"{a:6} {b:{names}}  {c:{shapes}}  {d}".rstrip() for a, b, c, d in cells]
+    return "\n".join(lines + ["valid only on the box that it was pruned for"] * bool(graph.domain))

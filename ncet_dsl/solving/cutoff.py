@@ -1,0 +1,107 @@
+"""The MILP as a method of verification: is the network's model, cut off at a case, infeasible?"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.milp.encoder import Encoder, encode
+from ncet_dsl.milp.model import Form, Rows, SlotBounds
+from ncet_dsl.milp.tightening import tighten
+from ncet_dsl.solving.search.folded import FoldedNetwork
+from ncet_dsl.solving.search.goal import Goal, Incumbent
+from ncet_dsl.solving.search.methods import Method
+from ncet_dsl.solving.solvers.run import run_solver
+from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
+
+CUTOFF_MARGIN = 10 * FEASIBILITY
+"""How far each row of a case is relaxed, as the solver sees it, before infeasibility counts."""
+_FEW_UNITS = 150
+_FIRST_SECONDS = 0.5
+
+
+class CutoffMilp(Method):
+    """Solves one case after another. A solver cannot resume, so each try at a case is longer."""
+
+    def __init__(
+        self, incumbent: Incumbent, goal: Goal, slots: SlotBounds, network: FoldedNetwork | None
+    ) -> None:
+        small = network is None or network.units <= _FEW_UNITS
+        super().__init__("milp", 0.15 if small else 0.05)
+        self._incumbent, self._goal, self._slots = incumbent, goal, slots
+        self._open = list(range(len(goal.cases)))
+        self._tightened = False
+        self._case_slots: SlotBounds | None = None
+        self._doubts: list[str] = []
+        self._seconds = _FIRST_SECONDS
+
+    @property
+    def bound(self) -> float:
+        return np.inf if self._open or self._doubts else -np.inf
+
+    @property
+    def turn(self) -> float:
+        return self._seconds
+
+    def run(self, until: float, deadline: float) -> None:
+        while self._open and not self._incumbent.satisfied and time.monotonic() < until:
+            if not self._settle(self._goal.only(np.array(self._open[:1])), until):
+                self._seconds *= 3
+                return
+            self._open.pop(0)
+            self._case_slots = None
+        if not self._open:
+            self.obstacle = self._doubts[0] if self._doubts else "every case is proven"
+
+    def _settle(self, case: Goal, until: float) -> bool:
+        """Whether the case ended in a proof, a point or a doubt, and not for lack of time."""
+        if not self._tighten(case, (time.monotonic() + until) / 2):
+            return True
+        encoder = encode(case.program, self._case_slots or self._slots)
+        rows = _case_rows(encoder, case)
+        outcome = self._solve(encoder, rows, -CUTOFF_MARGIN - rows.error, until)
+        if outcome.point is not None:
+            # That point may lie in the margin only, so ask for one that is well inside the case.
+            if not self._incumbent.satisfied:
+                self._solve(encoder, rows, CUTOFF_MARGIN + rows.error, until)
+            self._doubts.append("a point comes within the solver's tolerance of a violation")
+        elif outcome.ending == "stopped":
+            return False
+        elif outcome.ending != "infeasible":
+            self._doubts.append(outcome.detail or f"the solver's answer was {outcome.ending!r}")
+        return True
+
+    def _tighten(self, case: Goal, deadline: float) -> bool:
+        """Tighten by LP, once for all cases and then under this one. False if it is empty."""
+        if not self._tightened:
+            self._slots = tighten(case.program, self._slots, deadline=deadline) or self._slots
+            self._tightened = time.monotonic() < deadline
+        if case.on_inputs is not None:
+            return True
+        cutoff = Rows.of(case.on_outputs, lower=-case.offset)
+        known = self._case_slots or self._slots
+        self._case_slots = tighten(case.program, known, on_output=cutoff, deadline=deadline)
+        return self._case_slots is not None
+
+    def _solve(self, encoder: Encoder, rows: Rows, shift: Array, deadline: float) -> Outcome:
+        """Look for any point with the rows' limits shifted, and offer it to the incumbent."""
+        model = encoder.model().with_rows(replace(rows, lower=rows.lower + shift))
+        matrix, limits = model.rows.matrix, (model.rows.lower, model.rows.upper)
+        # Any point will do, but an objective guides the solver's branching.
+        objective = np.ones(len(rows)) @ matrix[-len(rows) :]
+        task = Task(matrix, *limits, model.lower, model.upper, model.binary, objective)
+        target = float((rows.lower + shift).sum()) - 1.0
+        outcome = run_solver(task, Settings(deadline=deadline, target=target))
+        if outcome.ending == "interrupted":
+            raise KeyboardInterrupt
+        if outcome.point is not None:
+            self._incumbent.offer(encoder.input_at(outcome.point)[None])
+        return outcome
+
+
+def _case_rows(encoder: Encoder, case: Goal) -> Rows:
+    matrix, form = case.on_outputs, encoder.output
+    if case.on_inputs is not None:
+        matrix, form = np.hstack([matrix, case.on_inputs]), Form.join([form, encoder.input])
+    return encoder.rows_on(form, Rows.of(matrix, lower=-case.offset))

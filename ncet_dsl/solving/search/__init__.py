@@ -1,0 +1,1 @@
+"""Gradient search and branch and bound, for verification and for optimisation alike."""

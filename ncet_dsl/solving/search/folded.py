@@ -1,0 +1,146 @@
+"""A network on a box as one triangular matrix over its free inputs and its undecided ReLUs.
+
+Branch and bound spends its time here, so arrays have the batch as their last axis: the values of
+one layer are then contiguous.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, BoolArray, IndexArray
+
+_UNDERFLOW = 1e-290
+
+
+@dataclass(frozen=True, eq=False)
+class FoldedNetwork:
+    """`z = weights @ [t, max(z[:units], 0)] + offset`, to within `error`, for `t` in `[-1, 1]`.
+
+    The rows are the units, layer by layer, and then the goal's rows. A layer reads only earlier
+    layers. The flat input is `centre + radius * t`, where `t` covers the non-zero radii.
+    """
+
+    centre: Array
+    radius: Array
+    weights: Array
+    offset: Array
+    error: Array
+    starts: tuple[int, ...]
+    """The first row of each layer, and last the first row of the goal."""
+    lower: Array
+    upper: Array
+    cases: IndexArray
+
+    @property
+    def units(self) -> int:
+        return self.starts[-1]
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[1]) - self.units
+
+    @cached_property
+    def layers(self) -> tuple[slice, ...]:
+        return tuple(slice(*ends) for ends in pairwise(self.starts))
+
+    @cached_property
+    def single(self) -> "FoldedNetwork":
+        """A float32 copy, in which to look for multipliers. It proves nothing."""
+        return replace(
+            self, weights=self.weights.astype(np.float32), offset=self.offset.astype(np.float32)
+        )
+
+    @cached_property
+    def noise(self) -> Array:
+        """What a unit of multiplier on each row adds to a bound: `error`, and all rounding.
+
+        Every term of a backward pass is a multiplier times a weight or an offset, times a
+        variable or an intercept. The last two are at most 1 once the network is simplified.
+        """
+        sizes = np.abs(self.weights).sum(axis=1) + np.abs(self.offset)
+        sizes[: self.units] += 1
+        return np.asarray(self.error + self._rounding * sizes + _UNDERFLOW)
+
+    @property
+    def _rounding(self) -> float:
+        return float(8 * (sum(self.weights.shape) + 16) * UNIT_ROUNDOFF)
+
+    def points(self, t: Array) -> Array:
+        """The `(batch, size)` flat inputs of `(inputs, batch)` coordinates."""
+        points = np.tile(self.centre, (t.shape[1], 1))
+        free = self.radius > 0
+        points[:, free] += t.T * self.radius[free]
+        return points
+
+    def scores(self, t: Array) -> Array:
+        """The goal at `(inputs, batch)` coordinates."""
+        values = np.empty((self.weights.shape[1], t.shape[1]), self.weights.dtype)
+        values[: self.inputs] = t
+        for layer in self.layers:
+            known = self.inputs + layer.start
+            z = self.weights[layer, :known] @ values[:known] + self.offset[layer, None]
+            np.maximum(z, 0, out=values[known : self.inputs + layer.stop])
+        rows = self.weights[self.units :] @ values + self.offset[self.units :, None]
+        return np.asarray(rows[self.cases].min(axis=1).max(axis=0))
+
+    def best_points(self, t: Array) -> Array:
+        """The flat inputs of the few best of many coordinates."""
+        return self.points(t[:, np.argsort(-self.scores(t))[:2]])
+
+    def simplified(self) -> "FoldedNetwork":
+        """Without stable or unused units, and with each unit scaled into `[-1, 1]`."""
+        network = self._substituted()
+        return network._selected(network._needed())
+
+    def _substituted(self) -> "FoldedNetwork":
+        """No row reads a stable unit any more."""
+        active, inputs = self.lower >= 0, self.inputs
+        if not (active | (self.upper <= 0)).any():
+            return self
+        weights, offset, error = self.weights.copy(), self.offset.copy(), self.error.copy()
+        weights[:, inputs + np.flatnonzero(self.upper <= 0)] = 0
+        magnitudes = np.concatenate([np.ones(inputs), np.maximum(self.upper, 0)])
+        for layer in self.layers:
+            rows = layer.start + np.flatnonzero(active[layer])
+            if not len(rows):
+                continue
+            later, known = slice(layer.stop, None), slice(inputs + layer.start)
+            through = weights[later, inputs + rows]
+            sizes = np.abs(weights[rows, known]) @ magnitudes[known] + np.abs(offset[rows])
+            own = np.abs(weights[later, known]) @ magnitudes[known] + np.abs(offset[later])
+            error[later] += np.abs(through) @ (error[rows] + self._rounding * sizes)
+            error[later] += self._rounding * (own + error[later])
+            weights[later, known] += through @ weights[rows, known]
+            offset[later] += through @ offset[rows]
+            weights[later, inputs + rows] = 0
+        return replace(self, weights=weights, offset=offset, error=error)
+
+    def _needed(self) -> BoolArray:
+        needed = np.ones(len(self.weights), dtype=bool)
+        for layer in reversed(self.layers):
+            reads = self.weights[layer.stop :, self.inputs :][:, layer] != 0
+            needed[layer] = reads[needed[layer.stop :]].any(axis=0)
+        return needed
+
+    def _selected(self, kept: BoolArray) -> "FoldedNetwork":
+        units = np.flatnonzero(kept[: self.units])
+        lower, upper = self.lower[units], self.upper[units]
+        # Powers of two scale exactly.
+        scale = np.ldexp(1.0, np.maximum(np.frexp(np.maximum(-lower, upper))[1], -500))
+        row_scale = np.concatenate([scale, np.ones(len(kept) - self.units)])
+        columns = np.concatenate([np.arange(self.inputs), self.inputs + units])
+        weights = self.weights[kept].take(columns, axis=1)
+        weights[:, self.inputs :] *= scale
+        weights /= row_scale[:, None]
+        return replace(
+            self,
+            weights=weights,
+            offset=self.offset[kept] / row_scale,
+            error=self.error[kept] / row_scale,
+            starts=tuple(np.unique(np.searchsorted(units, self.starts)).tolist()),
+            lower=lower / scale,
+            upper=upper / scale,
+        )

@@ -1,0 +1,90 @@
+"""An unsafe region as a goal, and the checks that make a point a counterexample."""
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.primitives.program import Program
+from ncet_dsl.solving.search.goal import Goal, Incumbent
+from ncet_dsl.solving.unsafe import UnsafeRegion
+
+_REPLAYS = 3
+_PRECISIONS = {"float64": np.float64, "float16": np.float16}
+
+
+def goal_of(program: Program, region: UnsafeRegion) -> Goal:
+    """The goal that is at least zero exactly on the region. Equal rows become one."""
+    reads_inputs = any(part.on_inputs is not None for part in region.conjunctions)
+    inputs = program.input_size if reads_inputs else 0
+    always = np.concatenate([np.zeros(inputs + program.output_size), [1.0, 0.0]])
+    numbers: dict[bytes, int] = {}
+    cases = []
+    for part in region.conjunctions:
+        on_inputs = np.zeros((len(part.limit), inputs)) if part.on_inputs is None else part.on_inputs
+        table = np.column_stack([-on_inputs, -part.on_outputs, part.limit, part.strict])
+        rows = table if len(table) else always[None]
+        cases.append([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])
+    table = np.frombuffer(b"".join(numbers)).reshape(len(numbers), -1)
+    width = max(map(len, cases))
+    return Goal(
+        program=program,
+        lower=region.lower,
+        upper=region.upper,
+        on_outputs=table[:, inputs:-2].copy(),
+        on_inputs=table[:, :inputs].copy() if reads_inputs else None,
+        offset=table[:, -2].copy(),
+        cases=np.array([case + case[-1:] * (width - len(case)) for case in cases]),
+        strict=table[:, -1] > 0,
+    )
+
+
+class Violation(Incumbent):
+    """Satisfied by a point that the graph itself maps into the region, at the source's precision.
+
+    From then on, `point` is the counterexample and `value` its replayed depth in the region.
+    """
+
+    def __init__(self, graph: Graph, region: UnsafeRegion) -> None:
+        super().__init__(goal_of(lower(graph), region))
+        self._graph, self._found = graph, False
+        self._precision = _PRECISIONS.get(graph.source_dtype, np.float32)
+
+    @property
+    def threshold(self) -> float:
+        return 0.0
+
+    @property
+    def satisfied(self) -> bool:
+        return self._found
+
+    def consider(self, points: Array, scores: Array) -> None:
+        if not self._found:
+            super().consider(points, scores)
+        for index in np.argsort(-scores)[:_REPLAYS]:
+            if not scores[index] >= (self.value if self._found else 0):
+                return
+            point = self._representable(points[index])
+            depth = self._depth(point)
+            if depth >= (self.value if self._found else 0):
+                self.point, self.value, self._found = point, depth, True
+                return
+
+    def _representable(self, point: Array) -> Array:
+        """Each coordinate moves to a number of the source's precision, if its interval has one."""
+        low, high = self.goal.lower, self.goal.upper
+        near = point.astype(self._precision)
+        inwards = np.where(near < low, np.inf, -np.inf).astype(self._precision)
+        near = np.where((near < low) | (near > high), np.nextafter(near, inwards), near)
+        return np.where((low <= near) & (near <= high), near, point)
+
+    def _depth(self, point: Array) -> float:
+        """The goal at the point and at its cast, whichever is less; negative outside the region."""
+        goal, program = self.goal, self.goal.program
+        cast = point.astype(self._precision).astype(np.float64)
+        points = point[None] if np.array_equal(point, cast) else np.stack([point, cast])
+        outputs = self._graph.run(program.unflatten(points, program.input_names))
+        flat = np.hstack([value.reshape(len(points), -1) for value in outputs.values()])
+        rows = goal.rows_at(points, flat)
+        rows[~np.isfinite(rows) | (goal.strict & (rows == 0))] = -np.inf
+        return float(goal.score(rows).min())

@@ -1,0 +1,212 @@
+"""A shadow of torch's memory, which says what each element is in the graph.
+
+Every value of the graph gets a range of addresses. Each element of a storage has a code: an
+address, and the sample that it belongs to. A tensor reads the codes through its own strides, so
+views, aliases and writes in place need no rules, and the batch axis is known element by element.
+"""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import as_strided
+from torch import Tensor
+
+from ncet_dsl import Builder, Ref
+from ncet_dsl.arrays import Array, IndexArray, as_array
+from ncet_dsl.errors import ExactnessContractError
+from ncet_dsl.shapes.dims import Shape
+from ncet_import.compositions import reshaped
+from ncet_import.pytorch.gathering import assembled, gathered
+from ncet_import.pytorch.layout import SHARED, Layout, MixingError, layout_of
+
+Geometry = tuple[Shape, tuple[int, ...], int]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A value of the graph, or plain numbers, at the addresses from `start` on."""
+
+    value: Ref | Array
+    start: int
+    parameters: frozenset[str] = frozenset()
+    """For a constant, the parameters that it is computed from."""
+
+    @property
+    def is_constant(self) -> bool:
+        return not isinstance(self.value, Ref) or self.value.is_constant
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A block, laid out as one whole tensor."""
+
+    block: Block
+    layout: Layout
+
+
+@dataclass
+class _Shadow:
+    storage: torch.UntypedStorage  # held, so that no other storage gets its address
+    dtype: torch.dtype
+    codes: IndexArray | None = None
+    whole: tuple[Geometry, Placed] | None = None
+    """The last write. Most tensors are read just as they were written, and never need codes."""
+    refs: dict[tuple[Geometry, Layout], Ref] = field(default_factory=dict)
+
+
+def numbers(tensor: Tensor) -> Array:
+    """The values that the tensor holds now."""
+    return as_array(tensor if tensor.layout == torch.strided else tensor.to_dense(), "a tensor")
+
+
+def _geometry(tensor: Tensor) -> Geometry:
+    return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
+
+
+def _window(codes: IndexArray, geometry: Geometry) -> IndexArray:
+    shape, strides, offset = geometry
+    return as_strided(codes[offset:], shape, [stride * codes.itemsize for stride in strides])
+
+
+class Memory:
+    """The tensors that depend on an input or a parameter. All others are plain numbers."""
+
+    def __init__(self, builder: Builder, batch: int) -> None:
+        self.builder, self.batch = builder, batch
+        # Code 0 is the number 0, which is what torch's operators fill gaps with.
+        self._blocks = [Block(np.zeros(1), 0)]
+        self._shadows: dict[int, _Shadow] = {}
+
+    def allocate(self, value: Ref | Array, parameters: frozenset[str] = frozenset()) -> Block:
+        last = self._blocks[-1]
+        self._blocks.append(Block(value, last.start + prod(last.value.shape), parameters))
+        return self._blocks[-1]
+
+    def _shadow(self, tensor: Tensor) -> _Shadow | None:
+        if tensor.layout != torch.strided or not tensor.numel():
+            return None
+        return self._shadows.get(tensor.untyped_storage().data_ptr())
+
+    def tracks(self, tensor: Tensor) -> bool:
+        return self._shadow(tensor) is not None
+
+    def _whole(self, tensor: Tensor) -> Placed | None:
+        shadow = self._shadow(tensor)
+        if shadow and shadow.whole and shadow.whole[0] == _geometry(tensor):
+            return shadow.whole[1]
+        return None
+
+    def _encoded(self, placed: Placed, shape: Shape) -> IndexArray:
+        addresses = placed.block.start + np.arange(prod(placed.block.value.shape))
+        spread = placed.layout.spread(addresses, shape)
+        return np.asarray(spread * (self.batch + 1) + placed.layout.owners(shape) - SHARED)
+
+    def literal_codes(self, values: Array) -> IndexArray:
+        return self._encoded(Placed(self.allocate(values.copy()), Layout(self.batch)), values.shape)
+
+    def _all_codes(self, shadow: _Shadow) -> IndexArray:
+        if shadow.codes is None:
+            shadow.codes = np.zeros(shadow.storage.nbytes() // shadow.dtype.itemsize, np.intp)
+            if shadow.whole:
+                geometry, placed = shadow.whole
+                _window(shadow.codes, geometry)[...] = self._encoded(placed, geometry[0])
+        return shadow.codes
+
+    def codes(self, tensor: Tensor) -> IndexArray:
+        """The code of each element."""
+        if (shadow := self._shadow(tensor)) is None:
+            return self.literal_codes(numbers(tensor))
+        return _window(self._all_codes(shadow), _geometry(tensor)).copy()
+
+    def decoded(self, tensor: Tensor) -> tuple[IndexArray, IndexArray]:
+        """The address and the owner of each element."""
+        addresses, owners = np.divmod(self.codes(tensor), self.batch + 1)
+        return np.asarray(addresses), np.asarray(owners + SHARED)
+
+    def write(self, tensor: Tensor, content: Placed | IndexArray) -> None:
+        """Record what `tensor` now holds. The rest of its storage keeps what it had."""
+        if not tensor.numel():
+            return
+        storage, geometry = tensor.untyped_storage(), _geometry(tensor)
+        fills = tensor.numel() * tensor.element_size() == storage.nbytes()
+        shadow = self._shadow(tensor)
+        if shadow is None or fills:
+            shadow = self._shadows[storage.data_ptr()] = _Shadow(storage, tensor.dtype)
+            if not fills:
+                everything = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
+                shadow.codes = self.literal_codes(numbers(everything))
+        if not isinstance(content, Placed):
+            _window(self._all_codes(shadow), geometry)[...] = content
+        elif not fills:
+            _window(self._all_codes(shadow), geometry)[...] = self._encoded(content, geometry[0])
+        shadow.whole = (geometry, content) if isinstance(content, Placed) else None
+        shadow.refs.clear()
+
+    def _numbers_of_blocks(self, addresses: IndexArray) -> IndexArray:
+        starts = [block.start for block in self._blocks]
+        first = bisect_right(starts, addresses.min()) - 1
+        if first == bisect_right(starts, addresses.max()) - 1:
+            return np.broadcast_to(first, addresses.shape)
+        return np.searchsorted(starts, addresses, side="right") - 1
+
+    def blocks(self, tensor: Tensor) -> list[Block]:
+        """The blocks that a tensor has elements of."""
+        if not self.tracks(tensor):
+            return []
+        if whole := self._whole(tensor):
+            return [whole.block]
+        found = self._numbers_of_blocks(self.decoded(tensor)[0])
+        return [self._blocks[number] for number in np.flatnonzero(np.bincount(found.ravel()))]
+
+    def depends_on_input(self, tensor: Tensor) -> bool:
+        return not all(block.is_constant for block in self.blocks(tensor))
+
+    def layout(self, tensor: Tensor) -> Layout:
+        if not self.tracks(tensor):
+            return Layout(self.batch)
+        whole = self._whole(tensor)
+        return whole.layout if whole else layout_of(self.decoded(tensor)[1], self.batch)
+
+    def read(self, tensor: Tensor, layout: Layout) -> Ref:
+        """One sample of the tensor, after checking that all samples are made alike."""
+        shadow, whole = self._shadow(tensor), self._whole(tensor)
+        if shadow is None:
+            return self._literal(_alike(layout.samples(numbers(tensor))))
+        if whole and whole.layout == layout and isinstance(whole.block.value, Ref):
+            return reshaped(whole.block.value, layout.sample_shape(tuple(tensor.shape)))
+        key = (_geometry(tensor), layout)
+        if key not in shadow.refs:
+            addresses, owners = map(layout.samples, self.decoded(tensor))
+            owned = (owners != SHARED).any(axis=0)
+            if ((addresses != addresses[0]) & owned).any():
+                raise MixingError("takes a tensor whose samples were computed in different ways")
+            _alike(np.where(owned, 0.0, layout.samples(numbers(tensor))))
+            first = np.asarray(addresses[0])
+            shadow.refs[key] = assembled(self._numbers_of_blocks(first), first, self._select)
+        return shadow.refs[key]
+
+    def _select(self, number: int, addresses: IndexArray) -> Ref:
+        block = self._blocks[number]
+        positions = np.asarray(addresses - block.start)
+        if isinstance(block.value, Ref):
+            return gathered(block.value, positions)
+        return self._literal(block.value.ravel()[positions])
+
+    def _literal(self, values: Any) -> Ref:
+        if not np.isfinite(values).all():
+            raise ExactnessContractError(
+                f"a weight or constant holds {np.extract(~np.isfinite(values), values)[0]}, which "
+                "is not a real number. Repair or replace the value."
+            )
+        return self.builder.const(values)
+
+
+def _alike(samples: Array) -> Array:
+    # Rows of one constant product can differ in their last bits.
+    if len(samples) > 1 and not np.allclose(samples, samples[0], 1e-6, 0, equal_nan=True):
+        raise MixingError("uses a constant that differs from one sample of the batch to the next")
+    return np.asarray(samples[0])

@@ -1,0 +1,78 @@
+"""Operators that only move elements. Each is run on the codes of the elements, to see where to."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ncet_import.pytorch.call import dependent
+
+if TYPE_CHECKING:
+    from ncet_import.pytorch.recorder import Recorder
+
+MOVES = frozenset(
+    """clone cat stack repeat flip roll rot90 index _unsafe_index index_select gather take
+    masked_select embedding constant_pad_nd reflection_pad1d reflection_pad2d reflection_pad3d
+    replication_pad1d replication_pad2d replication_pad3d pixel_shuffle pixel_unshuffle
+    channel_shuffle native_channel_shuffle im2col tril triu diag_embed block_diag where masked_fill
+    masked_scatter index_put index_copy index_fill scatter slice_scatter select_scatter
+    diagonal_scatter as_strided_scatter fill copy lift_fresh_copy view_copy permute_copy
+    transpose_copy t_copy slice_copy select_copy expand_copy squeeze_copy unsqueeze_copy alias_copy
+    diagonal_copy unfold_copy narrow_copy split_copy split_with_sizes_copy unbind_copy
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d""".split()  # noqa: SIM905
+)
+_DATA = frozenset({"self", "input", "other", "tensors", "src", "source", "values", "value", "weight"})
+
+
+def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> list[tuple[Any, Any]]:
+    """Each argument of the operator's schema, with its value."""
+    return [
+        (argument, args[i] if i < len(args) else kwargs.get(argument.name, argument.default_value))
+        for i, argument in enumerate(func._schema.arguments)
+    ]
+
+
+def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """The recorded result, or None if this call does more than move elements."""
+    memory, transcript = recorder.memory, recorder.transcript
+    named = named_arguments(func, args, kwargs)
+    if len(named) == 1 and named[0][0].name == "condition":
+        return None
+    if any(a.name in ("accumulate", "reduce") and value for a, value in named):
+        return None
+    steering = [t for a, value in named if a.name not in _DATA for t in _tensors(value)]
+    is_steered = any(map(memory.depends_on_input, steering))
+    if is_steered and func.overloadpacket.__name__ in ("where", "masked_fill"):
+        return None
+    result = func(*args, **kwargs)
+    if is_steered:
+        if torch.Tag.dynamic_output_shape in func.tags and torch.bool in {t.dtype for t in steering}:
+            transcript.forbid(dependent("mask"))
+        transcript.refuse(dependent("index"), _tensors((args, kwargs)), _tensors(result))
+        return result
+    transcript.freeze(steering)
+
+    def codes(tensor: Tensor) -> Tensor:
+        return torch.from_numpy(memory.codes(tensor).astype(np.float64)).to(tensor.device)
+
+    def coded(argument: Any, value: Any) -> Any:
+        if argument.name not in _DATA:
+            return value
+        if isinstance(value, int | float):
+            return float(memory.literal_codes(np.array(float(value))))
+        return tree_map_only(Tensor, codes, value)
+
+    moved = func(
+        *[coded(a, value) for a, value in named if not a.kwarg_only],
+        **{a.name: coded(a, value) for a, value in named if a.kwarg_only},
+    )
+    for tensor, found in zip(_tensors(result), _tensors(moved), strict=True):
+        memory.write(tensor, found.cpu().numpy().astype(np.intp))
+    return result
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]

@@ -1,0 +1,214 @@
+"""The dispatch mode that turns each operator into nodes while the model runs."""
+
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from ncet_dsl.errors import (
+    ExactnessContractError,
+    GraphCaptureError,
+    NCETError,
+    UnsupportedOperatorError,
+)
+from ncet_import.pytorch import converters, custom, moves
+from ncet_import.pytorch.call import CONVERTERS, REWRITES, Call
+from ncet_import.pytorch.transcript import Transcript
+
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_READS_SHAPE_ONLY = frozenset({
+    "empty_like", "zeros_like", "ones_like", "full_like", "new_empty", "new_empty_strided",
+    "new_zeros", "new_ones", "new_full", "zero", "is_same_size", "_unsafe_view", "unsafe_split",
+    "unsafe_split_with_sizes", "_assert_tensor_metadata", "_assert_async",
+})  # fmt: skip
+CONTROL_FLOW = GraphCaptureError(
+    "it reads a value that depends on an input out of its tensor, so Python can branch on it or "
+    "freeze it. Keep it a tensor, and write choices with relu, maximum, minimum or clamp."
+)
+_RANDOM = ExactnessContractError(
+    "it is random. Call .eval() on the model, and pass training=self.training to F.dropout."
+)
+
+
+def tensors_in(*values: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+
+
+class Recorder(TorchDispatchMode):
+    """Runs each operator for real, and records it in a transcript."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.transcript, self.memory = transcript, transcript.memory
+        self.is_busy = False
+        """Whether an operator is being handled, so that torch calls are ours."""
+        self._is_paused = False
+        self._per_sample: dict[Hashable, Any] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # nothing is compiled here, and importing dynamo takes seconds
+
+    @contextmanager
+    def operation(self, name: str, *, paused: bool = False) -> Iterator[None]:
+        """Credit the block to the outermost operation. While paused, operators only run."""
+        before = self.is_busy, self._is_paused
+        self.is_busy, self._is_paused = True, paused
+        try:
+            if before[0]:
+                yield
+            else:
+                with self.transcript.operation(name):
+                    yield
+        finally:
+            self.is_busy, self._is_paused = before
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
+        if self._is_paused or not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
+            return func(*args, **kwargs)
+        with self.operation(func.overloadpacket.__name__):
+            return self._handle(func, args, kwargs)
+
+    def _handle(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = func.overloadpacket.__name__ if func.namespace == "aten" else func.name()
+        args, kwargs = tree_map_only(Tensor, Tensor.to_dense, (args, kwargs))
+        if converter := custom.operator_converter(func):
+            return self.convert(func, converter, args, kwargs)
+        if name == "copy_":
+            return self._copy(*args[:2])
+        if name in _READS_SHAPE_ONLY or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+        if func._schema.is_mutable and (result := self._in_place(func, args, kwargs)) is not None:
+            return result
+        arguments = _arguments(func, args, kwargs)
+        if name in REWRITES:
+            with self:
+                result = REWRITES[name](self, *arguments[0], **arguments[1])
+            if result is not NotImplemented:
+                return result
+        if name in moves.MOVES and (result := moves.move(self, func, args, kwargs)) is not None:
+            return result
+        if name in CONVERTERS:
+            return self.convert(func, CONVERTERS[name], args, kwargs, arguments)
+        if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
+            with self:
+                return func._op_dk(_COMPOSITE, *args, **kwargs)
+        if func.is_view and func is not torch.ops.aten.view.dtype:
+            return func(*args, **kwargs)
+        return self._unknown(func, name, args, kwargs)
+
+    def depends_on_input(self, *values: Any) -> bool:
+        with self.operation("", paused=True):
+            return any(map(self.memory.depends_on_input, tensors_in(values)))
+
+    def _copy(self, target: Tensor, source: Tensor) -> Tensor:
+        with self:
+            source = source.to(target.dtype)
+        codes = np.broadcast_to(self.memory.codes(source), target.shape)
+        target.copy_(source)
+        self.memory.write(target, codes)
+        return target
+
+    def _in_place(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
+        """Compute the result out of place, then copy it."""
+        name, options = func.overloadpacket.__name__, dict(kwargs)
+        target = options.pop("out", None)
+        if target is None and name.endswith("_") and isinstance(args[0], Tensor):
+            target, name = args[0], name[:-1]
+        if target is None or func.namespace != "aten" or not hasattr(torch.ops.aten, name):
+            return None
+        if torch.Tag.nondeterministic_seeded in func.tags and name in ("normal", "bernoulli"):
+            return None
+        with self:
+            result = getattr(torch.ops.aten, name)(*args, **options)
+        return self._copy(target if target.numel() else target.resize_(result.shape), result)
+
+    def convert(
+        self, func: Any, converter: Callable[..., Any], args: Any, kwargs: Any, given: Any = None
+    ) -> Any:
+        """Run `func`, and record its results as `converter` describes them."""
+        result = func(*args, **kwargs)
+        operands, results = tensors_in(args, kwargs), tensors_in(result)
+        if not any(tensor.numel() for tensor in results):
+            return result
+        key, owner = self._one_sample_key(func, args, kwargs)
+        if key in self._per_sample:
+            for tensor, placed in zip(results, self._per_sample[key], strict=True):
+                if placed:
+                    layout = replace(placed.layout, owner=owner)
+                    self.memory.write(tensor, replace(placed, layout=layout))
+            return result
+        positional, named = given or (args, kwargs)
+        call = Call(self.memory, getattr(func, "_opname", ""))
+        try:
+            values = converter(call, *positional, **named)
+        except NCETError as error:
+            self.transcript.refuse(error, operands, results)
+            return result
+        placements = self.transcript.record(call, values, operands, results)
+        if key is not None:
+            self._per_sample[key] = placements
+        return result
+
+    def _one_sample_key(self, func: Any, args: Any, kwargs: Any) -> tuple[Hashable, int]:
+        """What a call on a single sample computes, so that a loop over the batch shares nodes."""
+        operands = tensors_in(args, kwargs)
+        try:
+            layouts = set(map(self.memory.layout, operands))
+        except NCETError:
+            return None, 0
+        owners = {layout.owner for layout in layouts if layout.owner >= 0}
+        if self.memory.batch == 1 or len(owners) != 1 or any(n.axis is not None for n in layouts):
+            return None, 0
+        contents = tuple(map(self.memory.fingerprint, operands))
+        rest = repr(tree_map_only(Tensor, lambda tensor: tensor.shape, (args, kwargs)))
+        return (func, contents, rest), owners.pop()
+
+    def _unknown(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        is_random = torch.Tag.nondeterministic_seeded in func.tags
+        is_dependent = self.depends_on_input(args, kwargs)
+        if is_dependent and name in converters.DECOMPOSED:
+            from torch._decomp import decomposition_table
+
+            if func in decomposition_table:
+                with self:
+                    return decomposition_table[func](*args, **kwargs)
+        result = func(*args, **kwargs)
+        operands = tensors_in(args, kwargs)
+        changed = [
+            value
+            for argument, value in moves.named_arguments(func, args, kwargs)
+            if argument.alias_info and argument.alias_info.is_write
+        ]
+        results = tensors_in(result, changed)
+        escapes = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags}
+        if is_dependent and (escapes or not results):
+            self.transcript.forbid(CONTROL_FLOW)
+        elif is_random:
+            self.transcript.refuse(_RANDOM, operands, results, always=True)
+        else:
+            self.transcript.refuse(_missing(func, name), operands, results)
+        return result
+
+
+def _missing(func: Any, name: str) -> NCETError:
+    if name in converters.DISCONTINUOUS:
+        return converters.JUMPS
+    return UnsupportedOperatorError(
+        f"there is no converter for {func.name()}. Write it with other operators, or add one "
+        "with ncet_import.register_torch_converter."
+    )
+
+
+def _arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """The positional arguments with their defaults filled in, and the given keywords."""
+    named = moves.named_arguments(func, args, kwargs)
+    return [value for argument, value in named if not argument.kwarg_only], kwargs

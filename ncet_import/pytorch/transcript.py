@@ -1,0 +1,182 @@
+"""The graph under construction, with what was refused or frozen on the way."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+import ncet_dsl as nd
+from ncet_dsl import Builder, Graph, Ref
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import ExactnessContractError, NCETError, UnsupportedOperatorError
+from ncet_dsl.ir.parameters import ParameterStore
+from ncet_import.compositions import reshaped
+from ncet_import.pytorch.call import Call
+from ncet_import.pytorch.layout import Layout
+from ncet_import.pytorch.memory import Memory, Placed, numbers
+from ncet_import.pytorch.offenders import Offender, Places, Refused, refusal
+from ncet_import.switches import without_jumps
+
+_UNPROVEN = ExactnessContractError(
+    "a comparison jumps, and the branches that it chooses between do not provably agree at the "
+    "switch. Write the choice with relu, maximum, minimum or clamp."
+)
+
+
+class Transcript:
+    """Collects the results of converters. With `keep_values`, also what torch computed for them."""
+
+    def __init__(self, module: nn.Module, batch: int, *, keep_values: bool = False) -> None:
+        self.builder = Builder()
+        self.memory = Memory(self.builder, batch)
+        self.places = Places(module)
+        self.place, self._operation = self.places.current(), ""
+        self.values: dict[str, Array] | None = {} if keep_values else None
+        self.dtypes: set[torch.dtype] = set()
+        """The precisions that input-dependent values were computed in."""
+        self._inputs: list[Ref] = []
+        self._fixed: set[str] = set()
+        self._forbidden: list[Offender] = []
+        self._offenders: dict[str, Offender] = {}
+        self._jumping: set[str] = set()
+        self._refs: dict[str, Ref] = {}
+
+    def add_input(self, name: str, tensor: Tensor) -> None:
+        self._inputs.append(self.builder.input(name, tuple(tensor.shape[1:])))
+        self.dtypes.add(tensor.dtype)
+        layout = Layout(self.memory.batch, 0)
+        self.memory.write(tensor, Placed(self.memory.allocate(self._inputs[-1]), layout))
+
+    def add_parameter(self, name: str, tensor: Tensor) -> None:
+        if not tensor.numel() or tensor.is_complex() or tensor.is_quantized:
+            return
+        value = numbers(tensor)
+        if not np.isfinite(value).all():
+            return  # a mask of infinities is plain numbers, and any other use is refused
+        ref = self.builder.param(name, value.shape, value, trainable=tensor.requires_grad)
+        if not tensor.is_floating_point() or tensor.layout != torch.strided:
+            if not name.endswith("num_batches_tracked"):
+                self._fixed.add(name)
+        elif not any(block.parameters for block in self.memory.blocks(tensor)):
+            block = self.memory.allocate(ref, frozenset([name]))
+            self.memory.write(tensor, Placed(block, Layout(self.memory.batch)))
+
+    @contextmanager
+    def operation(self, name: str) -> Iterator[None]:
+        self.place, self._operation = self.places.current(), name
+        with self.builder.at(self.place.source, scope=self.place.path):
+            yield
+
+    def _parameters(self, tensors: Iterable[Tensor]) -> frozenset[str]:
+        blocks = [block for tensor in tensors for block in self.memory.blocks(tensor)]
+        return frozenset().union(*(block.parameters for block in blocks))
+
+    def freeze(self, tensors: Iterable[Tensor]) -> None:
+        """Note that the graph holds these constants as numbers, with no link to the parameters."""
+        self._fixed |= self._parameters(tensors)
+
+    def forbid(self, error: NCETError) -> None:
+        """Refuse the model, whether or not an output needs the running operation."""
+        self._forbidden.append(Offender(self._operation, self.place, error))
+
+    def refuse(
+        self,
+        error: NCETError,
+        operands: Sequence[Tensor],
+        results: Sequence[Tensor],
+        *,
+        always: bool = False,
+    ) -> None:
+        """Put stand-ins for results that could not be converted. Constant ones are just folded."""
+        blocks = [block for tensor in operands for block in self.memory.blocks(tensor)]
+        causes = [block.value for block in blocks if not block.is_constant]
+        if not causes and not always:
+            self.freeze(operands)
+            for tensor in filter(self.memory.tracks, results):
+                self.memory.write(tensor, self.memory.literal_codes(numbers(tensor)))
+            return
+        for tensor in results:
+            if tensor.numel() and tensor.layout == torch.strided:
+                layout = self._likely_layout(tensor)
+                sizes = layout.sample_shape(tuple(tensor.shape))
+                ref = nd.apply(Refused(sizes), *(causes or self._inputs))
+                self._offenders[ref.name] = Offender(self._operation, self.place, error)
+                self.memory.write(tensor, Placed(self.memory.allocate(ref), layout))
+
+    def _likely_layout(self, tensor: Tensor) -> Layout:
+        batch = self.memory.batch
+        return Layout(batch, tensor.shape.index(batch) if batch in tensor.shape else None)
+
+    def record(
+        self, call: Call, values: Any, operands: Sequence[Tensor], results: Sequence[Tensor]
+    ) -> list[Placed | None]:
+        """Note that each of `results` is the converter's value at the same position."""
+        self.freeze(call.frozen)
+        for jump in call.jumps:
+            self._offenders[jump.name] = Offender(self._operation, self.place, _UNPROVEN)
+        listed = list(values) if isinstance(values, tuple | list) else [values]
+        listed += [UnsupportedOperatorError("only its first result is.")] * len(results)
+        placements = []
+        for tensor, value in zip(results, listed, strict=False):
+            placed = self._placed(call, value, operands, tensor)
+            if isinstance(placed, NCETError):
+                self.refuse(placed, operands, [tensor])
+            else:
+                self.memory.write(tensor, placed)
+            placements.append(placed if isinstance(placed, Placed) else None)
+        return placements
+
+    def _placed(
+        self, call: Call, value: Any, operands: Sequence[Tensor], tensor: Tensor
+    ) -> Placed | NCETError:
+        if isinstance(value, NCETError):
+            return value
+        ref, shape = self.builder.const(value), call.layout.sample_shape(tuple(tensor.shape))
+        if prod(ref.shape) != prod(shape):
+            return UnsupportedOperatorError(f"its converter gave shape {ref.shape}, not {shape}.")
+        if ref.is_constant:
+            if not tensor.is_floating_point() or not tensor.isfinite().all():
+                return UnsupportedOperatorError("its converter gave a constant that is not real.")
+            return Placed(self.memory.allocate(ref, self._parameters(operands)), call.layout)
+        if call.is_elementwise:
+            ref = self._continuous(call, ref)
+        ref = reshaped(ref, shape)
+        self.dtypes.add(tensor.dtype)
+        if self.values is not None and not ref.is_constant:
+            self.values.setdefault(ref.name, call.layout.samples(numbers(tensor)).copy())
+        return Placed(self.memory.allocate(ref), call.layout)
+
+    def _continuous(self, call: Call, ref: Ref) -> Ref:
+        """`ref` without the jumps in its formula, if they provably cancel."""
+        operands = {x.name: x for x in call.operands if not x.is_constant}
+        self._refs |= operands
+        if not call.jumps and not self._jumping & operands.keys():
+            return ref
+        graph = self.builder.build({ref.name: ref})
+        for node in graph.nodes:
+            if node.operator.kind == "jump" or (
+                self._jumping.intersection(node.operands) and node.name not in self._refs
+            ):
+                self._jumping.add(node.name)
+        if (found := without_jumps(graph, self._jumping, self._refs)) is None:
+            return ref
+        result, constants = found
+        for node in reversed(graph.nodes):
+            if node.name in constants:
+                constants.update(node.operands)
+        self._fixed |= constants & graph.parameters.keys()
+        return result
+
+    def graph(self, outputs: Mapping[str, Ref], dtype: str) -> Graph:
+        """The finished graph. Raises the error that lists the offenders, if there are any."""
+        graph = self.builder.build(outputs)
+        needed = [self._offenders[n.name] for n in graph.nodes if n.name in self._offenders]
+        if needed or self._forbidden:
+            raise refusal([*self._forbidden, *needed])
+        store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)
+        return replace(graph, parameters=store, source_dtype=dtype)
