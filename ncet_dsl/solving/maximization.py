@@ -18,7 +18,7 @@ from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.maximum import Maximum
-from ncet_dsl.solving.search.program_bounds import bound_cases
+from ncet_dsl.solving.search.program_bounds import RootBounds
 from ncet_dsl.solving.search.strategy import FEW_INPUTS, Search
 from ncet_dsl.solving.solvers.task import SolverName
 
@@ -114,7 +114,7 @@ def extremes(
     first = start(np.zeros(program.output_size))
     with np.errstate(all="ignore"):
         centre = program.run(first.best.point[None])[program.output][0]
-        low, high = bound_cases(first.best.goal, deadline, optimised=False)[0][program.output]
+        low, high = RootBounds(first.best.goal, deadline).slots[program.output]
     values, bounds = np.array([-centre, centre]), np.array([-low, high])
     is_closed, earlier = np.vectorize(first.best.gap.is_closed), np.inf
     # The ends share the time equally. Those left open start again with what the others saved.
