@@ -146,3 +146,5 @@ from .solving.certification import Certification as Certification
 from .solving.certification import certified_accuracy as certified_accuracy
 from .solving.verdicts import Verdict as Verdict
 from .solving.verify import verify as verify
+from .api.bounds import output_bounds as output_bounds
+from .api.bounds import propagate_bounds as propagate_bounds
