@@ -24,6 +24,15 @@ TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e
 _SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 _RANGES = ((-1.0, 1.0), (-0.01, 0.01), (-10.0, 10.0), (0.05, 1.0), (-300.0, 300.0))
 _ROUNDING_MARGIN = 16
+_UNDERFLOW = {
+    "float64": 2.0**-1022,
+    "float32": 2.0**-126,
+    "float16": 2.0**-24,
+    "bfloat16": 2.0**-126,
+}
+# Runtimes compute these from a curve that levels off at 1, so their error near 0 is absolute.
+_SATURATING = ("sigmoid", "tanh", "erf", "softplus", "elu")
+_GATED = ("gelu", "silu")
 
 
 def self_check(
@@ -104,6 +113,7 @@ def _first_difference(
         finite = np.isfinite(theirs)
         error = np.abs(np.subtract(ours, theirs, where=finite, out=np.zeros(ours.shape)))
         allowed = TOLERANCES[precision] * np.abs(theirs[finite]).max(initial=0.0)
+        allowed += _UNDERFLOW[precision]
         if error.max() <= allowed:
             continue
         # Cancellation can magnify the source's rounding, so measure how much it does here.
@@ -134,15 +144,22 @@ def _run(
     """The named values, with a relative error of about `noise` put into every value."""
     random = np.random.default_rng(seed)
 
-    def disturb(value: Any) -> Any:
-        return value * (1 + noise * random.standard_normal(value.shape)) if noise else value
+    def disturb(value: Any, floor: Any = 0.0) -> Any:
+        if not noise:
+            return value
+        return value + noise * (np.abs(value) + floor) * random.standard_normal(value.shape)
+
+    def evaluate(node: Node, *operands: Any) -> Any:
+        kind = node.operator.kind
+        floor = np.abs(operands[0]) if kind in _GATED else float(kind in _SATURATING)
+        return disturb(node.operator.evaluate(*operands), floor)
 
     given = {name: value[None] for name, value in graph.constants.items()} | inputs
     with np.errstate(all="ignore"):
         values = interpret(
             graph.nodes,
             {name: disturb(value) for name, value in given.items()},
-            lambda node, *operands: disturb(node.operator.evaluate(*operands)),
+            evaluate,
             [graph.node(name).name for name in names],
         )
     batch = len(next(iter(inputs.values())))
