@@ -2,20 +2,18 @@
 
 import gzip
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
+
+from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from ncet_dsl.errors import ResourceLimitError, UnsupportedOperatorError
 from ncet_dsl.export.onnx_operators import WRITERS, onnx_obstacle
 from ncet_dsl.export.onnx_writer import Writer, Written
-from ncet_dsl.extras import require
 from ncet_dsl.files import FilePath, atomic_writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.operator import Input
 from ncet_dsl.options import checked
 from ncet_dsl.source import located
-
-if TYPE_CHECKING:
-    from onnx import ModelProto
 
 _MAX_WEIGHT_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 
@@ -26,7 +24,7 @@ def to_onnx(
     path: FilePath | None = None,
     *,
     dtype: Literal["float32", "float64"] = "float32",
-) -> "ModelProto":
+) -> ModelProto:
     """Export a graph as an ONNX model, with a leading axis `batch` on its inputs and outputs.
 
     Args:
@@ -73,27 +71,24 @@ def _written(graph: Graph, dtype: str) -> Writer:
     return out
 
 
-def _model(out: Writer) -> "ModelProto":
-    onnx = require("onnx", "onnx")
-    helper = onnx.helper
+def _model(out: Writer) -> ModelProto:
     element = helper.np_dtype_to_tensor_dtype(out.dtype)
     inputs, outputs = (
         [helper.make_tensor_value_info(name, element, ("batch", *shapes[name])) for name in shapes]
         for shapes in (out.graph.input_shapes, out.graph.output_shapes)
     )
-    nodes = [_node(helper, node) for node in out.nodes]
-    tensors = [onnx.numpy_helper.from_array(array, name) for name, array in out.tensors.items()]
+    nodes = [_node(node) for node in out.nodes]
+    tensors = [numpy_helper.from_array(array, name) for name, array in out.tensors.items()]
     opsets = [helper.make_opsetid("", out.opset)]
-    model: ModelProto = helper.make_model(
+    return helper.make_model(
         helper.make_graph(nodes, "graph", inputs, outputs, tensors),
         opset_imports=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="ncet-dsl",
     )
-    return model
 
 
-def _node(helper: Any, node: Written) -> Any:
+def _node(node: Written) -> NodeProto:
     return helper.make_node(
         node.op_type, node.inputs, [node.output], node.output, **node.attributes
     )

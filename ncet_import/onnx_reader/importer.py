@@ -3,31 +3,24 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+
+import onnx
 
 from ncet_dsl.errors import BroadcastWarning
-from ncet_dsl.extras import require
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, checked
-
-if TYPE_CHECKING:
-    import onnx
-
-require("onnx", "onnx")
-require("onnxruntime", "onnx")
-
-from ncet_import.onnx_reader.assembly import assembled  # noqa: E402
-from ncet_import.onnx_reader.comparison import check_against_runtime  # noqa: E402
-from ncet_import.onnx_reader.conversion import Conversion  # noqa: E402
-from ncet_import.onnx_reader.files import read_model  # noqa: E402
-from ncet_import.onnx_reader.interface import BatchAxis, read_interface  # noqa: E402
-from ncet_import.onnx_reader.offenders import refuse_offenders  # noqa: E402
-from ncet_import.onnx_reader.structure import simplified  # noqa: E402
+from ncet_import.onnx_reader.assembly import assembled
+from ncet_import.onnx_reader.comparison import check_against_runtime
+from ncet_import.onnx_reader.conversion import Conversion
+from ncet_import.onnx_reader.files import read_model
+from ncet_import.onnx_reader.interface import BatchAxis, read_interface
+from ncet_import.onnx_reader.offenders import refuse_offenders
+from ncet_import.onnx_reader.structure import simplified
 
 
 @checked
 def from_onnx(
-    model: "str | os.PathLike[str] | onnx.ModelProto",
+    model: str | os.PathLike[str] | onnx.ModelProto,
     *,
     batch_axis: BatchAxis = "auto",
     input_shapes: Mapping[str, Sequence[Count]] | None = None,
