@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+from pydantic import SkipValidation
 
 from ncet_dsl.arrays import Array, ArrayLike, BoolArray
 from ncet_dsl.bounds import Bounds
@@ -12,7 +13,8 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.shapes.dims import Shape
 
 OneInput: TypeAlias = Bounds | tuple[ArrayLike, ArrayLike]
-InputBounds: TypeAlias = OneInput | Sequence[OneInput] | Mapping[str, OneInput]
+# As an option it is left to the functions below, whose errors name the input.
+InputBounds: TypeAlias = SkipValidation[OneInput | Sequence[OneInput] | Mapping[str, OneInput]]
 """A `Bounds` or `(lower, upper)`, a list of these in input order, or a mapping by input name."""
 
 
