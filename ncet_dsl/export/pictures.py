@@ -53,7 +53,9 @@ class Drawing:
             self.root.boxes.append(_Box(f"o{number}", (name, "output"), _END))
             self.edges.append((keys[value], f"o{number}"))
 
-    def _lines(self, box: Callable[[_Box], str], opening: Callable[[int, str], str], closing: str) -> list[str]:
+    def _lines(
+        self, box: Callable[[_Box], str], opening: Callable[[int, str], str], closing: str
+    ) -> list[str]:
         numbers = count()
 
         def visit(group: _Group) -> Iterator[str]:
@@ -86,7 +88,9 @@ class Drawing:
             '  color="#52606d", height=0.3, margin="0.12,0.05"];',
             'edge [color="#52606d", arrowsize=0.6];',
         ]
-        body = self._lines(box, lambda k, title: f"subgraph cluster_{k} {{ label=<{text(title)}>;", "}")
+        body = self._lines(
+            box, lambda k, title: f"subgraph cluster_{k} {{ label=<{text(title)}>;", "}"
+        )
         edges = [f"{tail} -> {head};" for tail, head in self.edges]
         return "\n  ".join(["digraph network {", *header, *body, *edges]) + "\n}\n"
 

@@ -34,7 +34,7 @@ class Draft:
 
     def node(self, name: str) -> Node:
         """The node that a value's or an output's name refers to."""
-        if self.outputs.get(name, name) not in self.nodes:
+        if self.outputs.get(check_name(name, "a value"), name) not in self.nodes:
             raise GraphError(
                 f"the graph has no value named {name!r}.{suggestion(name, self.nodes)}"
             )
@@ -84,34 +84,48 @@ class Draft:
     def is_output(self, name: str) -> bool:
         return name in self.outputs.values()
 
+    def has_one_use(self, name: str) -> bool:
+        """Whether a single node needs the value, and no output does."""
+        return len(self.users[name]) == 1 and not self.is_output(name)
+
     def redirect(self, old: str, new: str, users: Iterable[str] | None = None) -> None:
         """Make the outputs and `users`, by default all consumers, take `new` instead of `old`."""
         self.shapes_are_stale |= self.nodes[old].shape != self.nodes[new].shape
-        for node in [self.nodes[name] for name in (self.users[old] if users is None else users)]:
+        if old != new:
+            moving = list(self.users[old] if users is None else users)
+            self._move_uses(self._part_from_output(old), new, moving)
+
+    def _move_uses(self, old: str, new: str, users: Iterable[str]) -> None:
+        for node in [self.nodes[name] for name in users]:
             self.put(replace(node, operands=tuple(new if k == old else k for k in node.operands)))
-        if old != new and self.outputs.get(old) == old:
-            old = self._displace(old)
         self.outputs = {k: new if value == old else value for k, value in self.outputs.items()}
 
     def dissolve(self, old: str, new: str) -> None:
         """Replace every use of `old` by `new`, and drop what that leaves unused."""
-        old = self._displace(old) if self.outputs.get(old) == old else old
+        old = self._part_from_output(old)
         self.redirect(old, new)
         self.drop_unused([old])
 
-    def _displace(self, name: str) -> str:
-        """Rename the node that shares its name with an output, so that the two can part."""
+    def _part_from_output(self, name: str) -> str:
+        """The node's name, which is a new one if an output shared the old one and so keeps it."""
+        if name not in self.outputs:
+            return name
         node = self.nodes[name]
         if isinstance(node.operator, Input | Parameter):
-            raise GraphError(f"output {name!r} has the name of a {node.operator.kind}; rename it")
+            raise GraphError(
+                f"output {name!r} is also the name of its {node.operator.kind}; rename the output first"
+            )
         self._rename_node(name, self.fresh(name))
         return self.outputs[name]
 
     def rename(self, old: str, new: str) -> None:
-        """Rename an output, or else a node."""
-        if self.outputs.get(old) != new:
+        """Rename an output or a node, or both if they share the name and the node is computed."""
+        node, is_output = self.node(old), old in self.outputs
+        # An output may share the name of its own node, and of nothing else.
+        is_partner = self.outputs.get(new, new) == node.name and is_output != (new in self.outputs)
+        if not is_partner:
             self.claim(new)
-        if old not in self.outputs:
+        if old == node.name and not (is_output and isinstance(node.operator, Input | Parameter)):
             self._rename_node(old, new)
         self.outputs = {new if name == old else name: value for name, value in self.outputs.items()}
 
@@ -123,8 +137,7 @@ class Draft:
         if old in self.inputs:
             self.inputs.insert(self.inputs.index(old), new)
         self.put(replace(self.nodes[old], name=new))
-        self.outputs = {k: new if value == old else value for k, value in self.outputs.items()}
-        self.redirect(old, new)
+        self._move_uses(old, new, self.users[old])
         self.drop(old)
 
     def store(self, name: str, value: Array, is_buffer: bool, is_fixed: bool) -> None:
@@ -180,10 +193,12 @@ class Draft:
         except ShapeError:  # a later edit may repair it, and `finish` reports it otherwise
             self._values = None
         after = values.get(node.name)
-        is_same = before is after or (
-            before is not None and after is not None and np.array_equal(before, after)
-        )
-        if self.users[node.name] and not is_same:
+        users = self.users[node.name]
+        if before is None or after is None:
+            is_affected = before is not after and bool(users)
+        else:
+            is_affected = any(k in values for k in users) and not np.array_equal(before, after)
+        if is_affected:
             self._values = None
 
     def bake(self, names: Iterable[str]) -> None:

@@ -46,16 +46,20 @@ def absorb(draft: Draft, other: Graph, feeds: Mapping[str, str], on_clash: Clash
         if name not in feeds:
             draft.inputs.append(names[name])
         if name in other.domain:
-            low, high = draft.domain.get(names[name], other.domain[name])
-            box = other.domain[name]
-            draft.domain[names[name]] = Bounds(
-                np.maximum(low, box.lower), np.minimum(high, box.upper)
-            )
+            _narrow_domain(draft, names[name], other.domain[name])
     for name, value in other.outputs.items():
-        is_own_name = name == names[value] and name not in draft.outputs
-        draft.outputs[name if is_own_name else free(name)] = names[value]
+        wanted = names[value] if name == value and name not in feeds else name
+        is_own_name = wanted == names[value] and wanted not in draft.outputs
+        draft.outputs[wanted if is_own_name else free(name)] = names[value]
     if draft.source_dtype == "float64":
         draft.source_dtype = other.source_dtype
+
+
+def _narrow_domain(draft: Draft, name: str, box: Bounds) -> None:
+    low, high = draft.domain.get(name, box)
+    draft.domain[name] = Bounds(np.maximum(low, box.lower), np.minimum(high, box.upper))
+    if (draft.domain[name].width < 0).any():
+        raise GraphError(f"the two graphs were pruned for boxes of {name!r} that do not meet")
 
 
 def _is_same_constant(draft: Draft, other: Graph, name: str, names: Mapping[str, str]) -> bool:

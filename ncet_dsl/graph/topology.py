@@ -11,6 +11,7 @@ from ncet_dsl.errors import GraphError, NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node, result_shape
 from ncet_dsl.ir.operator import Leaf
+from ncet_dsl.ir.validation import check_name
 from ncet_dsl.source import located
 
 Names: TypeAlias = str | Iterable[str]
@@ -19,24 +20,20 @@ Names: TypeAlias = str | Iterable[str]
 _DIGRAPHS: "WeakKeyDictionary[Graph, nx.DiGraph[str]]" = WeakKeyDictionary()
 
 
-def _digraph_of(nodes: Iterable[Node]) -> "nx.DiGraph[str]":
-    result: nx.DiGraph[str] = nx.DiGraph()
-    nodes = list(nodes)
-    result.add_nodes_from((node.name, {"position": k}) for k, node in enumerate(nodes))
-    result.add_edges_from((operand, node.name) for node in nodes for operand in node.operands)
-    return result
-
-
 def digraph(graph: Graph) -> "nx.DiGraph[str]":
     """The edges from operands to their consumers. It is shared, so it must not be changed."""
     if graph not in _DIGRAPHS:
-        _DIGRAPHS[graph] = _digraph_of(graph.nodes)
+        edges: nx.DiGraph[str] = nx.DiGraph()
+        edges.add_nodes_from((node.name, {"position": k}) for k, node in enumerate(graph.nodes))
+        edges.add_edges_from((k, node.name) for node in graph.nodes for k in node.operands)
+        _DIGRAPHS[graph] = edges
     return _DIGRAPHS[graph]
 
 
 def listed(names: Names) -> list[str]:
     """One name or several, as a list."""
-    return [names] if isinstance(names, str) else list(names)
+    found = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    return [check_name(name, "a value") for name in found]
 
 
 def resolved(graph: Graph, names: Names) -> list[str]:
@@ -60,16 +57,14 @@ def settled(nodes: Mapping[str, Node]) -> dict[str, Node]:
     for node in nodes.values():
         if lost := [operand for operand in node.operands if operand not in nodes]:
             raise GraphError(f"{node.name!r} needs {lost[0]!r}, which is not in the graph")
-    edges = _digraph_of(nodes.values())
-    try:
-        order = list(
-            nx.lexicographical_topological_sort(edges, lambda n: edges.nodes[n]["position"])
-        )
-    except nx.NetworkXUnfeasible:
-        cycle = [repr(edge[0]) for edge in nx.find_cycle(edges)]
-        raise GraphError(f"the nodes form a cycle: {' -> '.join(cycle + cycle[:1])}") from None
+    needs: nx.DiGraph[str] = nx.DiGraph()
+    needs.add_nodes_from(nodes)
+    needs.add_edges_from((name, k) for name, node in nodes.items() for k in node.operands)
     result: dict[str, Node] = {}
-    for name in order:
+    for name in nx.dfs_postorder_nodes(needs):
+        if any(operand not in result for operand in nodes[name].operands):
+            cycle = [repr(edge[0]) for edge in reversed(nx.find_cycle(needs, name))]
+            raise GraphError(f"the nodes form a cycle: {' -> '.join(cycle + cycle[:1])}")
         node = result[name] = nodes[name]
         if isinstance(node.operator, Leaf):
             continue

@@ -1,14 +1,16 @@
 """Edits that bring in new nodes, from a function of `Ref`s or from another graph."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.emit import adopt
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.dsl.state import BuildState, Entry, pending
+from ncet_dsl.dsl.state import Entry, pending
 from ncet_dsl.errors import ArgumentError, GraphError
 from ncet_dsl.graph.draft import Draft
 from ncet_dsl.graph.edit.transaction import Editing, Target
@@ -18,13 +20,20 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Leaf, Parameter
 from ncet_dsl.ops.rearrange import Identity
+from ncet_dsl.source import SourceLine
 
 
-def _splice(draft: Draft, function: Callable[..., Ref], operands: Sequence[str], scope: str) -> str:
+def _splice(
+    draft: Draft,
+    function: Callable[..., Ref],
+    operands: Sequence[str],
+    scope: str,
+    source: SourceLine | None = None,
+) -> str:
     """Add the nodes of `function` applied to the named values, and give its result's name."""
     draft.refresh_shapes()
-    state = BuildState()
-    state.scope = scope
+    state = Builder()._state
+    state.scope, state.source = scope, source
     refs = {}
     for name in dict.fromkeys(operands):
         value = draft.value_of(name)
@@ -32,6 +41,7 @@ def _splice(draft: Draft, function: Callable[..., Ref], operands: Sequence[str],
         refs[name] = (
             state.add_input(name, draft.node(name).shape) if is_variable else state.constant(value)
         )
+    _check_call(function, operands)
     result = function(*(refs[name] for name in operands))
     if isinstance(result, tuple | list | dict | None):
         raise ArgumentError(f"the function must return one Ref, not {type(result).__name__}")
@@ -51,20 +61,39 @@ def _splice(draft: Draft, function: Callable[..., Ref], operands: Sequence[str],
     return names[root]
 
 
+def _check_call(function: Callable[..., Ref], operands: Sequence[str]) -> None:
+    try:
+        inspect.signature(function).bind(*operands)
+    except TypeError as error:
+        raise ArgumentError(
+            f"expected a function of the values {tuple(operands)}: {error}"
+        ) from None
+
+
 def _is_stored(draft: Draft, entry: Entry) -> bool:
     is_parameter = entry.name in draft.nodes and entry.name in draft.parameters
     return is_parameter and np.array_equal(draft.parameters[entry.name], np.asarray(entry.value))
 
 
 def recompute(
-    draft: Draft, name: str, function: Callable[..., Ref], operands: Sequence[str]
+    draft: Draft,
+    name: str,
+    function: Callable[..., Ref],
+    operands: Sequence[str],
+    *,
+    source: SourceLine | None = None,
 ) -> None:
-    """Make `function` of the named operands compute the value `name`, which keeps its name."""
+    """Make `function` of the named operands compute the value `name`, which keeps its name.
+
+    The new nodes are credited to `source`, by default to the user's lines that write them.
+    """
     old = draft.node(name)
     if isinstance(old.operator, Leaf):
-        raise GraphError(f"{name!r} is a {old.operator.kind}; insert after it, or change its value")
+        raise GraphError(
+            f"{name!r} is a given {old.operator.kind}; insert after it, or change its value"
+        )
     count = len(draft.nodes)
-    result = draft.node(_splice(draft, function, operands, old.scope))
+    result = draft.node(_splice(draft, function, operands, old.scope, source))
     if len(draft.nodes) > count and not isinstance(result.operator, Parameter):
         draft.drop(result.name)
         draft.put(dataclasses.replace(result, name=old.name))
@@ -77,10 +106,7 @@ def replace(graph: Target, name: str, function: Callable[..., Ref]) -> Target:
     """Compute a value as `function` of its present operands. It keeps its name."""
     edit = Editing(graph)
     with edit.draft() as draft:
-        operands = draft.node(name).operands
-        if not isinstance(function, Graph) and len(argument_names(function)) > len(operands):
-            raise ArgumentError(f"the function takes more than the operands {operands} of {name!r}")
-        recompute(draft, name, function, operands)
+        recompute(draft, name, function, draft.node(name).operands)
     return edit.result()
 
 
@@ -108,20 +134,13 @@ def replace_matches(
     """
     edit = Editing(graph)
     with edit.draft() as draft:
-        replace_each(draft, pattern, replacement, attributes=attributes)
+        replaced: set[str] = set()
+        for found in match(draft.finish(), pattern, attributes=attributes):
+            if replaced.isdisjoint(found.nodes):
+                operands = [found.captures[name] for name in argument_names(pattern)]
+                recompute(draft, found.root, replacement, operands)
+                replaced.add(found.root)
     return edit.result()
-
-
-def replace_each(
-    draft: Draft, pattern: Callable[..., Ref], replacement: Callable[..., Ref], *, attributes: bool
-) -> None:
-    """`replace_matches` on a draft."""
-    replaced: set[str] = set()
-    for found in match(draft.finish(), pattern, attributes=attributes):
-        if replaced.isdisjoint(found.nodes):
-            operands = [found.captures[name] for name in argument_names(pattern)]
-            recompute(draft, found.root, replacement, operands)
-            replaced.add(found.root)
 
 
 def graft(

@@ -8,19 +8,23 @@ import numpy as np
 
 from ncet_dsl.graph import edit
 from ncet_dsl.graph.draft import Draft
+from ncet_dsl.graph.query.patterns import COMMUTATIVE
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Input, Leaf, Parameter
 from ncet_dsl.ops.rearrange import Concat, Expand, Identity, Pad, Permute, Reshape, Slice, Take
+from ncet_dsl.options import checked
 
 _MOVING = (Identity, Reshape, Permute, Slice, Take, Expand, Pad, Concat)
 
 
+@checked
 def drop_dead(graph: Graph) -> Graph:
     """Drop the nodes and parameters that no output needs."""
     return edit.drop_dead(graph)
 
 
+@checked
 def fold_constants(graph: Graph) -> Graph:
     """Replace what is computed from parameters alone by its value, which cannot be loaded anew."""
     draft = Draft(graph)
@@ -38,17 +42,20 @@ def fold_constants(graph: Graph) -> Graph:
     return draft.finish()
 
 
+@checked
 def merge_common(graph: Graph) -> Graph:
     """Keep one of the nodes that apply the same operator to the same operands."""
     draft = Draft(graph)
     first: dict[Hashable, str] = {}
     for name in (n.name for n in graph.nodes if not isinstance(n.operator, Input | Parameter)):
         node = draft.nodes[name]
-        if (twin := first.setdefault((node.operator, node.operands), name)) != name:
+        operands = sorted(node.operands) if node.operator.kind in COMMUTATIVE else node.operands
+        if (twin := first.setdefault((node.operator, *operands), name)) != name:
             draft.dissolve(name, twin)
     return draft.finish()
 
 
+@checked
 def cancel_rearrangements(graph: Graph) -> Graph:
     """Drop shape operators that do nothing, alone or in pairs, and join reshapes and permutes."""
     draft = Draft(graph)

@@ -98,8 +98,11 @@ def _check_interface(name: str, before: Graph, after: object) -> None:
     if not isinstance(after, Graph):
         raise GraphError(f"the pass {name} returned {type(after).__name__}, not a Graph")
     old, new = ([*g.input_shapes.items(), *g.output_shapes.items()] for g in (before, after))
-    if old != new or (before.domain.keys() - after.domain.keys()):
+    if old != new:
         raise GraphError(f"the pass {name} changed the inputs or outputs: {old} became {new}")
+    for key, box in before.domain.items():
+        if key not in after.domain or not all(map(box.contains, after.domain[key])):
+            raise GraphError(f"the pass {name} widened the box that {key!r} was pruned for")
 
 
 def _change(name: str, before: Graph, after: Graph) -> Change:
@@ -140,4 +143,6 @@ def _check_function(name: str, original: Graph, result: Graph, tolerance: float)
         scale = max(1.0, np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
         if not np.allclose(found[output], wanted, rtol=0, atol=tolerance * scale, equal_nan=True):
             gap = np.abs(found[output] - wanted).max()
-            raise GraphError(f"the pass {name} changed the function: {output!r} is off by {gap:.3g}")
+            raise GraphError(
+                f"the pass {name} changed the function: {output!r} is off by {gap:.3g}"
+            )

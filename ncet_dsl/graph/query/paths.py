@@ -48,6 +48,7 @@ def all_paths(
     return tuple(map(tuple, islice(paths, limit)))
 
 
+@checked
 def count_paths(graph: Graph, source: str, target: str) -> int:
     """The number of paths, without listing them."""
     between = region(graph, source, target)

@@ -23,7 +23,7 @@ from ncet_dsl.ir.operator import Operator
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
 
-_COMMUTATIVE = {"add", "mul", "maximum", "minimum"}
+COMMUTATIVE = {"add", "mul", "maximum", "minimum"}
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,8 @@ class _Tracer(Interpreter):
 
 def argument_names(function: Callable[..., Ref]) -> list[str]:
     """The parameters of `function` that have no default."""
+    if not callable(function):
+        raise ArgumentError(f"a pattern is a function of Refs, not {type(function).__name__}")
     parameters = inspect.signature(function).parameters.values()
     return [
         p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD
@@ -128,16 +130,23 @@ def _bindings(
     if part in bound:
         fits = bound[part] == name
     elif part.literal is not None:
-        fits = name in graph.constants and np.array_equal(graph.constants[name], part.literal)
+        fits = name in graph.constants and _is_equal(graph.constants[name], part.literal)
     elif part.operator is not None:
         fits = part.operator == node.operator if exact else part.operator.kind == node.operator.kind
         fits = fits and len(part.operands) == len(node.operands)
-        orders += [node.operands[::-1]] if node.operator.kind in _COMMUTATIVE else []
+        orders += [node.operands[::-1]] if node.operator.kind in COMMUTATIVE else []
     else:
         fits = True
     for order in orders if fits else ():
         pairs = list(zip(part.operands, order, strict=False))
         yield from _bindings(graph, pairs + rest, bound | {part: name}, exact)
+
+
+def _is_equal(constant: Array, literal: Array) -> bool:
+    """A literal of one element stands for any constant that is filled with it."""
+    if literal.size == 1:
+        return bool((constant == literal.item()).all())
+    return np.array_equal(constant, literal)
 
 
 def _captures(bound: dict[_Part, str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Dominators, regions and cuts, over the values that depend on an input."""
 
-from collections.abc import Iterable
 from math import prod
 
 import networkx as nx
@@ -9,6 +8,7 @@ from ncet_dsl.errors import GraphError
 from ncet_dsl.graph.query.relatives import input_cone, output_cone
 from ncet_dsl.graph.topology import Names, digraph, in_order, resolved
 from ncet_dsl.ir.graph import Graph
+from ncet_dsl.options import checked
 
 _START, _END = ("start",), ("end",)  # tuples, so that no value's name equals them
 
@@ -29,33 +29,39 @@ def _chain(graph: Graph, flow: "nx.DiGraph[object]", root: object, name: object)
     return in_order(graph, found)
 
 
+@checked
 def dominators(graph: Graph, name: str) -> tuple[str, ...]:
     """The other values that every path from an input to `name` passes through."""
     return _chain(graph, _flow(graph), _START, graph.node(name).name)
 
 
+@checked
 def post_dominators(graph: Graph, name: str) -> tuple[str, ...]:
     """The other values that every path from `name` to an output passes through."""
     return _chain(graph, _flow(graph).reverse(copy=False), _END, graph.node(name).name)
 
 
+@checked
 def split_points(graph: Graph) -> tuple[str, ...]:
     """The inner values that every path from an input to an output passes through."""
     ends = {*graph.input_names, *graph.outputs.values()}
     return tuple(name for name in _chain(graph, _flow(graph), _START, _END) if name not in ends)
 
 
+@checked
 def region(graph: Graph, sources: Names, targets: Names) -> tuple[str, ...]:
     """The values on a path from a source to a target, both included."""
     return in_order(graph, set(output_cone(graph, sources)) & set(input_cone(graph, targets)))
 
 
-def is_convex(graph: Graph, names: Iterable[str]) -> bool:
+@checked
+def is_convex(graph: Graph, names: Names) -> bool:
     """Whether no path leaves the set and comes back."""
     members = set(resolved(graph, names))
     return set(region(graph, members, members)) == members
 
 
+@checked
 def smallest_cut(
     graph: Graph, sources: Names | None = None, targets: Names | None = None
 ) -> tuple[str, ...]:

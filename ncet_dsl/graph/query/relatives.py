@@ -9,39 +9,47 @@ import networkx as nx
 from ncet_dsl.graph.topology import Names, digraph, in_order, reachable, resolved
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
+from ncet_dsl.options import checked
 
 
+@checked
 def producers(graph: Graph, name: str) -> tuple[str, ...]:
     """The operands of a node, in argument order."""
     return graph.node(name).operands
 
 
+@checked
 def consumers(graph: Graph, name: str) -> tuple[str, ...]:
     """The nodes that take the value as an operand."""
     return in_order(graph, digraph(graph).successors(graph.node(name).name))
 
 
+@checked
 def edges_between(graph: Graph, producer: str, consumer: str) -> tuple[int, ...]:
     """The argument positions at which `consumer` takes `producer`: `(0, 1)` for `x + x`."""
     wanted = graph.node(producer).name
     return tuple(k for k, name in enumerate(graph.node(consumer).operands) if name == wanted)
 
 
+@checked
 def ancestors(graph: Graph, name: str) -> tuple[str, ...]:
     """All that the value is computed from."""
     return input_cone(graph, name)[:-1]
 
 
+@checked
 def descendants(graph: Graph, name: str) -> tuple[str, ...]:
     """All that is computed from the value."""
     return output_cone(graph, name)[1:]
 
 
+@checked
 def input_cone(graph: Graph, names: Names) -> tuple[str, ...]:
     """The values and their ancestors."""
     return in_order(graph, reachable(digraph(graph).reverse(copy=False), resolved(graph, names)))
 
 
+@checked
 def output_cone(graph: Graph, names: Names) -> tuple[str, ...]:
     """The values and their descendants."""
     return in_order(graph, reachable(digraph(graph), resolved(graph, names)))
@@ -52,11 +60,13 @@ def _nearest_shared(graph: Graph, edges: "nx.DiGraph[str]", names: Names) -> tup
     return in_order(graph, (name for name in shared if shared.isdisjoint(edges.predecessors(name))))
 
 
+@checked
 def lowest_common_ancestors(graph: Graph, names: Names) -> tuple[str, ...]:
     """The last values that all of `names` are computed from. A value counts as its own ancestor."""
     return _nearest_shared(graph, digraph(graph).reverse(copy=False), names)
 
 
+@checked
 def merge_points(graph: Graph, names: Names | None = None) -> tuple[str, ...]:
     """The first values that depend on all of `names`; by default, wherever branches join."""
     if names is not None:
@@ -65,11 +75,13 @@ def merge_points(graph: Graph, names: Names | None = None) -> tuple[str, ...]:
     return tuple(name for name, operands in branches.items() if len(operands) > 1)
 
 
+@checked
 def components(graph: Graph) -> tuple[tuple[str, ...], ...]:
     """The parts that share no value."""
     return tuple(in_order(graph, part) for part in nx.weakly_connected_components(digraph(graph)))
 
 
+@checked
 def walk(
     graph: Graph,
     start: Names,
@@ -79,7 +91,7 @@ def walk(
     prune: Callable[[Node], bool] | None = None,
 ) -> Iterator[str]:
     """Visit each value that can be reached, once. A node that `prune` accepts ends its branch."""
-    neighbours = producers if backward else consumers
+    edges = digraph(graph).pred if backward else digraph(graph).succ
     waiting, seen = deque(resolved(graph, start)), set()
     while waiting:
         name = waiting.popleft()
@@ -87,13 +99,14 @@ def walk(
             continue
         seen.add(name)
         yield name
-        onward = () if prune and prune(graph.node(name)) else neighbours(graph, name)
+        onward = () if prune and prune(graph.node(name)) else tuple(edges[name])
         if depth_first:
             waiting.extendleft(reversed(onward))
         else:
             waiting.extend(onward)
 
 
+@checked
 def topological_order(graph: Graph, *, seed: int | None = None) -> tuple[str, ...]:
     """The graph's own order, or a random valid one that `seed` decides."""
     if seed is None:
@@ -103,6 +116,7 @@ def topological_order(graph: Graph, *, seed: int | None = None) -> tuple[str, ..
     return tuple(nx.lexicographical_topological_sort(digraph(graph), keys.__getitem__))
 
 
+@checked
 def layers(graph: Graph) -> tuple[tuple[str, ...], ...]:
     """The input-dependent values, grouped by their longest distance from an input."""
     edges = digraph(graph).subgraph(filter(graph.depends_on_input, digraph(graph)))
