@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, product
-from math import prod
 from typing import TypeAlias
 
 import numpy as np
@@ -16,11 +15,16 @@ from ncet_dsl.solving.unsafe import Conjunction, UnsafeRegion
 MAX_CASES = 100_000
 MAX_NUMBERS = 100_000_000
 """How many numbers the boxes and rows of all the cases may hold together."""
+_BLOCK_COST = 20
+"""What one block of rows in one case counts for, in numbers, besides its own."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Every row of `matrix @ (flat input, flat output) <= limit`, with `<` where `strict`."""
+    """Every row of `matrix @ (flat input, flat output) <= limit`, with `<` where `strict`.
+
+    The matrix stores no zero and no position twice.
+    """
 
     matrix: csr_array
     limit: Array
@@ -43,6 +47,9 @@ Formula: TypeAlias = Rows | AllOf | AnyOf
 def joined(kind: type[AllOf] | type[AnyOf], parts: Iterable[Formula]) -> Formula:
     """The parts under one connective, flat, so that long chains do not nest."""
     flat = tuple(chain.from_iterable(p.parts if isinstance(p, kind) else (p,) for p in parts))
+    for part in flat:
+        if not isinstance(part, Rows) and not part.parts:
+            return part  # false in a conjunction, or true in a disjunction
     return flat[0] if len(flat) == 1 else kind(flat)
 
 
@@ -64,11 +71,18 @@ def _check_cases(count: int) -> int:
     return count
 
 
-def _count(formula: Formula) -> int:
+def _count(formula: Formula) -> tuple[int, int]:
+    """How many cases there are, and how many blocks of rows they hold together."""
     if isinstance(formula, Rows):
-        return 1
-    counts = [_count(part) for part in formula.parts]
-    return _check_cases(prod(counts) if isinstance(formula, AllOf) else sum(counts))
+        return 1, 1
+    cases, blocks = int(isinstance(formula, AllOf)), 0
+    for more_cases, more_blocks in map(_count, formula.parts):
+        if isinstance(formula, AllOf):
+            cases, blocks = cases * more_cases, blocks * more_cases + more_blocks * cases
+        else:
+            cases, blocks = cases + more_cases, blocks + more_blocks
+        _check_cases(cases)
+    return cases, blocks
 
 
 def _cases(formula: Formula) -> Iterator[tuple[Rows, ...]]:
@@ -102,7 +116,7 @@ class _Expansion:
         if self.numbers > MAX_NUMBERS:
             raise ResourceLimitError(
                 f"the property's cases hold more than {MAX_NUMBERS:,} numbers. Split it into "
-                "several, or use <= and >= for the limits of inputs."
+                "several."
             )
 
     def split(self, rows: Rows) -> _Split:
@@ -113,18 +127,26 @@ class _Expansion:
         exact = np.abs(factors) == 1
         with np.errstate(over="ignore"):
             ends = rows.limit[single] / factors
-        ends = np.where(exact, ends, np.nextafter(ends, np.copysign(np.inf, factors)))
-        # The box is closed and rounded outwards, so it replaces only the rows that it equals.
+        outwards = np.copysign(np.inf, factors)
+        # x < c ends at the float before c. A rounded quotient widens the box, and its row stays.
+        inside = np.where(rows.strict[single], np.nextafter(ends, -outwards), ends)
+        ends = np.where(exact, inside, np.nextafter(ends, outwards))
         kept = np.ones(len(rows.limit), dtype=bool)
-        kept[single[exact & ~rows.strict[single]]] = False
-        self.spend(int(kept.sum()) * matrix.shape[1])
-        dense = (matrix if kept.all() else matrix[np.flatnonzero(kept)]).toarray()
-        on_inputs, on_outputs = dense[:, : self.inputs], dense[:, self.inputs :].copy()
-        rest = Conjunction(
-            on_inputs if on_inputs.any() else None, on_outputs, rows.limit[kept], rows.strict[kept]
-        )
+        kept[single[exact]] = False
+        others = matrix if kept.all() else matrix[np.flatnonzero(kept)]
+        rest = Conjunction(*self._dense(others), rows.limit[kept], rows.strict[kept])
         lower, upper = np.where(factors < 0, ends, -np.inf), np.where(factors > 0, ends, np.inf)
         return _Split(columns.astype(np.intp), lower, upper, rest)
+
+    def _dense(self, matrix: csr_array) -> tuple[Array | None, Array]:
+        """The columns of the inputs, if any is used, and those of the outputs."""
+        height, width = matrix.shape
+        first = 0 if (matrix.indices < self.inputs).any() else self.inputs
+        self.spend(height * (width - first))
+        dense = np.zeros((height, width - first))
+        rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
+        dense[rows, matrix.indices - first] = matrix.data
+        return (None, dense) if first else (dense[:, : self.inputs], dense[:, self.inputs :])
 
     def box(self, splits: tuple[_Split, ...]) -> tuple[Array, Array]:
         self.spend(2 * self.inputs)
@@ -158,13 +180,12 @@ class _Expansion:
 
 def regions_of(formula: Formula, inputs: int, outputs: int) -> tuple[UnsafeRegion, ...]:
     """The cases of `formula`, grouped by input box. The boxes may be empty or unbounded."""
-    _count(formula)
     expansion = _Expansion(inputs)
+    expansion.spend(_BLOCK_COST * _count(formula)[1])
     always = Rows(csr_array((0, inputs + outputs)), np.zeros(0), np.zeros(0, dtype=bool))
     splits: dict[Rows, _Split] = {}
     by_limits: dict[tuple[_Split, ...], list[Conjunction]] = {}
     for case in _cases(AllOf((always, formula))):
-        expansion.spend(8 * len(case))
         splits.update({rows: expansion.split(rows) for rows in case if rows not in splits})
         limits = tuple(splits[rows] for rows in case if len(splits[rows].columns))
         conjunction = expansion.conjunction([splits[rows].rest for rows in case])

@@ -4,6 +4,7 @@ from math import prod
 
 import numpy as np
 
+from ncet_dsl.arrays import Array
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
@@ -58,15 +59,18 @@ def flat_sizes(graph: Graph) -> tuple[int, int]:
     return sum(map(prod, graph.input_shapes.values())), sum(map(prod, graph.output_shapes.values()))
 
 
+def unflattened_box(graph: Graph, lower: Array, upper: Array) -> list[Bounds]:
+    """The bounds of each input, from those of the flat input."""
+    shapes = graph.input_shapes.values()
+    cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
+    ends = zip(np.split(lower, cuts), np.split(upper, cuts), shapes, strict=True)
+    return [Bounds(low.reshape(shape), high.reshape(shape)) for low, high, shape in ends]
+
+
 def checked_query(graph: Graph, regions: tuple[UnsafeRegion, ...]) -> Query:
     """The query of the non-empty regions, whose boxes must be finite and allowed by `graph`."""
     regions = tuple(region for region in regions if not is_empty(region))
-    shapes = graph.input_shapes.values()
-    cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
     for region in regions:
         if graph.domain or not np.isfinite([region.lower, region.upper]).all():
-            ends = zip(
-                np.split(region.lower, cuts), np.split(region.upper, cuts), shapes, strict=True
-            )
-            input_box(graph, [Bounds(low.reshape(s), high.reshape(s)) for low, high, s in ends])
+            input_box(graph, unflattened_box(graph, region.lower, region.upper))
     return Query(graph, regions)

@@ -60,7 +60,7 @@ def local_robustness(
     if not (reach >= 0).all():
         raise InvalidBoundsError(f"the radius must not be negative or NaN, but is {radius}")
     reach = input_bounds(name, shape, (reach, reach)).upper
-    low, high = input_bounds(name, shape, clip or (-np.inf, np.inf), finite=False)
+    low, high = input_bounds(name, shape, (-np.inf, np.inf) if clip is None else clip, finite=False)
     box = input_box(graph, (np.maximum(centre - reach, low), np.minimum(centre + reach, high)))
     classes = prod(graph.output_shapes[output])
     label = int(graph.run(centre)[output].argmax()) if label is None else label

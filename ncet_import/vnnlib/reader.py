@@ -15,6 +15,8 @@ from ncet_import.text_files import read_text
 from ncet_import.vnnlib.syntax import Form, LineError, commands
 from ncet_import.vnnlib.terms import Conjuncts, Reading, head_of
 
+MAX_BYTES = 128 << 20
+
 _VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,17})", re.ASCII)
 _WITHOUT_MEANING = {"set-logic", "set-info", "set-option", "check-sat", "get-model", "exit"}
 
@@ -49,7 +51,7 @@ def read_vnnlib(path: FilePath, graph: Graph) -> Property:
     """
     script = _Script(*flat_sizes(graph))
     try:
-        for command in commands(read_text(path)):
+        for command in commands(read_text(path, MAX_BYTES)):
             script.run(command)
         regions = script.regions()
     except LineError as error:
@@ -82,7 +84,11 @@ class _Script:
         if head == "assert" and len(command) == 2:
             self.asserted += self.reading.conjuncts(command[1], self.line)
         elif (head, command[2:]) in (("declare-const", ["Real"]), ("declare-fun", [[], "Real"])):
-            self._declare(str(command[1]))
+            self._declare(command[1] if isinstance(command[1], str) else "(...)")
+        elif head in ("vnnlib-version", "declare-network"):
+            raise LineError(
+                self.line, "this is VNN-LIB 2. Write it with flat variables X_i and Y_j instead."
+            )
         elif head not in _WITHOUT_MEANING:
             raise LineError(
                 self.line,

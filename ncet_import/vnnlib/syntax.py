@@ -7,7 +7,8 @@ from typing import TypeAlias
 MAX_DEPTH = 200
 MAX_TOKENS = 20_000_000
 
-_TOKEN = re.compile(r";[^\n]*|[()\n]|[^\s();]+")
+_TOO_LONG = f"the file is over the limit of {MAX_TOKENS:,} tokens"
+_TOKEN = re.compile(r"[()]|[^\s();]+|\n\s*|;[^\n]*")
 
 
 class LineError(Exception):
@@ -31,17 +32,19 @@ def commands(text: str) -> Iterator[Form]:
     """The top-level forms of `text`, one at a time."""
     open_forms: list[Form] = []
     line = 1
+    if 2 * text.count("(") > MAX_TOKENS:  # known at once, without building millions of lists
+        raise LineError(line, _TOO_LONG)
     for count, match in enumerate(_TOKEN.finditer(text)):
         token = match[0]
         if count > MAX_TOKENS:
-            raise LineError(line, f"the file is over the limit of {MAX_TOKENS:,} tokens")
+            raise LineError(line, _TOO_LONG)
         if token == "(":
             if len(open_forms) == MAX_DEPTH:
                 raise LineError(line, f"parentheses nest deeper than the limit of {MAX_DEPTH}")
             open_forms.append(Form())
             open_forms[-1].line = line
-        elif token == "\n":
-            line += 1
+        elif token[0] == "\n":
+            line += token.count("\n")
         elif token[0] == ";":
             continue
         elif not open_forms:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterable
-from itertools import pairwise
-from math import isfinite
+from itertools import chain, islice, pairwise
+from math import isfinite, prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.solving.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined, negated
+from ncet_dsl.solving.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined
 from ncet_import.vnnlib.syntax import Expression, Form, LineError
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_TOO_MANY = f"the property has more than the limit of {MAX_CASES:,} cases"
 _ONE = -1
 """The column of a linear term's constant."""
 
@@ -43,7 +44,7 @@ class Reading:
             if expression in self.columns:
                 return {self.columns[expression]: 1.0}
             if _NUMBER.fullmatch(expression):
-                return {_ONE: float(expression)}
+                return {_ONE: _finite(float(expression), line)}
             raise LineError(line, f"{expression[:40]!r} is not a number or a declared variable")
         head, line = head_of(expression), expression.line
         if len(expression) == 1 and head not in ("+", "-", "*", "/"):
@@ -55,53 +56,48 @@ class Reading:
             if head == "-" and not others:
                 return _scaled(result, -1.0)
             return _sum([result, *(others if head == "+" else (_scaled(o, -1.0) for o in others))])
-        for other in others:
-            if head == "*" and result.keys() == {_ONE}:
-                result, other = other, result
-            if other.keys() != {_ONE}:
-                raise LineError(line, f"this {head} of variables is not linear")
-            if head == "/" and other[_ONE] == 0:
-                raise LineError(line, "division by zero")
-            by = other[_ONE]
-            result = _scaled(result, by) if head == "*" else {k: v / by for k, v in result.items()}
-        return result
+        return _product(result, others, line) if head == "*" else _quotient(result, others, line)
 
-    def conjuncts(self, expression: Expression, line: int) -> Conjuncts:
+    def conjuncts(self, expression: Expression, line: int, *, holds: bool = True) -> Conjuncts:
+        """What must all be true for the expression to hold, or else to fail."""
         if expression in ("true", "false"):
-            return [] if expression == "true" else [AnyOf(())]
+            return [] if (expression == "true") == holds else [AnyOf(())]
         if isinstance(expression, str):
             raise LineError(line, f"expected a comparison, not {expression[:40]!r}")
         head, line, operands = head_of(expression), expression.line, expression[1:]
         if head in ("<=", "<", ">=", ">", "=") and len(operands) >= 2:
-            return self._comparisons(head, [self.linear(part, line) for part in operands], line)
-        if head == "and" and operands:
-            return [found for part in operands for found in self.conjuncts(part, line)]
-        if head not in ("or", "=>", "not") or not operands or (head == "not" and len(operands) > 1):
+            found = _comparisons(head, [self.linear(part, line) for part in operands], line)
+            if holds:
+                return list(found)
+            return self._any(([Comparison(_scaled(t, -1.0), not s)] for t, s in found), line)
+        if head == "not" and len(operands) == 1:
+            return self.conjuncts(operands[0], line, holds=not holds)
+        if head not in ("and", "or", "=>") or len(operands) < (2 if head == "=>" else 1):
             raise LineError(
                 line, f"expected and, or, not, => or a comparison with its operands: {head[:40]!r}"
             )
-        parts = [self.formula(self.conjuncts(part, line), line) for part in operands]
-        if head == "not":
-            return [negated(parts[0])]
-        return [joined(AnyOf, parts if head == "or" else [*map(negated, parts[:-1]), parts[-1]])]
+        premises = len(operands) - 1 if head == "=>" else 0
+        parts = (
+            self.conjuncts(part, line, holds=holds != (position < premises))
+            for position, part in enumerate(operands)
+        )
+        is_conjunction = (head == "and") == holds
+        return list(chain.from_iterable(parts)) if is_conjunction else self._any(parts, line)
 
-    def _comparisons(self, head: str, terms: list[Linear], line: int) -> Conjuncts:
-        pairs = [] if head[0] == ">" else list(pairwise(terms))
-        pairs += [] if head[0] == "<" else list(pairwise(reversed(terms)))
-        found: Conjuncts = []
-        for small, large in pairs:
-            term = _sum([small, _scaled(large, -1.0)])
-            if not all(map(isfinite, term.values())):
-                raise LineError(line, "a number is too large for float64")
-            found.append(Comparison(term, head in ("<", ">")))
-        return found
+    def _any(self, choices: Iterable[Conjuncts], line: int) -> Conjuncts:
+        listed = list(islice(choices, MAX_CASES + 1))
+        if len(listed) > MAX_CASES:
+            raise LineError(line, _TOO_MANY)
+        if len(listed) == 1:
+            return listed[0]
+        return [joined(AnyOf, (self.formula(choice, line) for choice in listed))]
 
     def formula(self, conjuncts: Conjuncts, line: int) -> Formula:
         loose = [part for part in conjuncts if isinstance(part, Comparison)]
         rest = [part for part in conjuncts if not isinstance(part, Comparison)]
         self._blocks += 1
         if self._blocks > 2 * MAX_CASES:
-            raise LineError(line, f"the property has more than the limit of {MAX_CASES:,} cases")
+            raise LineError(line, _TOO_MANY)
         return joined(AllOf, [self._rows(loose), *rest] if loose else rest)
 
     def _rows(self, comparisons: list[Comparison]) -> Rows:
@@ -129,6 +125,44 @@ def head_of(form: Form) -> str:
     if not form or not isinstance(form[0], str):
         raise LineError(form.line, "expected a word after '('")
     return form[0]
+
+
+def _finite(number: float, line: int) -> float:
+    if not isfinite(number):
+        raise LineError(line, "a number is too large for float64")
+    return number
+
+
+def _comparisons(head: str, terms: list[Linear], line: int) -> list[Comparison]:
+    pairs = [] if head[0] == ">" else list(pairwise(terms))
+    pairs += [] if head[0] == "<" else list(pairwise(reversed(terms)))
+    found = []
+    for small, large in pairs:
+        term = dict(small)
+        for column, value in large.items():
+            term[column] = term.get(column, 0.0) - value
+        for value in term.values():
+            _finite(value, line)
+        found.append(Comparison(term, head in ("<", ">")))
+    return found
+
+
+def _product(first: Linear, others: list[Linear], line: int) -> Linear:
+    *constants, term = sorted([first, *others], key=lambda factor: factor.keys() != {_ONE})
+    return _scaled(term, _constant_product(constants, line))
+
+
+def _quotient(first: Linear, others: list[Linear], line: int) -> Linear:
+    divisor = _constant_product(others, line)
+    if divisor == 0:
+        raise LineError(line, "division by zero")
+    return {column: value / divisor for column, value in first.items()}
+
+
+def _constant_product(factors: list[Linear], line: int) -> float:
+    if any(factor.keys() != {_ONE} for factor in factors):
+        raise LineError(line, "a product or quotient of variables is not linear")
+    return _finite(prod(factor[_ONE] for factor in factors), line)
 
 
 def _scaled(term: Linear, factor: float) -> Linear:

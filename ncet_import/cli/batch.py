@@ -1,0 +1,165 @@
+"""Verifying a table of instances."""
+
+import hashlib
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass
+from functools import cache, lru_cache, partial
+from os.path import isfile
+from pathlib import Path
+from typing import NoReturn
+
+from tqdm import tqdm
+
+import ncet_dsl as nd
+import ncet_import as ni
+from ncet_dsl.solving.parallel import run_many
+from ncet_import.cli.arguments import DEFAULT_SECONDS
+from ncet_import.cli.competition import EXIT_CODES, STATUSES, result_of, result_text, write_result
+from ncet_import.cli.instances import Instance, read_instances
+from ncet_import.cli.networks import read_network
+from ncet_import.cli.reports import Report, describe, one_line, show
+from ncet_import.cli.results_log import Record, ResultsLog
+
+_KEPT_NETWORKS = 2
+
+
+@dataclass(frozen=True)
+class _Task:
+    instance: Instance
+    network: Path
+    property: Path
+    time_limit: float
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A task with its files read, so that a worker needs no access to them."""
+
+    task: _Task
+    graph: nd.Graph
+    property: nd.Property
+
+
+def run_table(options: Namespace, executor: Executor | None) -> Report:
+    """Verify the instances that the results file does not settle yet."""
+    tasks = _tasks(options)
+    log = ResultsLog(options.output)
+    if options.counterexamples is not None:
+        options.counterexamples.mkdir(parents=True, exist_ok=True)
+    # Of equal rows, only the one with the most time is run.
+    by_limit = sorted(tasks, key=lambda task: task.time_limit)
+    longest = {task.fingerprint: task for task in by_limit}
+    waiting = [t for t in tasks if longest[t.fingerprint] is t and not _is_settled(t, log, options)]
+    resumed = len(longest) - len(waiting)
+    with tqdm(total=len(longest), initial=resumed, unit="instance", disable=None) as bar:
+        batch = _Batch(options, log, bar)
+        jobs = batch.jobs(waiting)
+        for job, ended in run_many(_decide, None, jobs, workers=options.workers, executor=executor):
+            batch.finish(job, ended)
+    return _report(tasks, log, resumed)
+
+
+def _decide(_: None, job: _Job) -> nd.Verdict:
+    return nd.verify(job.graph, job.property, time_limit=job.task.time_limit, progress=False)
+
+
+def _tasks(options: Namespace) -> list[_Task]:
+    digest, tasks = cache(_digest), []
+    for instance in read_instances(options.network):
+        names = instance.network, instance.property
+        network, stated = (_located(options.network.parent / name) for name in names)
+        limits = options.time_limit, instance.time_limit, DEFAULT_SECONDS
+        seconds = next(limit for limit in limits if limit is not None)
+        identity = names, digest(network), digest(stated), options.batch_axis, options.input_shape
+        fingerprint = hashlib.sha256(ascii(identity).encode()).hexdigest()[:20]
+        # The letter keeps a spreadsheet from reading it as a number.
+        tasks.append(_Task(instance, network, stated, seconds, f"h{fingerprint}"))
+    return tasks
+
+
+def _located(path: Path) -> Path:
+    """The competition's tables name files that its repositories keep gzipped."""
+    zipped = Path(f"{path}.gz")
+    return zipped if not isfile(path) and isfile(zipped) else path
+
+
+def _digest(path: Path) -> str:
+    """Nothing for a file that cannot be read, whose reader then says why."""
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+def _counterexample_file(task: _Task, options: Namespace) -> Path | None:
+    if options.counterexamples is None:
+        return None
+    network, stated = (Path(p.name.removesuffix(".gz")).stem for p in (task.network, task.property))
+    return Path(options.counterexamples, f"{network:.50}_{stated:.50}_{task.fingerprint}.txt")
+
+
+def _is_settled(task: _Task, log: ResultsLog, options: Namespace) -> bool:
+    record, file = log.records.get(task.fingerprint), _counterexample_file(task, options)
+    if record is None or (record.result == "sat" and file is not None and not file.exists()):
+        return False
+    return record.settles(task.time_limit)
+
+
+class _Batch:
+    def __init__(self, options: Namespace, log: ResultsLog, bar: "tqdm[NoReturn]") -> None:
+        self._options, self._log, self._bar = options, log, bar
+
+    def jobs(self, tasks: list[_Task]) -> Iterator[_Job]:
+        """Read each task's files when its turn comes. One that fails does not stop the rest."""
+        network = lru_cache(_KEPT_NETWORKS)(partial(read_network, options=self._options))
+        for task in tasks:
+            try:
+                graph = network(task.network)
+                job = _Job(task, graph, ni.read_vnnlib(task.property, graph))
+            except Exception as error:
+                self._fail(task, error)
+            else:
+                yield job
+
+    def finish(self, job: _Job, ended: nd.Verdict | Exception) -> None:
+        if isinstance(ended, Exception):
+            self._fail(job.task, ended)
+            return
+        if ended.status == "violated":
+            file = _counterexample_file(job.task, self._options)
+            write_result(file, result_text(job.graph, ended))
+        self._record(job.task, result_of(ended), ended.seconds, ended.stage, ended.reason)
+
+    def _fail(self, task: _Task, error: Exception) -> None:
+        self._record(task, "error", 0.0, "", describe(error))
+
+    def _record(self, task: _Task, result: str, seconds: float, stage: str, reason: str) -> None:
+        names = task.instance.network, task.instance.property
+        times = round(seconds, 3), task.time_limit
+        self._log.add(Record(*names, result, *times, stage, reason, task.fingerprint))
+        if not self._options.json:
+            about = one_line(" ".join(names) + (f": {reason}" if reason else ""))
+            with self._bar.external_write_mode():
+                show(f"{STATUSES[result]:8} {seconds:7.2f} s  {about}")
+        self._bar.update()
+
+
+def _report(tasks: list[_Task], log: ResultsLog, resumed: int) -> Report:
+    rows = []
+    for task in tasks:
+        record = log.records[task.fingerprint]
+        # The table's spelling of the names is the true one: the file's is made safe for display.
+        row = asdict(task.instance) | {"time_limit": record.time_limit}
+        rows.append(asdict(record) | row | {"status": STATUSES[record.result]})
+    found = Counter(row["status"] for row in rows)
+    counts = {status: found[status] for status in reversed(EXIT_CODES)}
+    worst = next(status for status in EXIT_CODES if found[status])
+    text = f"{len(rows)} instances: " + ", ".join(f"{n} {status}" for status, n in counts.items())
+    text += f" ({resumed} from an earlier run)" if resumed else ""
+    data = {"status": worst, "counts": counts, "resumed": resumed, "instances": rows}
+    return Report(text, data, EXIT_CODES[worst])

@@ -1,0 +1,40 @@
+"""Running a command, and turning whatever happens into output and an exit code."""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from importlib import import_module
+
+from ncet_import.cli.arguments import parse
+from ncet_import.cli.reports import Exit, Report, describe, is_bad_input, one_line, show
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `ncet-dsl` with these arguments, by default the process's own. Give the exit code."""
+    words = sys.argv[1:] if argv is None else list(argv)
+    options = Namespace(json="--json" in words, traceback=False)
+    try:
+        options = parse(words)
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            # Each command is imported only when it runs, so that --help needs not even NumPy.
+            report: Report = import_module(f"ncet_import.cli.{options.command}").run(options)
+    except KeyboardInterrupt:
+        report = _failure("interrupted", Exit.INTERRUPTED)
+    except Exception as error:  # left alone, Python would exit with the code of "violated"
+        if options.traceback:
+            sys.excepthook(type(error), error, error.__traceback__)
+        report = _failure(describe(error), Exit.BAD_INPUT if is_bad_input(error) else Exit.FAILED)
+    if text := report.as_json() if options.json else report.text:
+        show(text)
+    return int(report.code)
+
+
+def _failure(message: str, code: Exit) -> Report:
+    print(f"ncet-dsl: error: {one_line(message)}", file=sys.stderr)
+    return Report("", {"status": "error", "error": message}, code)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"ncet-dsl: warning: {one_line(message)}", file=sys.stderr)

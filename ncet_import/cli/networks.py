@@ -1,0 +1,38 @@
+"""Reading the network that a command names."""
+
+import re
+from argparse import Namespace
+from pathlib import Path
+
+import ncet_dsl as nd
+import ncet_import as ni
+
+NETWORK_NAME = re.compile(r"\.(onnx(\.gz)?|ncet|pt2)$", re.IGNORECASE)
+_CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".safetensors", ".npz", ".h5", ".keras")
+
+
+def read_network(path: Path, options: Namespace) -> nd.Graph:
+    """An ONNX file, an archive or, if the user trusts it, an exported PyTorch program."""
+    with path.open("rb") as file:
+        is_zip = file.read(2) == b"PK"
+    suffix = path.suffix.lower()
+    if suffix == ".pt2":
+        if not options.trusted:
+            raise nd.FormatError(
+                f"{path}: loading a .pt2 file can run code. Add --trusted if you trust its source."
+            )
+        return ni.from_torch(path, trusted=True)
+    if suffix in _CHECKPOINTS:
+        raise nd.FormatError(
+            f"{path}: a checkpoint is not a network. Export the model as .onnx or .pt2."
+        )
+    if is_zip or suffix == ".ncet":
+        return nd.load(path)
+    return ni.from_onnx(path, batch_axis=options.batch_axis, input_shapes=dict(options.input_shape))
+
+
+def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:
+    """Refuse an output file that is one of the command's inputs."""
+    for path in filter(None, inputs):
+        if output is not None and output.exists() and path.exists() and output.samefile(path):
+            raise nd.ArgumentError(f"{output} is also an input; choose another file to write")
