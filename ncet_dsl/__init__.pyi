@@ -148,3 +148,4 @@ from .solving.verdicts import Verdict as Verdict
 from .solving.verify import verify as verify
 from .api.bounds import output_bounds as output_bounds
 from .api.bounds import propagate_bounds as propagate_bounds
+from . import extending as extending

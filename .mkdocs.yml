@@ -1,0 +1,66 @@
+site_name: ncet-dsl
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+hooks: [docs/api_hook.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            show_source: false
+            members_order: source
+            filters: ["!^_"]
+markdown_extensions:
+  - pymdownx.arithmatex: {generic: true}
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+extra_javascript:
+  - https://cdnjs.cloudflare.com/ajax/libs/mathjax/3.2.2/es5/tex-chtml.min.js
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - Guides:
+      - guides/write-a-network.md
+      - guides/check-shapes.md
+      - guides/train.md
+      - guides/import-pytorch.md
+      - guides/import-onnx.md
+      - guides/bounds.md
+      - guides/embed.md
+      - guides/optimise.md
+      - guides/verify.md
+      - guides/edit-graphs.md
+      - guides/many-machines.md
+      - guides/migrate.md
+  - exactness.md
+  - benchmarks.md
+  - Operators:
+      - operators/affine.md
+      - operators/piecewise.md
+      - operators/max.md
+      - operators/rearrange.md
+      - operators/smooth.md
+      - operators/attention.md
+  - Reference:
+      - reference/api.md
+      - reference/operators.md
+      - reference/command-line.md
+      - reference/errors.md
+      - reference/vnnlib.md
+      - reference/archive.md
+      - reference/limits.md
+  - architecture.md
