@@ -67,7 +67,7 @@ def test_loading_the_plugin_loads_no_array_library():
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, timeout=120).returncode == 0
 
 
-@pytest.mark.parametrize("page", ["docs/guides/check-shapes.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guides/check-shapes.md"])
 def test_the_documented_output_is_real(project, page):
     text = (ROOT / page).read_text()
     source = re.search(r"```py\w*\n(# wrong_net\.py\n.*?)```", text, re.DOTALL)[1]
