@@ -44,7 +44,5 @@ def _at_zero(expression: Any) -> Any:
     if isinstance(expression, cp.Variable):
         return cp.Constant(np.zeros(expression.shape))
     return (
-        expression.copy([_at_zero(a) for a in expression.args])
-        if expression.args
-        else expression
+        expression.copy([_at_zero(a) for a in expression.args]) if expression.args else expression
     )

@@ -64,9 +64,7 @@ class _Stopped(Exception):
 class Worker(Generic[Task]):
     """Runs one tool's tasks in a warmed-up process, which is replaced only when it has to be."""
 
-    def __init__(
-        self, tool: str, prepare: Prepare[Task], warm_up: Task, limits: Limits
-    ) -> None:
+    def __init__(self, tool: str, prepare: Prepare[Task], warm_up: Task, limits: Limits) -> None:
         self._tool, self._prepare, self._warm_up, self._limits = (
             tool,
             prepare,
@@ -83,14 +81,12 @@ class Worker(Generic[Task]):
         """
         if self._child is None:
             self._child = _Child(self._prepare, self._limits.memory_mb)
-            answer = self._child.run(
-                self._warm_up, Limits(SETUP_SECONDS, self._limits.memory_mb)
-            )[0]
+            answer = self._child.run(self._warm_up, Limits(SETUP_SECONDS, self._limits.memory_mb))[
+                0
+            ]
             if answer.status in ("error", "memory", "timeout"):
                 self.close()
-                raise SystemExit(
-                    f"{self._tool} cannot solve a small problem: {answer.detail}"
-                )
+                raise SystemExit(f"{self._tool} cannot solve a small problem: {answer.detail}")
             self._child.idle_mb = self._child.resident_mb()
         answer, wall, cpu, peak_mb = self._child.run(task, self._limits)
         if not self._child.reusable():
@@ -141,16 +137,12 @@ class _Child:
         except (_Stopped, EOFError, OSError) as stop:
             wall = time.perf_counter() - start
             self.kill()
-            died = Answer(
-                status="error", detail=f"ended with code {self._process.exitcode}"
-            )
+            died = Answer(status="error", detail=f"ended with code {self._process.exitcode}")
             answer = stop.answer if isinstance(stop, _Stopped) else died
         return answer, wall, self._cpu - cpu_before, self._peak_mb
 
     def reusable(self) -> bool:
-        return (
-            self._process.is_alive() and self.resident_mb() < self.idle_mb + LEFTOVER_MB
-        )
+        return self._process.is_alive() and self.resident_mb() < self.idle_mb + LEFTOVER_MB
 
     def resident_mb(self) -> float:
         total = 0
@@ -192,11 +184,7 @@ def _cpu_seconds(root: psutil.Process) -> float:
     for process in _family(root):
         with contextlib.suppress(psutil.NoSuchProcess):
             times = process.cpu_times()
-            own = (
-                time.process_time()
-                if process.pid == os.getpid()
-                else times.user + times.system
-            )
+            own = time.process_time() if process.pid == os.getpid() else times.user + times.system
             total += own + times.children_user + times.children_system
     return total
 
@@ -215,17 +203,15 @@ def _serve(pipe: Connection, prepare: Prepare[Task]) -> None:
             start = time.perf_counter()
             try:
                 answer = solve(seconds)
-            except Exception as error:  # noqa: BLE001 - a tool's failure is a result
+            except Exception as error:
                 answer = _failure(error)
-            pipe.send(
-                (answer, time.perf_counter() - start, _cpu_seconds(me), _peak_mb(me))
-            )
+            pipe.send((answer, time.perf_counter() - start, _cpu_seconds(me), _peak_mb(me)))
 
 
 def _prepared(prepare: Prepare[Task], task: Task) -> Solve:
     try:
         return prepare(task)
-    except Exception as error:  # noqa: BLE001 - a tool's failure is a result
+    except Exception as error:
         answer = _failure(error)
         return lambda _: answer
 

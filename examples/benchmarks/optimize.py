@@ -42,12 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     tasks = select(tasks, options.only)
     tools = {name: TOOLS[name] for name in options.tools}
     with tempfile.TemporaryDirectory() as scratch:
-        records = collect(
-            tools, tasks, small_maximization(Path(scratch)), options, replay
-        )
-    scores = score(
-        records, lambda r: is_wrong(r.answer, best_known[r.task]), options.clock
-    )
+        records = collect(tools, tasks, small_maximization(Path(scratch)), options, replay)
+    scores = score(records, lambda r: is_wrong(r.answer, best_known[r.task]), options.clock)
     print(report(scores, best_known))
 
 

@@ -32,9 +32,7 @@ def is_wrong(answer: Answer, best_known: float) -> bool:
         return True
     if answer.value is None:
         return answer.status == "optimal"
-    if answer.status == "optimal" and not answer.value >= floor - RELATIVE_GAP * abs(
-        best_known
-    ):
+    if answer.status == "optimal" and not answer.value >= floor - RELATIVE_GAP * abs(best_known):
         return True
     return answer.replayed is not None and not math.isclose(
         answer.value,
@@ -71,9 +69,7 @@ def _main_table(scores: Mapping[str, Scores], best_known: Mapping[str, float]) -
         f"`{tool}` (s)": {task: s.outcome for task, s in results.items()}
         for tool, results in scores.items()
     }
-    columns |= {
-        f"`{tool}` binaries": _binaries(results) for tool, results in scores.items()
-    }
+    columns |= {f"`{tool}` binaries": _binaries(results) for tool, results in scores.items()}
     columns = {title: column for title, column in columns.items() if column}
     rows = [
         [f"`{task}`", *(column.get(task, "-") for column in columns.values())]
@@ -95,9 +91,7 @@ def _comparison(our_name: str, ours: Scores, peer_name: str, peer: Scores) -> st
     return line + "."
 
 
-def _unsolved_table(
-    scores: Mapping[str, Scores], best_known: Mapping[str, float]
-) -> str:
+def _unsolved_table(scores: Mapping[str, Scores], best_known: Mapping[str, float]) -> str:
     rows = [
         _unsolved_row(s, best_known[task])
         for results in scores.values()
@@ -110,10 +104,7 @@ def _unsolved_table(
 
 def _unsolved_row(result: Score, best_known: float) -> list[str]:
     record, answer = result.record, result.record.answer
-    numbers = [
-        "-" if x is None else f"{x:.6g}"
-        for x in (answer.value, best_known, answer.bound)
-    ]
+    numbers = ["-" if x is None else f"{x:.6g}" for x in (answer.value, best_known, answer.bound)]
     detail = " ".join(answer.detail.replace("`", "'").split())
     return [
         f"`{record.task}`",

@@ -45,7 +45,6 @@ def omlt(task: Maximization) -> Solve:
 def plain(task: Maximization) -> Solve:
     """``nd.form_milp`` with default options, then a plain solve."""
     import ncet_dsl as nd
-
     from examples.benchmarks.cvxpy_highs import solve_encoding
 
     graph, box = _load(task)
@@ -66,14 +65,8 @@ def maximize(task: Maximization) -> Solve:
 
     def solve(time_limit: float) -> Answer:
         result = nd.maximize(graph, box, task.c, time_limit=time_limit)
-        point = (
-            np.ravel(result.inputs[graph.input_names[0]]).tolist()
-            if result.inputs
-            else None
-        )
-        return Answer(
-            status=result.status, value=result.value, bound=result.bound, point=point
-        )
+        point = np.ravel(result.inputs[graph.input_names[0]]).tolist() if result.inputs else None
+        return Answer(status=result.status, value=result.value, bound=result.bound, point=point)
 
     return solve
 

@@ -28,24 +28,18 @@ def plain_layers(path: Path) -> tuple[nn.Module, tuple[int, ...]]:
     spatial = any(node.op_type in ("Conv", "MaxPool") for node in graph.node)
     shape = reference.shape[1:] if spatial else (int(np.prod(reference.shape)),)
     module = _convert(graph, reference.input_name, spatial).eval()
-    for point in (
-        np.random.default_rng(0).normal(size=(4, 1, *shape)).astype(np.float32)
-    ):
+    for point in np.random.default_rng(0).normal(size=(4, 1, *shape)).astype(np.float32):
         expected, actual = (
             reference(point),
             module(torch.from_numpy(point)).numpy().ravel(),
         )
-        if not np.allclose(
-            actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max()
-        ):
+        if not np.allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max()):
             raise ValueError(f"The plain layers of {path} differ from ONNX Runtime.")
     return module, shape
 
 
 def _convert(source: onnx.GraphProto, input_name: str, spatial: bool) -> nn.Module:
-    constants = {
-        c.name: torch.tensor(onnx.numpy_helper.to_array(c)) for c in source.initializer
-    }
+    constants = {c.name: torch.tensor(onnx.numpy_helper.to_array(c)) for c in source.initializer}
     graph, layers = fx.Graph(), dict[str, nn.Module]()
     values = {input_name: graph.placeholder("x")}
     for index, node in enumerate(source.node):
@@ -60,12 +54,8 @@ def _convert(source: onnx.GraphProto, input_name: str, spatial: bool) -> nn.Modu
         elif not _does_nothing(kind, weights, spatial):
             if kind not in _LAYERS:
                 raise ValueError(f"No plain layer is known for {kind}.")
-            attributes = {
-                a.name: onnx.helper.get_attribute_value(a) for a in node.attribute
-            }
-            layers[f"layer{index}"] = _LAYERS[kind](weights, attributes).requires_grad_(
-                False
-            )
+            attributes = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
+            layers[f"layer{index}"] = _LAYERS[kind](weights, attributes).requires_grad_(False)
             result = graph.call_module(f"layer{index}", (result,))
         values[node.output[0]] = result
     graph.output(values[source.output[0].name])
@@ -78,9 +68,7 @@ def _does_nothing(kind: str, weights: Weights, spatial: bool) -> bool:
     return kind in ("Dropout", "Identity") or (kind == "Flatten" and not spatial)
 
 
-def _with_weights(
-    layer: nn.Linear | nn.Conv2d, weight: torch.Tensor, bias: Weights
-) -> nn.Module:
+def _with_weights(layer: nn.Linear | nn.Conv2d, weight: torch.Tensor, bias: Weights) -> nn.Module:
     layer.weight = nn.Parameter(weight.contiguous())
     layer.bias = nn.Parameter(bias[0].clone() if bias else torch.zeros(len(weight)))
     return layer
@@ -88,9 +76,7 @@ def _with_weights(
 
 def _linear(weights: Weights, attributes: Attributes) -> nn.Module:
     weight = weights[0] if attributes.get("transB") else weights[0].T
-    return _with_weights(
-        nn.Linear(weight.shape[1], weight.shape[0]), weight, weights[1:]
-    )
+    return _with_weights(nn.Linear(weight.shape[1], weight.shape[0]), weight, weights[1:])
 
 
 def _window(attributes: Attributes) -> Attributes:

@@ -48,9 +48,7 @@ def prepare(task: Maximization) -> Solve:
         model.network = OmltBlock()
         model.network.build_formulation(FullSpaceNNFormulation(network))
         outputs = model.network.outputs.values()
-        objective = sum(
-            weight * y for weight, y in zip(task.c.tolist(), outputs, strict=True)
-        )
+        objective = sum(weight * y for weight, y in zip(task.c.tolist(), outputs, strict=True))
         model.objective = pyo.Objective(expr=objective, sense=pyo.maximize)
         return _solve(model, task.lower.size, deadline)
 
@@ -82,9 +80,7 @@ def _solve(model: Any, input_size: int, deadline: float) -> Answer:
     return answer
 
 
-def _definition(
-    module: nn.Module, lower: NDArray[np.float64], upper: NDArray[np.float64]
-) -> Any:
+def _definition(module: nn.Module, lower: NDArray[np.float64], upper: NDArray[np.float64]) -> Any:
     """OMLT's convolutions have no bias, so they read it from an added channel of ones."""
     layers = _chain(module)
     sample = torch.zeros(1, *lower.shape)
@@ -105,9 +101,7 @@ def _definition(
     for position, layer in enumerate(layers):
         sample = layer(sample)
         if not isinstance(layer, nn.ReLU | nn.Flatten):
-            current = _layer(
-                layer, previous.output_size, sample.shape[1:], layers[position + 1 :]
-            )
+            current = _layer(layer, previous.output_size, sample.shape[1:], layers[position + 1 :])
             network.add_layer(current)
             network.add_edge(previous, current)
             previous = current
@@ -121,9 +115,7 @@ def _chain(module: Any) -> list[nn.Module]:
     return [module.get_submodule(step.target) for step in steps]
 
 
-def _layer(
-    layer: Any, size: list[int], output: torch.Size, later: list[nn.Module]
-) -> Any:
+def _layer(layer: Any, size: list[int], output: torch.Size, later: list[nn.Module]) -> Any:
     activation = "relu" if later and isinstance(later[0], nn.ReLU) else "linear"
     if isinstance(layer, nn.Linear):
         flat = [layer.in_features]
@@ -144,9 +136,7 @@ def _layer(
             raise NotImplementedError("OMLT's pool does not keep channels apart")
         window = (layer.stride, "max", layer.kernel_size, 1)
         return PoolingLayer2D(size, list(output), *window, activation=activation)
-    kernel = _kernel(
-        layer, keep_ones=any(isinstance(step, nn.Conv2d) for step in later)
-    )
+    kernel = _kernel(layer, keep_ones=any(isinstance(step, nn.Conv2d) for step in later))
     return ConvLayer2D(
         size, [len(kernel), *output[1:]], layer.stride, kernel, activation=activation
     )

@@ -52,9 +52,7 @@ def read_records(path: Path) -> list[Record]:
             records.append(Record.model_validate_json(line))
         except ValidationError:
             if line.strip():
-                print(
-                    f"{path}:{number}: not a complete result, skipped", file=sys.stderr
-                )
+                print(f"{path}:{number}: not a complete result, skipped", file=sys.stderr)
     return records
 
 

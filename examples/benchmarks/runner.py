@@ -65,9 +65,7 @@ def make_parser(
         action="store_true",
         help="run nothing, and report the stored results",
     )
-    add(
-        "--clock", choices=("wall", "cpu"), default="wall", help="the seconds to report"
-    )
+    add("--clock", choices=("wall", "cpu"), default="wall", help="the seconds to report")
     return parser
 
 
@@ -83,9 +81,7 @@ def read_folder(read: Callable[[Path], Contents], folder: Path) -> Contents:
     try:
         return read(folder)
     except KeyError as error:
-        raise SystemExit(
-            f"Cannot read {folder}: missing or unknown entry {error}."
-        ) from error
+        raise SystemExit(f"Cannot read {folder}: missing or unknown entry {error}.") from error
     except (OSError, ValueError) as error:
         raise SystemExit(f"Cannot read {folder}: {error}") from error
 
@@ -122,11 +118,7 @@ def collect(
         if record.time_limit == limits.seconds
     }
     for tool, prepare in tools.items():
-        missing = (
-            []
-            if options.report_only
-            else [t for t in tasks if (tool, t.name) not in done]
-        )
+        missing = [] if options.report_only else [t for t in tasks if (tool, t.name) not in done]
         with contextlib.closing(Worker(tool, prepare, warm_up, limits)) as worker:
             for task in missing:
                 record = done[tool, task.name] = worker.run(task)
@@ -134,13 +126,9 @@ def collect(
                     check(task, record)
                 if options.results:
                     append_record(options.results, record)
-                progress = (
-                    f"{tool} {task.name}: {record.answer.status} in {record.wall:.3f} s"
-                )
+                progress = f"{tool} {task.name}: {record.answer.status} in {record.wall:.3f} s"
                 print(progress, record.answer.detail, file=sys.stderr)
-    records = [
-        done[tool, t.name] for tool in tools for t in tasks if (tool, t.name) in done
-    ]
+    records = [done[tool, t.name] for tool in tools for t in tasks if (tool, t.name) in done]
     if not records:
         raise SystemExit(
             f"No results for these tools and tasks at a limit of {limits.seconds:g} s."

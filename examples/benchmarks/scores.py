@@ -41,15 +41,9 @@ def score(
     for record in records:
         wrong = is_wrong(record)
         seconds = record.wall if clock == "wall" else record.cpu
-        solved = (
-            record.answer.status in PROVEN
-            and not wrong
-            and seconds <= record.time_limit
-        )
+        solved = record.answer.status in PROVEN and not wrong and seconds <= record.time_limit
         charged = seconds if solved else record.time_limit
-        scores.setdefault(record.tool, {})[record.task] = Score(
-            record, wrong, solved, charged
-        )
+        scores.setdefault(record.tool, {})[record.task] = Score(record, wrong, solved, charged)
     return scores
 
 
@@ -68,11 +62,7 @@ def common_tasks(first: Scores, second: Scores) -> list[str]:
 
 def slower_tasks(ours: Scores, peer: Scores) -> list[str]:
     """The tasks on which we are charged more seconds than the peer."""
-    return [
-        task
-        for task in common_tasks(ours, peer)
-        if ours[task].seconds > peer[task].seconds
-    ]
+    return [task for task in common_tasks(ours, peer) if ours[task].seconds > peer[task].seconds]
 
 
 def tally(tool: str, scores: Scores, verb: str) -> str:

@@ -36,9 +36,7 @@ def read_maximizations(folder: Path) -> tuple[list[Maximization], dict[str, floa
     tasks, best_known = [], {}
     for row in _rows(folder / "optimize.csv"):
         with np.load(folder / row["box"]) as box:
-            lower, upper, c = (
-                box[key].astype(np.float64) for key in ("lower", "upper", "c")
-            )
+            lower, upper, c = (box[key].astype(np.float64) for key in ("lower", "upper", "c"))
         tasks.append(Maximization(row["name"], folder / row["onnx"], lower, upper, c))
         best_known[row["name"]] = float(row["best_known"])
     return tasks, best_known
@@ -58,23 +56,15 @@ def read_instances(folder: Path) -> tuple[list[Instance], dict[str, str]]:
 def small_maximization(scratch: Path) -> Maximization:
     """Write a task that takes a few binaries and a few milliseconds."""
     ones = np.ones(2)
-    return Maximization(
-        "warm-up", _small_network(scratch), -ones, ones, np.array([1.0, -1.0])
-    )
+    return Maximization("warm-up", _small_network(scratch), -ones, ones, np.array([1.0, -1.0]))
 
 
 def small_instance(scratch: Path) -> Instance:
     """Write an instance whose property holds."""
     lines = [f"(declare-const {name} Real)" for name in ("X_0", "X_1", "Y_0", "Y_1")]
-    lines += [
-        f"(assert ({limit}))"
-        for i in (0, 1)
-        for limit in (f">= X_{i} -1", f"<= X_{i} 1")
-    ]
+    lines += [f"(assert ({limit}))" for i in (0, 1) for limit in (f">= X_{i} -1", f"<= X_{i} 1")]
     unsafe_set = scratch / "small.vnnlib"
-    unsafe_set.write_text(
-        "\n".join([*lines, "(assert (>= Y_0 2.5))", ""]), encoding="utf-8"
-    )
+    unsafe_set.write_text("\n".join([*lines, "(assert (>= Y_0 2.5))", ""]), encoding="utf-8")
     return Instance("warm-up", _small_network(scratch), unsafe_set)
 
 
@@ -97,16 +87,11 @@ def _small_network(scratch: Path) -> Path:
         "small",
         [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, 2])],
         [helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [1, 2])],
-        [
-            onnx.numpy_helper.from_array(np.array(v, np.float32), k)
-            for k, v in weights.items()
-        ],
+        [onnx.numpy_helper.from_array(np.array(v, np.float32), k) for k, v in weights.items()],
     )
     path = scratch / "small.onnx"
     onnx.save(
-        helper.make_model(
-            graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8
-        ),
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8),
         path,
     )
     return path

@@ -16,9 +16,7 @@ def marabou(instance: Instance) -> Solve:
         from maraboupy import Marabou
 
     def solve(time_limit: float) -> Answer:
-        options = Marabou.createOptions(
-            verbosity=0, timeoutInSeconds=math.ceil(time_limit)
-        )
+        options = Marabou.createOptions(verbosity=0, timeoutInSeconds=math.ceil(time_limit))
         network = Marabou.read_onnx(str(instance.network))
         code, _, _ = network.solve(
             verbose=False, options=options, propertyFilename=str(instance.unsafe_set)
@@ -38,9 +36,7 @@ def ours(instance: Instance, *, workers: int) -> Solve:
         deadline = time.perf_counter() + time_limit
         graph = ni.from_onnx(instance.network)
         unsafe_set = ni.read_vnnlib(instance.unsafe_set, graph)
-        verdict = nd.verify(
-            graph, unsafe_set, time_limit=seconds_left(deadline), workers=workers
-        )
+        verdict = nd.verify(graph, unsafe_set, time_limit=seconds_left(deadline), workers=workers)
         return Answer(status=verdict.status)
 
     return solve

@@ -20,12 +20,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     instances, expected = read_folder(read_instances, options.folder)
     instances = select(instances, options.only)
     with tempfile.TemporaryDirectory() as scratch:
-        records = collect(
-            _tools(options), instances, small_instance(Path(scratch)), options
-        )
-    scores = score(
-        records, lambda r: is_wrong(r.answer, expected[r.task]), options.clock
-    )
+        records = collect(_tools(options), instances, small_instance(Path(scratch)), options)
+    scores = score(records, lambda r: is_wrong(r.answer, expected[r.task]), options.clock)
     if options.each:
         print(instance_table(scores), end="\n\n")
     print(report(scores))
@@ -42,12 +38,8 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         default=[1],
         help="run ours with each of these counts",
     )
-    parser.add_argument(
-        "--plot", type=Path, metavar="FILE.svg", help="plot decided against time"
-    )
-    parser.add_argument(
-        "--each", action="store_true", help="also print a row for each instance"
-    )
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="plot decided against time")
+    parser.add_argument("--each", action="store_true", help="also print a row for each instance")
     options = parser.parse_args(arguments)
     if min(options.workers) < 1:
         parser.error("--workers must be at least 1")

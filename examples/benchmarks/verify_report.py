@@ -27,8 +27,7 @@ def is_wrong(answer: Answer, expected: str) -> bool:
 def report(scores: Mapping[str, Scores]) -> str:
     """Return Markdown: a table by family, and the summary."""
     lines = [
-        tally(tool, results, "decides") + _undecided(results)
-        for tool, results in scores.items()
+        tally(tool, results, "decides") + _undecided(results) for tool, results in scores.items()
     ]
     lines += [
         _comparison(tool, scores[tool], baseline, scores[baseline])
@@ -64,9 +63,7 @@ def plot(scores: Mapping[str, Scores], time_limit: float, path: Path) -> None:
             where="post",
             label=f"{tool} ({len(seconds)})",
         )
-    axes.set(
-        xscale="log", xlabel="Seconds for one instance", ylabel="Instances decided"
-    )
+    axes.set(xscale="log", xlabel="Seconds for one instance", ylabel="Instances decided")
     axes.set_ylim(0, len(_instances(scores)) * 1.02)
     axes.grid(alpha=0.3)
     axes.legend(loc="upper left")
@@ -86,16 +83,12 @@ def _family(name: str) -> str:
 
 def _family_table(scores: Mapping[str, Scores]) -> str:
     header = ["Family", "Instances"]
-    header += [
-        f"`{tool}` {column}" for tool in scores for column in ("decided", "total (s)")
-    ]
+    header += [f"`{tool}` {column}" for tool in scores for column in ("decided", "total (s)")]
     rows = []
     for family, size in Counter(map(_family, _instances(scores))).items():
         row = [f"`{family}`", str(size)]
         for results in scores.values():
-            row += _family_cells(
-                [s for name, s in results.items() if _family(name) == family]
-            )
+            row += _family_cells([s for name, s in results.items() if _family(name) == family])
         rows.append(row)
     return markdown_table(header, rows)
 
@@ -109,18 +102,14 @@ def _family_cells(members: list[Score]) -> list[str]:
 
 
 def _undecided(results: Scores) -> str:
-    causes = Counter(
-        s.outcome for s in results.values() if not s.solved and not s.wrong
-    )
+    causes = Counter(s.outcome for s in results.values() if not s.solved and not s.wrong)
     counts = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
     return f" Undecided: {counts}." if causes else ""
 
 
 def _comparison(name: str, ours: Scores, baseline: str, theirs: Scores) -> str:
     both = [
-        task
-        for task in common_tasks(ours, theirs)
-        if ours[task].solved and theirs[task].solved
+        task for task in common_tasks(ours, theirs) if ours[task].solved and theirs[task].solved
     ]
     hard = [task for task in both if theirs[task].seconds > HARD_SECONDS]
     slower = slower_tasks(ours, theirs)

@@ -36,17 +36,13 @@ def test_a_peer_is_given_the_same_network(peer, tmp_path):
     lower = np.random.default_rng(0).normal(size=24)
     upper, c = lower.copy(), np.array([1.0, -2.0])
     upper[8] += 9
-    task = Maximization(
-        "cnn", export(module, (1, 4, 6), tmp_path / "n.onnx"), lower, upper, c
-    )
+    task = Maximization("cnn", export(module, (1, 4, 6), tmp_path / "n.onnx"), lower, upper, c)
 
     answer = getattr(optimizers, peer)(task)(60)
 
     line = torch.tensor(np.linspace(lower, upper, 20001)).float().reshape(-1, 1, 4, 6)
     assert answer.status == "optimal"
-    assert answer.value == pytest.approx(
-        (module(line).detach().numpy() @ c).max(), abs=2e-4
-    )
+    assert answer.value == pytest.approx((module(line).detach().numpy() @ c).max(), abs=2e-4)
 
 
 def test_a_conversion_that_changes_the_network_is_refused(tmp_path):

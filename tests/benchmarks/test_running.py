@@ -27,9 +27,7 @@ def test_a_hung_task_is_killed_and_the_next_gets_a_new_process():
 
 
 def test_failures_become_results_and_an_exception_keeps_the_process():
-    first, unreadable, second, crash = run(
-        ["a", "unreadable", "b", "crash"], Limits(60, 1000)
-    )
+    first, unreadable, second, crash = run(["a", "unreadable", "b", "crash"], Limits(60, 1000))
     assert unreadable.answer.status == crash.answer.status == "error"
     assert unreadable.answer.detail == "ValueError: cannot read this"
     assert crash.answer.detail == "ended with code 7"
@@ -40,9 +38,7 @@ def test_the_memory_cap_stops_a_task():
     assert run(["large hang"], Limits(60, 200))[0].answer.status == "memory"
 
 
-@pytest.mark.skipif(
-    sys.platform != "linux", reason="needs the kernel's high-water mark"
-)
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the kernel's high-water mark")
 def test_peak_memory_is_each_tasks_own():
     large, small = run(["large", "small"], Limits(60, 1000))
     assert large.peak_mb > 300 > small.peak_mb
@@ -60,9 +56,7 @@ def test_an_interrupted_run_resumes(tmp_path):
     def collect_tasks(names, *flags):
         parser = make_parser(None, ["tool"], 60)
         options = parser.parse_args(["data", "--results", str(results), *flags])
-        return collect(
-            {"tool": scripted}, [Script(n) for n in names], Script("warm-up"), options
-        )
+        return collect({"tool": scripted}, [Script(n) for n in names], Script("warm-up"), options)
 
     (first,) = collect_tasks("a")
     results.write_text(results.read_text() + '{"tool": "tool", "task": "b", "ti')
