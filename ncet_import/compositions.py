@@ -82,18 +82,24 @@ def scatter(
     if reduction == "none":
         own[flat] = size + np.arange(flat.size)
         return nd.take(nd.concat(parts, 0), own.reshape(x.shape))
-    order = np.argsort(flat, kind="stable")
-    rank = np.arange(flat.size) - np.searchsorted(flat[order], flat[order])
-    # Each row lists what one element reduces, filled up with a zero or with the element itself.
-    table = np.repeat(own[:, None], rank.max(initial=0) + 2, axis=1)
-    if reduction == "add":
-        table[:, 1:] = size + flat.size
-    table[flat[order], rank + 1] = size + order
+    # Rows are filled up with a zero, or with the element itself.
+    table = scatter_table(size, flat)
+    table = np.where(table < 0, size + flat.size if reduction == "add" else own[:, None], table)
     pool = nd.pad(nd.concat(parts, 0), (0, 1))
     rows = nd.take(pool, table.reshape(*x.shape, -1))
     if reduction == "add":
         return nd.sum(rows, -1)
     return nd.amax(rows, -1) if reduction == "max" else nd.amin(rows, -1)
+
+
+def scatter_table(size: int, targets: IndexArray) -> IndexArray:
+    """For each of `size` elements, a row of itself, of `size + i` for each update `i`, and -1s."""
+    order = np.argsort(targets, kind="stable")
+    rank = np.arange(targets.size) - np.searchsorted(targets[order], targets[order])
+    table = np.full((size, rank.max(initial=0) + 2), -1, np.intp)
+    table[:, 0] = np.arange(size)
+    table[targets[order], rank + 1] = size + order
+    return table
 
 
 def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[Labels], Labels]:

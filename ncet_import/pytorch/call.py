@@ -1,17 +1,25 @@
 """What a converter works with, and the tables of converters."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
 
+import torch
 from torch import Tensor
+from torch.utils._pytree import tree_leaves
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_dsl.errors import NCETError, UnsupportedOperatorError
-from ncet_import.compositions import Labels
+from ncet_dsl.arrays import BoolArray
+from ncet_dsl.errors import UnsupportedOperatorError
+from ncet_import.compositions import Labels, reshaped
+from ncet_import.pytorch import reasons
 from ncet_import.pytorch.layout import SHARED, Layout, MixingError
-from ncet_import.pytorch.memory import Memory, numbers
+from ncet_import.pytorch.memory import Memory, alike, numbers
 from ncet_import.switches import Jump
+
+if TYPE_CHECKING:
+    from ncet_import.pytorch.recorder import Recorder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -19,25 +27,51 @@ CONVERTERS: dict[str, Callable[..., Any]] = {}
 """By ATen name. Each takes a `Call` and the operator's arguments, and gives a `Ref`, or a tuple
 with a `Ref` or an error for each result."""
 
-REWRITES: dict[str, Callable[..., Any]] = {}
-"""By ATen name. Each takes the `Memory` and the operator's arguments, and computes the result
+REWRITES: dict[str, list[Callable[..., Any]]] = {}
+"""By ATen name. Each takes a `Rewriter` and the operator's arguments, and computes the result
 with other torch operators, or gives `NotImplemented` to leave the operator as it is."""
 
 
-def _registers(table: dict[str, Callable[..., Any]], names: str) -> Callable[[Function], Function]:
+def converts(names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        table.update(dict.fromkeys(names.split(), function))
+        CONVERTERS.update(dict.fromkeys(names.split(), function))
         return function
 
     return register
 
 
-def converts(names: str) -> Callable[[Function], Function]:
-    return _registers(CONVERTERS, names)
-
-
 def rewrites(names: str) -> Callable[[Function], Function]:
-    return _registers(REWRITES, names)
+    def register(function: Function) -> Function:
+        for name in names.split():
+            REWRITES.setdefault(name, []).append(function)
+        return function
+
+    return register
+
+
+def tensors_in(*values: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    """What a rewrite of the operator `name` can ask. Its own torch calls are recorded."""
+
+    name: str
+    recorder: "Recorder"
+
+    def depends_on_input(self, *values: Any) -> bool:
+        return self.recorder.depends_on_input(values)
+
+    def constant(self, tensor: Tensor) -> Tensor:
+        """A constant's values, with no link to the parameters."""
+        with self.recorder.operation(self.name, paused=True):
+            self.recorder.transcript.freeze([tensor])
+            return tensor.clone()
+
+    def infinities(self, tensor: Tensor) -> Tensor:
+        with self.recorder.operation(self.name, paused=True):
+            return self.recorder.memory.infinities(tensor)
 
 
 def axes(tensor: Tensor) -> Labels:
@@ -68,13 +102,15 @@ class Call:
             (labels[at.axis], at.run, tensor.shape[at.axis]) if at.axis is not None else at.owner
             for (tensor, labels), at in zip(operands, layouts, strict=True)
         } - {SHARED}
+        batch = self.memory.batch
+        if batch == 1 and found:
+            found = {(result[0], 1, 1) if _leads_with_one(operands, result) else 0}
         if len(found) > 1:
             raise MixingError
-        batch, place = self.memory.batch, found.pop() if found else SHARED
-        if batch == 1 and place == 0 and _leads_with_one(operands, result):
-            place = (result[0], 1, 1)
+        place = found.pop() if found else SHARED
         if isinstance(place, int):
             self.layout = Layout(batch, owner=place)
+            layouts = [Layout(batch, owner=place)] * len(operands)
         else:
             label, run, size = place
             if label is None or label not in result or any(n.count(label) > 1 for _, n in operands):
@@ -82,8 +118,25 @@ class Call:
             self.layout = Layout(batch, result.index(label), run)
             self._dropped = label if size == batch else None
             layouts = [_along(label, tensor, labels, self.layout) for tensor, labels in operands]
-        self.operands = list(map(self.memory.read, [tensor for tensor, _ in operands], layouts))
+        self.operands = [
+            self._read(*operand, layout) for operand, layout in zip(operands, layouts, strict=True)
+        ]
         return self.operands
+
+    def _read(self, tensor: Tensor, labels: Labels, layout: Layout) -> Ref:
+        ref = self.memory.read(tensor, layout)
+        if layout.axis is None and self._dropped is not None and self._dropped in labels:
+            axis = labels.index(self._dropped)
+            return reshaped(ref, ref.shape[:axis] + ref.shape[axis + 1 :])
+        return ref
+
+    def of_each_sample(self, mask: Tensor) -> BoolArray:
+        """A constant mask in the shape of the result, per sample."""
+        return alike(self.layout.samples(numbers(mask))) != 0
+
+    def require_real(self, dtype: torch.dtype | None) -> None:
+        if dtype is not None and not dtype.is_floating_point:
+            raise reasons.jumps()
 
     def per_sample(self, labels: Labels) -> Labels:
         """The labels of the axes that a sample has."""
@@ -118,7 +171,7 @@ class Call:
     def constant(self, tensor: Tensor, role: str) -> Any:
         """The values of a tensor that the graph cannot follow."""
         if self.memory.depends_on_input(tensor):
-            raise dependent(role)
+            raise reasons.dependent(role)
         self.frozen.append(tensor)
         return numbers(tensor)
 
@@ -130,13 +183,6 @@ class Call:
         return self.jumps[-1]
 
 
-def dependent(role: str) -> NCETError:
-    return UnsupportedOperatorError(
-        f"its {role} depends on an input. Make it a constant, or write a continuous choice with "
-        "maximum, minimum or clamp."
-    )
-
-
 def _leads_with_one(operands: Sequence[tuple[Tensor, Labels]], result: Labels) -> bool:
     if not result or result[0] is None:
         return False
@@ -146,7 +192,7 @@ def _leads_with_one(operands: Sequence[tuple[Tensor, Labels]], result: Labels) -
 
 
 def _along(label: Hashable, tensor: Tensor, labels: Labels, result: Layout) -> Layout:
-    if label not in labels:
+    if label not in labels or tensor.shape[labels.index(label)] < result.batch:
         return Layout(result.batch)
     axis = labels.index(label)
     return Layout(result.batch, axis, result.run)

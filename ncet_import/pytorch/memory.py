@@ -6,6 +6,7 @@ views, aliases and writes in place need no rules, and the batch axis is known el
 """
 
 from bisect import bisect_right
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any
@@ -80,6 +81,8 @@ class Memory:
         # Code 0 is the number 0, which is what torch's operators fill gaps with.
         self._blocks = [Block(np.zeros(1), 0)]
         self._shadows: dict[int, _Shadow] = {}
+        self.not_finite: list[str] = []
+        """The parameters that hold infinities or NaNs."""
 
     def allocate(self, value: Ref | Array, parameters: frozenset[str] = frozenset()) -> Block:
         last = self._blocks[-1]
@@ -94,7 +97,7 @@ class Memory:
     def tracks(self, tensor: Tensor) -> bool:
         return self._shadow(tensor) is not None
 
-    def _whole(self, tensor: Tensor) -> Placed | None:
+    def whole(self, tensor: Tensor) -> Placed | None:
         shadow = self._shadow(tensor)
         if shadow and shadow.whole and shadow.whole[0] == _geometry(tensor):
             return shadow.whole[1]
@@ -157,7 +160,7 @@ class Memory:
         """The blocks that a tensor has elements of."""
         if not self.tracks(tensor):
             return []
-        if whole := self._whole(tensor):
+        if whole := self.whole(tensor):
             return [whole.block]
         found = self._numbers_of_blocks(self.decoded(tensor)[0])
         return [self._blocks[number] for number in np.flatnonzero(np.bincount(found.ravel()))]
@@ -165,17 +168,38 @@ class Memory:
     def depends_on_input(self, tensor: Tensor) -> bool:
         return not all(block.is_constant for block in self.blocks(tensor))
 
+    def infinities(self, tensor: Tensor) -> Tensor:
+        """The infinities that the tensor holds as plain numbers, and 0 for its other elements."""
+        found = tensor.isinf()
+        if found.any() and self.tracks(tensor):
+            is_plain = np.array([not isinstance(block.value, Ref) for block in self._blocks])
+            plain = is_plain[self._numbers_of_blocks(self.decoded(tensor)[0])]
+            found &= torch.as_tensor(plain, device=tensor.device)
+        return tensor.masked_fill(~found, 0)
+
+    def zeroed(self, tensor: Tensor, mask: Tensor) -> Tensor:
+        """A copy with zeros where `mask` is true."""
+        copy = tensor.masked_fill(mask, 0)
+        self.write(copy, np.where(mask.cpu().numpy(), 0, self.codes(tensor)))
+        return copy
+
+    def fingerprint(self, tensor: Tensor) -> Hashable:
+        """Equal for tensors that are the same value of the graph, of whichever sample."""
+        if not self.tracks(tensor):
+            return numbers(tensor).tobytes()
+        return self.decoded(tensor)[0].tobytes(), tensor.dtype
+
     def layout(self, tensor: Tensor) -> Layout:
         if not self.tracks(tensor):
             return Layout(self.batch)
-        whole = self._whole(tensor)
+        whole = self.whole(tensor)
         return whole.layout if whole else layout_of(self.decoded(tensor)[1], self.batch)
 
     def read(self, tensor: Tensor, layout: Layout) -> Ref:
         """One sample of the tensor, after checking that all samples are made alike."""
-        shadow, whole = self._shadow(tensor), self._whole(tensor)
+        shadow, whole = self._shadow(tensor), self.whole(tensor)
         if shadow is None:
-            return self._literal(_alike(layout.samples(numbers(tensor))))
+            return self._literal(alike(layout.samples(numbers(tensor))))
         if whole and whole.layout == layout and isinstance(whole.block.value, Ref):
             return reshaped(whole.block.value, layout.sample_shape(tuple(tensor.shape)))
         key = (_geometry(tensor), layout)
@@ -184,7 +208,7 @@ class Memory:
             owned = (owners != SHARED).any(axis=0)
             if ((addresses != addresses[0]) & owned).any():
                 raise MixingError("takes a tensor whose samples were computed in different ways")
-            _alike(np.where(owned, 0.0, layout.samples(numbers(tensor))))
+            alike(np.where(owned, 0.0, layout.samples(numbers(tensor))))
             first = np.asarray(addresses[0])
             shadow.refs[key] = assembled(self._numbers_of_blocks(first), first, self._select)
         return shadow.refs[key]
@@ -198,14 +222,15 @@ class Memory:
 
     def _literal(self, values: Any) -> Ref:
         if not np.isfinite(values).all():
+            suspects = " or ".join(map(repr, self.not_finite)) or "the value"
             raise ExactnessContractError(
                 f"a weight or constant holds {np.extract(~np.isfinite(values), values)[0]}, which "
-                "is not a real number. Repair or replace the value."
+                f"is not a real number. Repair or replace {suspects}."
             )
         return self.builder.const(values)
 
 
-def _alike(samples: Array) -> Array:
+def alike(samples: Array) -> Array:
     # Rows of one constant product can differ in their last bits.
     if len(samples) > 1 and not np.allclose(samples, samples[0], 1e-6, 0, equal_nan=True):
         raise MixingError("uses a constant that differs from one sample of the batch to the next")

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
-from ncet_import.pytorch.call import dependent
+from ncet_import.pytorch.call import tensors_in
+from ncet_import.pytorch.reasons import dependent
 
 if TYPE_CHECKING:
     from ncet_import.pytorch.recorder import Recorder
@@ -24,7 +25,9 @@ MOVES = frozenset(
     upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d""".split()  # noqa: SIM905
 )
-_DATA = frozenset({"self", "input", "other", "tensors", "src", "source", "values", "value", "weight"})
+_DATA = frozenset(
+    {"self", "input", "other", "tensors", "src", "source", "values", "value", "weight"}
+)
 
 
 def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> list[tuple[Any, Any]]:
@@ -43,15 +46,17 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
         return None
     if any(a.name in ("accumulate", "reduce") and value for a, value in named):
         return None
-    steering = [t for a, value in named if a.name not in _DATA for t in _tensors(value)]
+    steering = [t for a, value in named if a.name not in _DATA for t in tensors_in(value)]
     is_steered = any(map(memory.depends_on_input, steering))
     if is_steered and func.overloadpacket.__name__ in ("where", "masked_fill"):
         return None
     result = func(*args, **kwargs)
     if is_steered:
-        if torch.Tag.dynamic_output_shape in func.tags and torch.bool in {t.dtype for t in steering}:
+        if torch.Tag.dynamic_output_shape in func.tags and torch.bool in {
+            t.dtype for t in steering
+        }:
             transcript.forbid(dependent("mask"))
-        transcript.refuse(dependent("index"), _tensors((args, kwargs)), _tensors(result))
+        transcript.refuse(dependent("index"), tensors_in((args, kwargs)), tensors_in(result))
         return result
     transcript.freeze(steering)
 
@@ -69,10 +74,6 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
         *[coded(a, value) for a, value in named if not a.kwarg_only],
         **{a.name: coded(a, value) for a, value in named if a.kwarg_only},
     )
-    for tensor, found in zip(_tensors(result), _tensors(moved), strict=True):
+    for tensor, found in zip(tensors_in(result), tensors_in(moved), strict=True):
         memory.write(tensor, found.cpu().numpy().astype(np.intp))
     return result
-
-
-def _tensors(value: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, Tensor)]

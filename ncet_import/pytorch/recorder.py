@@ -9,16 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from ncet_dsl.errors import (
-    ExactnessContractError,
-    GraphCaptureError,
     NCETError,
-    UnsupportedOperatorError,
 )
-from ncet_import.pytorch import converters, custom, moves
-from ncet_import.pytorch.call import CONVERTERS, REWRITES, Call
+from ncet_import.pytorch import custom, moves, reasons
+from ncet_import.pytorch.call import Call, Rewriter, tensors_in
+from ncet_import.pytorch.converters import CONVERTERS, REWRITES
+from ncet_import.pytorch.sources import PRECISIONS
 from ncet_import.pytorch.transcript import Transcript
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -27,17 +26,6 @@ _READS_SHAPE_ONLY = frozenset({
     "new_zeros", "new_ones", "new_full", "zero", "is_same_size", "_unsafe_view", "unsafe_split",
     "unsafe_split_with_sizes", "_assert_tensor_metadata", "_assert_async",
 })  # fmt: skip
-CONTROL_FLOW = GraphCaptureError(
-    "it reads a value that depends on an input out of its tensor, so Python can branch on it or "
-    "freeze it. Keep it a tensor, and write choices with relu, maximum, minimum or clamp."
-)
-_RANDOM = ExactnessContractError(
-    "it is random. Call .eval() on the model, and pass training=self.training to F.dropout."
-)
-
-
-def tensors_in(*values: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 class Recorder(TorchDispatchMode):
@@ -79,7 +67,8 @@ class Recorder(TorchDispatchMode):
 
     def _handle(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__ if func.namespace == "aten" else func.name()
-        args, kwargs = tree_map_only(Tensor, Tensor.to_dense, (args, kwargs))
+        if any(tensor.layout != torch.strided for tensor in tensors_in(args, kwargs)):
+            args, kwargs = tree_map_only(Tensor, Tensor.to_dense, (args, kwargs))
         if converter := custom.operator_converter(func):
             return self.convert(func, converter, args, kwargs)
         if name == "copy_":
@@ -88,10 +77,14 @@ class Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         if func._schema.is_mutable and (result := self._in_place(func, args, kwargs)) is not None:
             return result
+        if name == "_to_copy":
+            return self._cast(func, args[0], kwargs)
+        if func._overloadname == "vec":  # sizes or scales, which the default overload gets resolved
+            return self._decomposed(func, name, args, kwargs)
         arguments = _arguments(func, args, kwargs)
-        if name in REWRITES:
+        for rewrite in REWRITES.get(name, ()):
             with self:
-                result = REWRITES[name](self, *arguments[0], **arguments[1])
+                result = rewrite(Rewriter(name, self), *arguments[0], **arguments[1])
             if result is not NotImplemented:
                 return result
         if name in moves.MOVES and (result := moves.move(self, func, args, kwargs)) is not None:
@@ -99,8 +92,7 @@ class Recorder(TorchDispatchMode):
         if name in CONVERTERS:
             return self.convert(func, CONVERTERS[name], args, kwargs, arguments)
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
-            with self:
-                return func._op_dk(_COMPOSITE, *args, **kwargs)
+            return self._decomposed(func, name, args, kwargs)
         if func.is_view and func is not torch.ops.aten.view.dtype:
             return func(*args, **kwargs)
         return self._unknown(func, name, args, kwargs)
@@ -109,12 +101,33 @@ class Recorder(TorchDispatchMode):
         with self.operation("", paused=True):
             return any(map(self.memory.depends_on_input, tensors_in(values)))
 
+    def _decomposed(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        with self:
+            result = func._op_dk(_COMPOSITE, *args, **kwargs)
+        # A few composite operators fill their result in C++, where no operator is dispatched.
+        results = [n for n in tensors_in(result) if n.is_floating_point() and n.numel()]
+        if results and not self.depends_on_input(results) and self.depends_on_input(args[0]):
+            if not any(map(self.memory.tracks, results)):
+                self.transcript.refuse(reasons.missing(name), tensors_in(args), results)
+        return result
+
+    def _cast(self, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
+        dtype = options.get("dtype") or x.dtype
+        if dtype not in (*PRECISIONS, x.dtype) and (x.dtype != torch.bool or dtype.is_complex):
+            return self._unknown(func, "_to_copy", (x,), options)
+        result = func(x, **options)
+        if self.depends_on_input(x):
+            self.transcript.dtypes.add(dtype)
+        self.memory.write(result, self.memory.whole(x) or self.memory.codes(x))
+        return result
+
     def _copy(self, target: Tensor, source: Tensor) -> Tensor:
         with self:
             source = source.to(target.dtype)
-        codes = np.broadcast_to(self.memory.codes(source), target.shape)
+        placed = self.memory.whole(source) if source.shape == target.shape else None
+        content = placed or np.broadcast_to(self.memory.codes(source), target.shape)
         target.copy_(source)
-        self.memory.write(target, codes)
+        self.memory.write(target, content)
         return target
 
     def _in_place(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Tensor | None:
@@ -175,12 +188,6 @@ class Recorder(TorchDispatchMode):
     def _unknown(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in func.tags
         is_dependent = self.depends_on_input(args, kwargs)
-        if is_dependent and name in converters.DECOMPOSED:
-            from torch._decomp import decomposition_table
-
-            if func in decomposition_table:
-                with self:
-                    return decomposition_table[func](*args, **kwargs)
         result = func(*args, **kwargs)
         operands = tensors_in(args, kwargs)
         changed = [
@@ -191,21 +198,12 @@ class Recorder(TorchDispatchMode):
         results = tensors_in(result, changed)
         escapes = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags}
         if is_dependent and (escapes or not results):
-            self.transcript.forbid(CONTROL_FLOW)
+            self.transcript.forbid(reasons.control_flow())
         elif is_random:
-            self.transcript.refuse(_RANDOM, operands, results, always=True)
+            self.transcript.refuse(reasons.random(), operands, results, always=True)
         else:
-            self.transcript.refuse(_missing(func, name), operands, results)
+            self.transcript.refuse(reasons.missing(name), operands, results)
         return result
-
-
-def _missing(func: Any, name: str) -> NCETError:
-    if name in converters.DISCONTINUOUS:
-        return converters.JUMPS
-    return UnsupportedOperatorError(
-        f"there is no converter for {func.name()}. Write it with other operators, or add one "
-        "with ncet_import.register_torch_converter."
-    )
 
 
 def _arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -13,19 +13,16 @@ from torch import Tensor, nn
 import ncet_dsl as nd
 from ncet_dsl import Builder, Graph, Ref
 from ncet_dsl.arrays import Array
-from ncet_dsl.errors import ExactnessContractError, NCETError, UnsupportedOperatorError
+from ncet_dsl.errors import NCETError, UnsupportedOperatorError
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.compositions import reshaped
+from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import Call
 from ncet_import.pytorch.layout import Layout
 from ncet_import.pytorch.memory import Memory, Placed, numbers
 from ncet_import.pytorch.offenders import Offender, Places, Refused, refusal
+from ncet_import.pytorch.sources import PRECISIONS
 from ncet_import.switches import without_jumps
-
-_UNPROVEN = ExactnessContractError(
-    "a comparison jumps, and the branches that it chooses between do not provably agree at the "
-    "switch. Write the choice with relu, maximum, minimum or clamp."
-)
 
 
 class Transcript:
@@ -43,6 +40,8 @@ class Transcript:
         self._fixed: set[str] = set()
         self._forbidden: list[Offender] = []
         self._offenders: dict[str, Offender] = {}
+        self._bad_outputs: list[Offender] = []
+        self._unreadable: list[Ref] = []
         self._jumping: set[str] = set()
         self._refs: dict[str, Ref] = {}
 
@@ -57,6 +56,7 @@ class Transcript:
             return
         value = numbers(tensor)
         if not np.isfinite(value).all():
+            self.memory.not_finite.append(name)
             return  # a mask of infinities is plain numbers, and any other use is refused
         ref = self.builder.param(name, value.shape, value, trainable=tensor.requires_grad)
         if not tensor.is_floating_point() or tensor.layout != torch.strided:
@@ -83,6 +83,27 @@ class Transcript:
     def forbid(self, error: NCETError) -> None:
         """Refuse the model, whether or not an output needs the running operation."""
         self._forbidden.append(Offender(self._operation, self.place, error))
+
+    @contextmanager
+    def offences_first(self) -> Iterator[None]:
+        """If the block fails after the model was refused, that refusal is the better report."""
+        try:
+            yield
+        except NCETError:
+            if self._forbidden:
+                raise refusal(self._forbidden) from None
+            raise
+
+    def refuse_output(self, error: NCETError, tensor: Tensor) -> None:
+        """Refuse an output. Offenders before it may be the cause, and then speak for themselves."""
+        causes = [block.value for block in self.memory.blocks(tensor) if not block.is_constant]
+        self._unreadable += [cause for cause in causes if isinstance(cause, Ref)]
+        self._bad_outputs.append(Offender(self._operation, self.place, error))
+
+    @property
+    def precision(self) -> str:
+        """The coarsest dtype that an input-dependent value was computed in."""
+        return str([n for n in PRECISIONS if n in self.dtypes][-1]).removeprefix("torch.")
 
     def refuse(
         self,
@@ -118,7 +139,7 @@ class Transcript:
         """Note that each of `results` is the converter's value at the same position."""
         self.freeze(call.frozen)
         for jump in call.jumps:
-            self._offenders[jump.name] = Offender(self._operation, self.place, _UNPROVEN)
+            self._offenders[jump.name] = Offender(self._operation, self.place, reasons.unproven())
         listed = list(values) if isinstance(values, tuple | list) else [values]
         listed += [UnsupportedOperatorError("only its first result is.")] * len(results)
         placements = []
@@ -174,9 +195,11 @@ class Transcript:
 
     def graph(self, outputs: Mapping[str, Ref], dtype: str) -> Graph:
         """The finished graph. Raises the error that lists the offenders, if there are any."""
+        roots = [*self._inputs, *outputs.values(), *self._unreadable]
+        nodes = self.builder.build({ref.name: ref for ref in roots}).nodes
+        needed = [self._offenders[node.name] for node in nodes if node.name in self._offenders]
+        if offenders := [*self._forbidden, *needed] or self._bad_outputs:
+            raise refusal(offenders)
         graph = self.builder.build(outputs)
-        needed = [self._offenders[n.name] for n in graph.nodes if n.name in self._offenders]
-        if needed or self._forbidden:
-            raise refusal([*self._forbidden, *needed])
         store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)
         return replace(graph, parameters=store, source_dtype=dtype)

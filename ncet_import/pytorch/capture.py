@@ -1,0 +1,136 @@
+"""One recorded run of a model, and the graph that it gives."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ncet_dsl import Graph
+from ncet_dsl.arrays import Array
+from ncet_dsl.errors import BroadcastWarning, NCETError
+from ncet_import.pytorch import custom
+from ncet_import.pytorch.escapes import EscapeGuard
+from ncet_import.pytorch.layout import Layout
+from ncet_import.pytorch.outputs import named_outputs, output_layout, samples_of
+from ncet_import.pytorch.recorder import Recorder
+from ncet_import.pytorch.sources import ModelError, Source
+from ncet_import.pytorch.transcript import Transcript
+
+
+def recorded(
+    source: Source, inputs: dict[str, Tensor], *, keep_values: bool = False
+) -> tuple[Transcript, Any]:
+    """The transcript of a run on `inputs`, and what the model returned."""
+    batch = len(next(iter(inputs.values())))
+    transcript = Transcript(source.module, batch, keep_values=keep_values)
+    for name, tensor in inputs.items():
+        transcript.add_input(name, tensor)
+    for name, value in source.module.state_dict(keep_vars=True).items():
+        if isinstance(value, Tensor):
+            transcript.add_parameter(name, value)
+    recorder = Recorder(transcript)
+    layers = _converted_layers(source.module, recorder)
+    with transcript.offences_first(), _whole_operators(), layers, recorder, EscapeGuard(recorder):
+        return transcript, source(inputs)
+
+
+@contextmanager
+def _whole_operators() -> Iterator[None]:
+    """Let operators arrive as the user called them: not split for autograd, and not fused."""
+    with (
+        warnings.catch_warnings(),
+        torch.no_grad(),
+        torch._C._AutoDispatchBelowAutograd(),
+        torch.jit.optimized_execution(False),
+        ExitStack() as stack,
+    ):
+        warnings.simplefilter("ignore", BroadcastWarning)  # the advice is for the DSL's users
+        stack.callback(torch._C._set_mkldnn_enabled, torch._C._get_mkldnn_enabled())
+        torch._C._set_mkldnn_enabled(False)
+        yield
+
+
+@contextmanager
+def _converted_layers(module: nn.Module, recorder: Recorder) -> Iterator[None]:
+    def forward(original: Any, converter: Any, *args: Any, **kwargs: Any) -> Any:
+        if recorder.is_busy:
+            return original(*args, **kwargs)
+        with recorder.operation("forward", paused=True):
+            return recorder.convert(original, converter, args, kwargs)
+
+    with ExitStack() as stack:
+        for layer in module.modules():
+            if converter := custom.layer_converter(layer, recorder.memory):
+                stack.callback(setattr, layer, "forward", layer.forward)
+                layer.forward = partial(forward, layer.forward, converter)
+        yield
+
+
+class Capture:
+    """A model's graph, with the means to run the model for comparison."""
+
+    def __init__(self, source: Source, batch: int) -> None:
+        self.source, self.batch = source, batch
+        transcript, result = recorded(source, source.tensors(batch))
+        self._taken = {*source.shapes, *source.module.state_dict()}
+        self._layouts: dict[str, Layout] = {}
+        with transcript.offences_first():
+            outputs = named_outputs(result, self._taken)
+        refs = {}
+        for name, tensor in outputs.items():
+            with transcript.operation(f"the output {name!r}"):
+                try:
+                    self._layouts[name] = layout = self._layout(transcript, name, tensor)
+                    refs[name] = transcript.memory.read(tensor, layout)
+                except NCETError as error:
+                    transcript.refuse_output(error, tensor)
+        self.graph: Graph = transcript.graph(refs, str(source.dtype).removeprefix("torch."))
+        self.precision = transcript.precision
+
+    def _layout(self, transcript: Transcript, name: str, tensor: Tensor) -> Layout:
+        is_constant = not transcript.memory.depends_on_input(tensor)
+        other = self._in_other_batch.get(name) if is_constant else None
+        return output_layout(tensor, transcript.memory.layout(tensor), other)
+
+    @cached_property
+    def _in_other_batch(self) -> dict[str, Tensor]:
+        try:
+            return self._outputs(self.source.tensors(self.batch + 1))
+        except ModelError:
+            return {}
+
+    def _outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        with torch.no_grad():
+            return named_outputs(self.source(inputs), self._taken)
+
+    def _tensors(self, inputs: dict[str, Array]) -> dict[str, Tensor]:
+        dtype, device = self.source.dtype, self.source.device
+        return {name: torch.tensor(x, dtype=dtype, device=device) for name, x in inputs.items()}
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """The model's own outputs, with the samples along axis 0."""
+        outputs, batch = self._outputs(self._tensors(inputs)), len(next(iter(inputs.values())))
+        if list(outputs) != list(self._layouts):
+            raise ModelError(f"the model's outputs changed from {[*self._layouts]} to {[*outputs]}")
+        return {
+            name: samples_of(outputs[name], self._layouts[name], shape, batch)
+            for name, shape in self.graph.output_shapes.items()
+        }
+
+    def takes_one_sample(self) -> bool:
+        """Whether the model runs on a batch of one, which a bare `squeeze()` can prevent."""
+        try:
+            outputs = self._outputs(self.source.tensors(1))
+        except ModelError:
+            return False
+        sizes = [prod(shape) for shape in self.graph.output_shapes.values()]
+        return [tensor.numel() for tensor in outputs.values()] == sizes
+
+    def trace(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """What torch computes for each node."""
+        return recorded(self.source, self._tensors(inputs), keep_values=True)[0].values or {}

@@ -1,0 +1,28 @@
+"""The converters and rewrites of ATen operators. Importing a module fills the tables."""
+
+from ncet_import.pytorch.call import CONVERTERS, REWRITES
+from ncet_import.pytorch.converters import (
+    arithmetic,
+    choices,
+    masks,
+    normalization,
+    products,
+    reductions,
+    scatters,
+    smooth,
+    windows,
+)
+
+__all__ = [
+    "CONVERTERS",
+    "REWRITES",
+    "arithmetic",
+    "choices",
+    "masks",
+    "normalization",
+    "products",
+    "reductions",
+    "scatters",
+    "smooth",
+    "windows",
+]

@@ -1,0 +1,158 @@
+"""Sums, extremes, norms and order statistics."""
+
+from functools import reduce
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import ncet_dsl as nd
+from ncet_dsl import Ref
+from ncet_import import compositions
+from ncet_import.pytorch import reasons
+from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+
+
+@converts("sum mean amax amin")
+def reduction(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cast: Any) -> Any:
+    call.require_real(cast.get("dtype"))
+    ref, dims = call.along(x, dim, keepdim)
+    return getattr(nd, call.name)(ref, dims, keepdim) if dims else ref
+
+
+@rewrites("nansum")
+def sum_of_numbers(op: Rewriter, x: Tensor, dim: Any, keepdim: bool, **cast: Any) -> Any:
+    return x.sum(dim, keepdim, **cast) if op.depends_on_input(x) else NotImplemented
+
+
+@rewrites("max min")
+def extreme_of_two(op: Rewriter, x: Tensor, other: Any = None, *rest: Any) -> Any:
+    if not isinstance(other, Tensor):
+        return NotImplemented
+    return torch.maximum(x, other) if op.name == "max" else torch.minimum(x, other)
+
+
+@converts("max min")
+def extreme(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    ref, dims = call.along(x, dim, keepdim)
+    function = nd.amax if call.name == "max" else nd.amin
+    return function(ref, dims, keepdim) if dims else ref, reasons.jumps()
+
+
+@converts("aminmax")
+def extremes(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    ref, dims = call.along(x, dim, keepdim)
+    return nd.amin(ref, dims, keepdim), nd.amax(ref, dims, keepdim)
+
+
+@converts("cumsum")
+def cumsum(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Ref:
+    call.require_real(dtype)
+    ref, dims = call.along(x, dim)
+    return compositions.cumsum(ref, dims[0]) if dims else ref
+
+
+@converts("cummax cummin")
+def running_extreme(call: Call, x: Tensor, dim: int) -> Any:
+    ref, (axis,) = call.along(x, dim)
+    own = np.arange(ref.shape[axis])
+    prefixes = nd.index_select(ref, axis, np.minimum(own, own[:, None]))
+    return (nd.amax if call.name == "cummax" else nd.amin)(prefixes, axis + 1), reasons.jumps()
+
+
+def _ranked(call: Call, x: Tensor, dim: int, ranks: range, keepdim: bool = True) -> Any:
+    """The values that have `ranks` in ascending order along an axis, and not their indices."""
+    ref, (axis,) = call.along(x, dim, keepdim)
+    if len(ranks) == 1 and ranks[0] in (0, ref.shape[axis] - 1):
+        return (nd.amax if ranks[0] else nd.amin)(ref, axis, True), reasons.jumps()
+    return nd.index_select(compositions.sort(ref, axis), axis, list(ranks)), reasons.jumps()
+
+
+@converts("sort")
+def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    return _ranked(call, x, dim, range(x.shape[dim])[:: -1 if descending else 1])
+
+
+@converts("topk")
+def topk(call: Call, x: Tensor, k: int, dim: int, largest: bool, is_sorted: bool) -> Any:
+    return _ranked(call, x, dim, range(x.shape[dim])[:: -1 if largest else 1][:k])
+
+
+@converts("kthvalue")
+def kth_value(call: Call, x: Tensor, k: int, dim: int, keepdim: bool) -> Any:
+    return _ranked(call, x, dim, range(k - 1, k), keepdim)
+
+
+@rewrites("median nanmedian")
+def median(op: Rewriter, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    if not op.depends_on_input(x):
+        return NotImplemented
+    if dim is None:
+        return x.flatten().kthvalue((x.numel() + 1) // 2).values
+    return tuple(x.kthvalue((x.shape[dim] + 1) // 2, dim, keepdim))
+
+
+@rewrites("quantile")
+def quantile(
+    op: Rewriter, x: Tensor, q: Any, dim: int | None, keepdim: bool, **options: Any
+) -> Any:
+    if dim is None or op.depends_on_input(q) or not op.depends_on_input(x):
+        return NotImplemented
+    # Row i is the i-th smallest value's share in each quantile: a difference of two steps.
+    steps = torch.ones(x.shape[dim], x.shape[dim], dtype=x.dtype, device=x.device).triu()
+    above = torch.quantile(steps, q, 1, **options)
+    shares = above - torch.nn.functional.pad(above[..., 1:], (0, 1))
+    y = torch.tensordot(shares, x.sort(dim).values, ([-1], [dim]))  # type: ignore[arg-type]
+    return y.unsqueeze(dim % x.ndim + shares.ndim - 1) if keepdim else y
+
+
+@converts("linalg_vector_norm norm")
+def norm(
+    call: Call, x: Tensor, order: Any = 2, dim: Any = None, keepdim: bool = False, **cast: Any
+) -> Ref:
+    ref, dims = call.along(x, dim, keepdim)
+    if order == 0:
+        raise reasons.jumps()
+    if order in (2, None):
+        return nd.sqrt(nd.sum(nd.square(ref), dims, keepdim))
+    if abs(order) == inf:
+        return (nd.amax if order > 0 else nd.amin)(abs(ref), dims, keepdim)
+    return nd.pow(nd.sum(nd.pow(abs(ref), order), dims, keepdim), 1 / order)
+
+
+@rewrites("cdist _cdist_forward")
+def distances(_: Rewriter, x: Tensor, y: Tensor, order: float, mode: Any) -> Any:
+    return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), order, dim=-1)
+
+
+@rewrites("var std var_mean std_mean")
+def spread(op: Rewriter, x: Tensor, *given: Any, **options: Any) -> Any:
+    dim = given[0] if given and not isinstance(given[0], bool) else None
+    unbiased, keepdim = [*(n for n in given if isinstance(n, bool)), None, False][:2]
+    correction = options.get("correction", unbiased)
+    keepdim = options.get("keepdim", bool(keepdim))
+    mean = x.mean(dim, keepdim=True)
+    total = (x - mean).square().sum(dim, keepdim)
+    variance = total / (x.numel() // total.numel() - (1 if correction is None else correction))
+    result = variance.sqrt() if op.name.startswith("std") else variance
+    return (result, mean.reshape(result.shape)) if op.name.endswith("mean") else result
+
+
+@converts("logsumexp")
+def logsumexp(call: Call, x: Tensor, dim: list[int], keepdim: bool) -> Ref:
+    ref, dims = call.along(x, dim, keepdim)
+    kept = [axis for axis in range(ref.ndim) if axis not in dims]
+    rows = compositions.permuted(ref, [*kept, *dims])
+    rows = compositions.reshaped(rows, (*rows.shape[: len(kept)], prod(rows.shape[len(kept) :])))
+    return rows[..., 0] - nd.log_softmax(rows)[..., 0]
+
+
+@converts("prod")
+def product(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cast: Any) -> Ref:
+    call.require_real(cast.get("dtype"))
+    ref, dims = call.along(x, dim, keepdim)
+    for axis in dims:
+        ref = reduce(nd.mul, nd.split(ref, 1, axis))
+    return ref

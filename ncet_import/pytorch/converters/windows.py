@@ -1,0 +1,92 @@
+"""Convolutions, pools and interpolation."""
+
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import ncet_dsl as nd
+from ncet_dsl import Ref
+from ncet_import.compositions import along
+from ncet_import.pytorch import reasons
+from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+from ncet_import.pytorch.memory import numbers
+
+
+def _rank(call: Call) -> int:
+    return next(int(letter) for letter in call.name if letter.isdigit())
+
+
+def _each(sizes: list[int], rank: int) -> list[int]:
+    return sizes * rank if len(sizes) == 1 else sizes
+
+
+@converts("convolution _convolution")
+def convolution(call: Call, x: Tensor, weight: Tensor, bias: Tensor | None, *rest: Any) -> Ref:
+    stride, padding, dilation, is_transposed, extra, groups, *_ = rest
+    rank = weight.ndim - 2
+    stride, padding, dilation, extra = (_each(n, rank) for n in (stride, padding, dilation, extra))
+    ref, kernel, shift = call.trailing(x, rank + 1, weight, bias)
+    if is_transposed:
+        return nd.conv_transpose(ref, kernel, shift, stride, padding, extra, groups, dilation)
+    return nd.conv(ref, kernel, shift, stride, padding, dilation, groups)
+
+
+def _window(call: Call, x: Tensor, kernel: list[int], stride: list[int], *rest: Any) -> list[Any]:
+    rank = _rank(call)
+    given = (kernel, stride or kernel, *rest)
+    return [*call.trailing(x, rank), *(_each(n, rank) if isinstance(n, list) else n for n in given)]
+
+
+@converts("max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices")
+def max_pool(call: Call, x: Tensor, *window: Any) -> Any:
+    return nd.max_pool(*_window(call, x, *window)), reasons.jumps()
+
+
+@converts("avg_pool1d avg_pool2d avg_pool3d")
+def avg_pool(call: Call, x: Tensor, *window: Any) -> Ref:
+    return nd.avg_pool(*_window(call, x, *window))
+
+
+@converts("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+def adaptive_max_pool(call: Call, x: Tensor, size: list[int]) -> Any:
+    return nd.adaptive_max_pool(call.trailing(x, len(size))[0], size), reasons.jumps()
+
+
+@converts(
+    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d "
+    "_adaptive_avg_pool2d _adaptive_avg_pool3d"
+)
+def adaptive_avg_pool(call: Call, x: Tensor, size: list[int]) -> Ref:
+    return nd.adaptive_avg_pool(call.trailing(x, len(size))[0], size)
+
+
+@converts(
+    "upsample_linear1d upsample_bilinear2d upsample_trilinear3d upsample_bicubic2d "
+    "_upsample_bilinear2d_aa _upsample_bicubic2d_aa"
+)
+def interpolate(call: Call, x: Tensor, size: list[int], aligns_corners: bool, *scales: Any) -> Ref:
+    """Each is one matrix for each axis, which torch gives when it resizes an identity matrix."""
+    rank = len(size)
+    ref: Ref = call.trailing(x, rank)[0]
+    for axis in range(-rank, 0):
+        old, new = x.shape[axis], size[axis]
+        # The last axis is the one that every kernel takes with the others at size 1.
+        identity = torch.eye(old, dtype=torch.float64).view(1, old, *[1] * (rank - 1), old)
+        resized = getattr(torch.ops.aten, call.name).default(
+            identity, [*[1] * (rank - 1), new], aligns_corners, *[None] * (rank - 1), scales[axis]
+        )
+        ref = along(ref, axis, numbers(resized).reshape(old, new).T)
+    return ref
+
+
+@rewrites("grid_sampler")
+def sample_on_grid(op: Rewriter, x: Tensor, grid: Tensor, *modes: Any) -> Any:
+    """On a constant grid it is linear, and sampling an identity matrix gives its weights."""
+    if not op.depends_on_input(x) or op.depends_on_input(grid):
+        return NotImplemented
+    pixels = prod(x.shape[2:])
+    identity = torch.eye(pixels, dtype=x.dtype, device=x.device).view(1, pixels, *x.shape[2:])
+    weights = torch.grid_sampler(identity.expand(len(x), *identity.shape[1:]), grid, *modes)
+    return (x.flatten(2) @ weights.flatten(2)).unflatten(2, grid.shape[1:-1])

@@ -1,0 +1,50 @@
+"""The guard on the ways out of a tensor that dispatch no operator, such as `.numpy()`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ncet_import.pytorch import reasons
+from ncet_import.pytorch.call import tensors_in
+from ncet_import.pytorch.recorder import Recorder
+
+_READS_VALUES = frozenset({
+    "numpy", "tolist", "item", "__array__", "__dlpack__", "__bool__", "__float__", "__int__",
+    "__index__", "__complex__", "__contains__", "__reduce_ex__", "data_ptr", "storage",
+    "untyped_storage", "apply_", "map_", "map2_",
+})  # fmt: skip
+_READS_LISTS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor", "new"})
+_PRINTS = frozenset({"__repr__", "__format__"})
+
+
+class EscapeGuard(TorchFunctionMode):
+    """Refuses a model that takes an input-dependent value into Python.
+
+    While any such mode is on, torch's attention layers also leave their fused kernels alone.
+    """
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs, recorder = getattr(func, "__name__", ""), kwargs or {}, self._recorder
+        if recorder.is_busy:
+            return func(*args, **kwargs)
+        if name == "__deepcopy__":
+            return torch.clone(args[0])
+        if name in _READS_VALUES:
+            read = tensors_in(args, kwargs)
+        elif name in _READS_LISTS:
+            read = tensors_in([n for n in (*args, *kwargs.values()) if not isinstance(n, Tensor)])
+        else:
+            read = []
+        if not read and name not in _PRINTS:
+            return func(*args, **kwargs)
+        with recorder.operation(name.strip("_"), paused=True):
+            if recorder.depends_on_input(read):
+                recorder.transcript.forbid(reasons.control_flow())
+            recorder.transcript.freeze(read)
+            return func(*args, **kwargs)

@@ -1,0 +1,86 @@
+"""`from_torch`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from ncet_dsl.errors import ArgumentError
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.options import checked
+from ncet_dsl.shapes.dims import Shape
+from ncet_dsl.shapes.rules import check_shape
+from ncet_import.pytorch.capture import Capture
+from ncet_import.pytorch.sources import ModelError, Source, source_of
+from ncet_import.pytorch.state import untouched
+from ncet_import.selfcheck import self_check
+
+_RECORDED_BATCH = 2
+
+
+@checked
+def from_torch(
+    model: Any,
+    *input_shapes: Sequence[int],
+    input_names: Sequence[str] | None = None,
+    dtype: torch.dtype | None = None,
+    trusted: bool = False,
+) -> Graph:
+    """Import a PyTorch model as it is, and check the result against it.
+
+    The model, its mode and the random state are left as they were.
+
+    Args:
+        model: A module, a function of tensors, an `ExportedProgram`, or the path of a saved
+            program, TorchScript module or pickled module. It takes batches along axis 0.
+        *input_shapes: The shape of one sample of each input. An exported program needs none.
+        input_names: By default, the names of the arguments of `forward`.
+        dtype: The dtype of the inputs. By default, that of the weights.
+        trusted: Whether to load a file, which can run code that is stored in it.
+
+    Returns:
+        A graph whose parameters have the keys of the `state_dict`. Outputs keep their keys or
+        field names, and are otherwise `output`, or `output_0`, `output_1` and so on.
+
+    Raises:
+        LoweringError: Some operations are not implemented or have no faithful form. All are listed.
+        GraphCaptureError: The model branches on its input, fails to run, or differs from the graph.
+        FormatError: The file is missing, damaged or not trusted.
+    """
+    source = source_of(model, list(map(_shape, input_shapes)), input_names, dtype, trusted)
+    if source.fixed_batch:
+        return _imported(source, source.fixed_batch, is_batch_fixed=True)
+    try:
+        return _imported(source, _RECORDED_BATCH, is_batch_fixed=False)
+    except ModelError:
+        # Code such as x.view(1, -1) takes a single sample, and so cannot mix several.
+        with suppress(ModelError):
+            return _imported(source, 1, is_batch_fixed=True)
+        raise
+
+
+def _imported(source: Source, batch: int, *, is_batch_fixed: bool) -> Graph:
+    with untouched(source.module):
+        capture = Capture(source, batch)
+        batches = [batch] if is_batch_fixed else [batch + 1, batch]
+        if not is_batch_fixed and capture.takes_one_sample():
+            batches.append(1)
+        self_check(
+            capture.graph,
+            capture.run,
+            batches=batches,
+            trace=capture.trace,
+            precision=capture.precision,
+        )
+    return capture.graph
+
+
+def _shape(given: object) -> Shape:
+    if not isinstance(given, Sequence) or not all(isinstance(n, Integral) for n in given):
+        raise ArgumentError(
+            "from_torch takes each input's shape without the batch axis, such as (4,) or "
+            f"(3, 32, 32), not {given!r:.40}"
+        )
+    return check_shape(tuple(map(int, given)))

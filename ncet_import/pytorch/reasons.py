@@ -1,0 +1,61 @@
+"""Why operations are refused, and what to do instead."""
+
+from ncet_dsl.errors import (
+    ExactnessContractError,
+    GraphCaptureError,
+    NCETError,
+    UnsupportedOperatorError,
+)
+
+_INSTEAD = "relu, maximum, minimum or clamp"
+_DISCONTINUOUS = frozenset(
+    """argmax argmin argsort round floor ceil trunc frac floor_divide remainder fmod any all
+    count_nonzero signbit bucketize searchsorted histc mode isin quantize_per_tensor
+    quantize_per_channel fake_quantize_per_tensor_affine_cachemask
+    fake_quantize_per_channel_affine_cachemask _fused_moving_avg_obs_fq_helper
+    _fake_quantize_per_tensor_affine_cachemask_tensor_qparams _to_copy""".split()  # noqa: SIM905
+)
+
+
+def control_flow() -> NCETError:
+    return GraphCaptureError(
+        "it reads a value that depends on an input out of its tensor, so Python can branch on it "
+        f"or freeze it. Keep it a tensor, and write choices with {_INSTEAD}."
+    )
+
+
+def random() -> NCETError:
+    return ExactnessContractError(
+        "it is random. Call .eval() on the model, pass training=self.training to F.dropout, and "
+        "make any noise an input."
+    )
+
+
+def jumps() -> NCETError:
+    return ExactnessContractError(
+        "its result jumps as the input moves. Return the values before it, such as the scores "
+        "before an argmax, and state the choice in the property."
+    )
+
+
+def unproven() -> NCETError:
+    return ExactnessContractError(
+        "a comparison jumps, and the branches that it chooses between do not provably agree at "
+        f"the switch. Write the choice with {_INSTEAD}."
+    )
+
+
+def dependent(role: str) -> NCETError:
+    return ExactnessContractError(
+        f"its {role} depends on an input. Make it a constant, or choose with {_INSTEAD}."
+    )
+
+
+def missing(name: str) -> NCETError:
+    """The reason for an operator that has no converter."""
+    if name in _DISCONTINUOUS:
+        return jumps()
+    return UnsupportedOperatorError(
+        f"there is no converter for {name}. Write it with other operators, or add one with "
+        "ncet_import.register_torch_converter."
+    )

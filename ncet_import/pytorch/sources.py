@@ -1,0 +1,181 @@
+"""The forms that a PyTorch model comes in, each as a module with named, shaped inputs."""
+
+import inspect
+import os
+import sys
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ncet_dsl.errors import ArgumentError, FormatError, GraphCaptureError
+from ncet_dsl.shapes.dims import Shape
+
+PRECISIONS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+"""The dtypes that a model can compute in, from the finest to the coarsest."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model, and how to call it."""
+
+    module: nn.Module
+    shapes: dict[str, Shape]
+    dtype: torch.dtype
+    device: torch.device
+    fixed_batch: int | None = None
+
+    def tensors(self, batch: int) -> dict[str, Tensor]:
+        """Inputs to record the model on."""
+        generator = torch.Generator().manual_seed(0)
+        return {
+            name: torch.rand(batch, *shape, generator=generator).to(self.device, self.dtype)
+            for name, shape in self.shapes.items()
+        }
+
+    def __call__(self, inputs: dict[str, Tensor]) -> Any:
+        runs_on_gpus = isinstance(self.module, nn.DataParallel)
+        module = _unwrapped(self.module) if runs_on_gpus else self.module
+        try:
+            if "torch._dynamo" not in sys.modules:  # then nothing is compiled
+                return module(*inputs.values())
+            with torch.compiler.set_stance("force_eager"):
+                return module(*inputs.values())
+        except Exception as error:
+            given = ", ".join(f"{name}: {tuple(x.shape)}" for name, x in inputs.items())
+            raise ModelError(
+                f"the model fails on {self.dtype} inputs of shapes {given}, with "
+                f"{type(error).__name__}: {error}\nGive one shape for each input of forward, "
+                "without the batch axis."
+            ) from error
+
+
+class ModelError(GraphCaptureError):
+    """The model itself raised an exception."""
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+        # A method keeps the names of its module's weights.
+        if isinstance(owner := getattr(function, "__self__", None), nn.Module):
+            for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
+                vars(self)[table] = vars(owner)[table]
+
+
+def source_of(
+    model: Any,
+    shapes: Sequence[Shape],
+    names: Sequence[str] | None,
+    dtype: torch.dtype | None,
+    trusted: bool,
+) -> Source:
+    """`model` with its inputs. An exported program knows them itself."""
+    if isinstance(model, str | os.PathLike):
+        model = _loaded(Path(model), trusted)
+    batch = None
+    if isinstance(model, torch.export.ExportedProgram):
+        examples = _examples(model)
+        shapes = shapes or [_fixed_shape(name, x) for name, x in examples.items()]
+        first = next(iter(examples.values()))
+        names, dtype = names or list(examples), dtype or first.dtype
+        batch = first.shape[0] if isinstance(first.shape[0], int) else None
+        model = model.module()
+    if isinstance(model, type) or not callable(model):
+        raise ArgumentError(
+            "from_torch takes a module, a function, an exported program or the path of one, not "
+            f"{model!r:.60}. A state_dict holds no architecture: load it into its module first."
+        )
+    module = model if isinstance(model, nn.Module) else _Function(model)
+    if not shapes:
+        raise ArgumentError("give each input's shape without the batch axis: from_torch(m, (4,))")
+    names = names or input_names(module, len(shapes))
+    if len(set(names)) != len(shapes) or len(names) != len(shapes):
+        raise ArgumentError(f"{len(shapes)} shapes need as many distinct names, not {list(names)}")
+    like = _first_weight(module)
+    if (dtype := dtype or like.dtype) not in PRECISIONS:
+        raise ArgumentError(f"the inputs must have a floating-point dtype, not {dtype!r}")
+    return Source(module, dict(zip(names, shapes, strict=True)), dtype, like.device, batch)
+
+
+def input_names(module: nn.Module, count: int) -> list[str]:
+    """The names of the first `count` arguments of `forward`."""
+    names, _ = arguments_of(module)
+    return [names[i] if i < len(names) else f"input_{i}" for i in range(count)]
+
+
+def arguments_of(module: nn.Module) -> tuple[list[str], int]:
+    """The names of the positional arguments of `forward`, and how many of them are required."""
+    forward = _unwrapped(module).forward
+    if schema := getattr(forward, "schema", None):
+        arguments = schema.arguments[1:]
+        return [n.name for n in arguments], sum(not n.has_default_value() for n in arguments)
+    try:
+        parameters = inspect.signature(forward).parameters.values()
+    except ValueError:  # a built-in function
+        return [], 0
+    named = [n for n in parameters if n.kind in (n.POSITIONAL_ONLY, n.POSITIONAL_OR_KEYWORD)]
+    return [n.name for n in named], sum(n.default is n.empty for n in named)
+
+
+def _unwrapped(module: nn.Module) -> nn.Module:
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return _unwrapped(module.module)
+    compiled = dict(module.named_children()).get("_orig_mod")
+    return module if compiled is None else _unwrapped(compiled)
+
+
+def _first_weight(module: nn.Module) -> Tensor:
+    weights = [*module.named_parameters(), *module.named_buffers()]
+    for name, weight in weights:
+        if nn.parameter.is_lazy(weight) or weight.is_meta:
+            raise GraphCaptureError(
+                f"{name!r} has no value yet. Load the weights, or run a lazy module once."
+            )
+    return next((weight for _, weight in weights if weight.is_floating_point()), torch.empty(0))
+
+
+def _examples(program: torch.export.ExportedProgram) -> dict[str, Tensor]:
+    nodes = {node.name: node for node in program.graph.nodes}
+    examples = {
+        str(name): nodes[name].meta.get("val") if name in nodes else None
+        for name in program.graph_signature.user_inputs
+    }
+    if not examples or not all(isinstance(x, Tensor) and x.ndim for x in examples.values()):
+        raise GraphCaptureError("export the program with batched tensors as its only inputs")
+    return examples
+
+
+def _fixed_shape(name: str, example: Tensor) -> Shape:
+    if not all(isinstance(size, int) for size in example.shape[1:]):
+        raise ArgumentError(f"input {name!r} has dynamic sizes, so its shape must be given")
+    return tuple(example.shape[1:])
+
+
+def _loaded(path: Path, trusted: bool) -> Any:
+    if not path.is_file():
+        raise FormatError(f"there is no file {str(path)!r}")
+    if not trusted:
+        raise FormatError(
+            f"loading {str(path)!r} can run code that is stored in it. Pass trusted=True if you "
+            "trust its author, or ask for an ONNX file."
+        )
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {Path(name).name for name in archive.namelist()}
+        if "archive_format" in members:
+            with path.open("rb") as file:
+                return torch.export.load(file)
+        if "constants.pkl" in members:
+            return torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
+        return torch.load(path, map_location="cpu", weights_only=False)
+    except Exception as error:
+        raise FormatError(
+            f"{str(path)!r} is damaged, or is no exported program, TorchScript module or pickled "
+            f"module: {error}"
+        ) from error
