@@ -11,7 +11,7 @@ from ncet_dsl.milp.enclosure_pieces import Pieces, Quantity
 from ncet_dsl.milp.encoder import Encoder, enclose_in_box
 from ncet_dsl.milp.model import Form, rounding
 from ncet_dsl.primitives.maps import Sparse, rows_of
-from ncet_dsl.primitives.smooth import Exp, Power, Square
+from ncet_dsl.primitives.smooth import Exp, Square
 from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
 
 MOST_PIECES = 2_000_000
@@ -107,12 +107,14 @@ def _enclose_normalize(pieces: Pieces, step: Rowwise, x: Quantity, y: Quantity) 
         (spread.centre + reach).ravel(),
         lambda v: x.at(v) - shaped(x.at(v)).mean(axis=1)[rows],
     )
-    variance = Quantity(
-        _sums(pieces, pieces.curve_of(Square(), centred).form, step.width, weight).plus(step.eps),
-        (spread.least_variance.ravel() + step.eps) * (1 - error),
-        (spread.greatest_variance.ravel() + step.eps) * (1 + error),
-        lambda v: shaped(x.at(v)).var(axis=1) + step.eps,
+    variance = _sums(pieces, pieces.curve_of(Square(), centred).form, step.width, weight)
+    deviation = pieces.quantity(
+        "deviation",
+        np.sqrt(spread.least_variance.ravel() + step.eps) * (1 - error),
+        np.sqrt(spread.greatest_variance.ravel() + step.eps) * (1 + error),
+        lambda v: np.sqrt(shaped(x.at(v)).var(axis=1) + step.eps),
     )
-    deviation = pieces.curve_of(Power(0.5), variance)
+    # Segments of the deviation serve the product too, and are short where the root is steep.
+    pieces.curve(Square(), deviation, variance.plus(step.eps))
     pieces.require("scaled", pieces.products(deviation, rows, y, units) - centred.form, equal=True)
     pieces.require("total", _sums(pieces, y.form, step.width), equal=True)

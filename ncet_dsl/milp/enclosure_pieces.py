@@ -1,7 +1,7 @@
 """Piecewise-linear enclosures of curves and products, over segments that binaries choose."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -53,6 +53,7 @@ class Pieces:
     builder: ModelBuilder
     segments: int
     size: int
+    _partitions: dict[Quantity, _Partition] = field(default_factory=dict)
 
     def require(self, role: str, form: Form, *, equal: bool = False) -> None:
         """Require `form <= 0`, or `form == 0`, each row scaled by its largest term."""
@@ -112,6 +113,11 @@ class Pieces:
         return (x.form[left].times(low) + rest.times(width)).plus(0.0, rounding(8) * size)
 
     def _partition(self, x: Quantity) -> _Partition:
+        if x not in self._partitions:
+            self._partitions[x] = self._new_partition(x)
+        return self._partitions[x]
+
+    def _new_partition(self, x: Quantity) -> _Partition:
         count, steps = len(x.lower), np.arange(self.segments)
         knots = np.linspace(x.lower, x.upper, self.segments + 1, axis=1)
         start, end = knots[:, :-1].ravel(), knots[:, 1:].ravel()
