@@ -147,7 +147,7 @@ CASES = {
         f(image, image, 1)
         g(np.ones(2), image)""",
     "jaxtyping_notation": """
-        def f(x: Float[Ref, "... rows=8 _"], y: Float[Ref, "#c *#rest"], n: int) -> Float[Ref, "{n}"]:
+        def f(x: Float[Ref, "... r=8 _"], y: Float[Ref, "#c *#rest"], n: int) -> Float[Ref, "{n}"]:
             return nd.flatten(x + y)[:n]
         def g(x: Float[Ref, "*batch in"]) -> Float[Ref, "*batch"]:
             return nd.sum(x, -1)

@@ -28,7 +28,8 @@ class P(str):
 IMAGE = X("c h w")
 SPATIAL = {1: "h", 2: "h w", 3: "d h w"}
 ELEMENTWISE = """
-    abs cos dropout elu erf exp gelu hardsigmoid hardtanh identity leaky_relu log neg reciprocal relu
+    abs cos dropout elu erf exp gelu hardsigmoid hardtanh identity leaky_relu log neg reciprocal
+    relu
     relu6 safe_log sigmoid silu sin softplus sqrt square tanh
 """
 CALLS = {
