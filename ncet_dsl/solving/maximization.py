@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -10,21 +9,14 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.model import Interval, SlotBounds
+from ncet_dsl.milp.model import Interval
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.solving.maximum_milp import MaximumMilp
+from ncet_dsl.solving.maximum_search import MaximumSearch, MethodName
 from ncet_dsl.solving.progress import Report
 from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
-from ncet_dsl.solving.search.folded import FoldedNetwork
-from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.program_bounds import RootBounds
-from ncet_dsl.solving.search.strategy import FEW_INPUTS, Search
 from ncet_dsl.solving.solvers.task import SolverName
-
-MethodName: TypeAlias = Literal["auto", "branching", "milp"]
-
-_ALL_THE_TIME = 1e9
 
 
 class Maximization:
@@ -49,32 +41,20 @@ class Maximization:
             raise ExactnessContractError(
                 f'{program.origins[program.inexact_slots[0]]} has no exact MILP. Use method="auto".'
             )
-        self._graph, self._method, self._solver = graph, method, solver
+        self._graph, self.interrupted = graph, False
         self.best = Maximum(program, box, c, gap, constant)
         with np.errstate(all="ignore"):
             self.best.offer(self.best.point[None])
-        self._milp: MaximumMilp | None = None
-        self._search = Search(self.best, extra=None if method == "branching" else self._new_milp)
-        self.interrupted = False
-
-    def _new_milp(self, _: Goal, slots: SlotBounds, network: FoldedNetwork | None) -> MaximumMilp:
-        few_inputs = network is not None and network.inputs <= FEW_INPUTS
-        share = _ALL_THE_TIME if self._method == "milp" else 0.3 if few_inputs else 3.0
-        self._milp = MaximumMilp(self.best, slots, self._solver, share)
-        return self._milp
-
-    @property
-    def bound(self) -> float:
-        """A proven upper bound of the objective."""
-        return min(self._search.bound, np.inf if self._milp is None else self._milp.bound)
+        self._search = MaximumSearch(self.best, method, solver)
 
     def advance(self, deadline: float, report: Report | None) -> None:
         """Search until the gap is closed, no method is left, time is up, or Ctrl-C is pressed."""
+        search = self._search
         try:
-            while not self._search.finished and time.monotonic() < deadline:
-                self._search.step(deadline)
+            while not (search.closed or search.obstacle) and time.monotonic() < deadline:
+                search.step(deadline)
                 if report is not None:
-                    report(self.best.value, self.bound)
+                    report(self.best.value, search.bound)
         except KeyboardInterrupt:
             self.interrupted = True
 
@@ -91,15 +71,15 @@ class Maximization:
         found = Result(
             "feasible",
             float(value + goal.offset[0]),
-            self.bound,
+            search.bound,
             inputs,
             outputs,
             search.stage,
             reason,
         )
         result = judged(found, self.best.gap)
-        if result.status != "optimal" and search.obstacle and self._milp and self._milp.refusal:
-            raise self._milp.refusal
+        if result.status != "optimal" and search.obstacle and search.milp and search.milp.refusal:
+            raise search.milp.refusal
         return result
 
 

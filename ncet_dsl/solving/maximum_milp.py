@@ -4,19 +4,21 @@ import time
 
 import numpy as np
 
+from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.convexity import drop_needless_binaries
 from ncet_dsl.milp.encoder import Encoder, encode
 from ncet_dsl.milp.model import Rows, SlotBounds
 from ncet_dsl.milp.tightening import tighten
 from ncet_dsl.solving.results import contradicts
+from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Method
 from ncet_dsl.solving.solvers.run import run_solver
 from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName, Task
 
-_FIRST_SECONDS = 0.5
+_FIRST_SECONDS = 0.4
 _GROWTH = 4
 _TIGHTENING_SHARE = 0.2
 _GAP_USED = 0.5
@@ -31,9 +33,13 @@ class MaximumMilp(Method):
         refusal: Why the model's numbers are unfit for a solver, if they are.
     """
 
-    def __init__(self, best: Maximum, slots: SlotBounds, solver: SolverName, share: float) -> None:
-        super().__init__("milp", share)
-        self._best, self._slots, self._solver = best, slots, solver
+    def __init__(
+        self, best: Maximum, slots: SlotBounds, face: FoldedNetwork | None, solver: SolverName
+    ) -> None:
+        """`face` is the network on a part of the box where the maximum is attained."""
+        super().__init__("milp", 1.0)
+        self._best, self._slots, self._face, self._solver = best, slots, face, solver
+        self._loss = 0.0
         self._bound, self._seconds = np.inf, _FIRST_SECONDS
         self._tries, self._with_cutoff = 0, True
         self.refusal: ExactnessContractError | None = None
@@ -52,13 +58,14 @@ class MaximumMilp(Method):
             until = deadline
         self._seconds *= _GROWTH
         try:
+            self._narrow_to_face(deadline)
             outcome = self._solve(self._tightened(until), until)
         except ExactnessContractError as error:
             self.refusal, self.obstacle = error, str(error)
             return
         self._tries += 1
         if outcome.ending in ("finished", "stopped", "interrupted"):
-            self._bound = min(self._bound, outcome.bound)
+            self._bound = min(self._bound, outcome.bound + self._loss)
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
         if contradicts(self._best.value, self._bound):
@@ -70,6 +77,16 @@ class MaximumMilp(Method):
             self._with_cutoff = False
         elif outcome.ending != "stopped":
             self.obstacle = outcome.detail or f"the solver's answer was {outcome.ending!r}"
+
+    def _narrow_to_face(self, deadline: float) -> None:
+        goal, face, self._face = self._best.goal, self._face, None
+        if face is not None and face.inputs < np.count_nonzero(goal.lower < goal.upper):
+            fixed = np.clip(face.centre, goal.lower, goal.upper)
+            lower, upper = np.where(face.radius > 0, [goal.lower, goal.upper], fixed)
+            self._slots = slot_bounds(
+                goal.program, lower, upper, "crown", known=self._slots, deadline=deadline
+            )
+            self._loss = float(face.noise[-1])
 
     def _tightened(self, until: float) -> SlotBounds:
         """Bounds that hold wherever the incumbent can be beaten."""
@@ -88,12 +105,12 @@ class MaximumMilp(Method):
 
     def _solve(self, slots: SlotBounds, until: float) -> Outcome:
         best, (c,) = self._best, self._best.goal.on_outputs
-        encoder = encode(best.goal.program, slots)
+        encoder, inputs = encode(best.goal.program, slots), len(best.goal.program.input_names)
         self.name = "milp" if drop_needless_binaries(encoder, c) else "linear program"
         settings = Settings(
             deadline=until,
             solver=self._solver,
-            start=encoder.columns_at(best.point),
+            start=encoder.columns_at(np.clip(best.point, *np.hstack(slots[:inputs]))),
             relative_gap=_GAP_USED * best.gap.relative,
             absolute_gap=_GAP_USED * best.gap.absolute,
         )

@@ -35,6 +35,12 @@ def on_best_face(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
     return network
 
 
+def is_concave(network: FoldedNetwork) -> bool:
+    """Whether the goal seems never to rise with a unit. It is a hint, and proves nothing."""
+    low, high = _Derivatives(network, np.inf).ends[:, network.inputs :]
+    return bool(np.all(high <= -1e-6 * low))
+
+
 def _with_monotone_inputs_fixed(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
     (low, high), inputs = _Derivatives(network, deadline).ends, network.inputs
     sides = np.where(low[:inputs] >= 0, 1.0, np.where(high[:inputs] <= 0, -1.0, 0.0))

@@ -1,0 +1,68 @@
+"""Improving the incumbent by linear programs over one linear piece of the network after another."""
+
+import time
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.solving.search.folded import FoldedNetwork
+from ncet_dsl.solving.search.goal import Incumbent
+from ncet_dsl.solving.search.methods import Method
+from ncet_dsl.solving.solvers.run import run_solver
+from ncet_dsl.solving.solvers.task import Settings, Task
+
+_ON_THE_EDGE = 1e-7
+
+
+class Climbing(Method):
+    """Gradient steps circle a peak for ever. The peak is a vertex, which an LP lands on."""
+
+    def __init__(self, network: FoldedNetwork, incumbent: Incumbent, share: float) -> None:
+        super().__init__("climbing", share)
+        self._network, self._incumbent, self._peak = network, incumbent, -np.inf
+
+    @property
+    def turn(self) -> float:
+        return 0.02 + self.spent / 3 if self._incumbent.value > self._peak else np.inf
+
+    def run(self, until: float, deadline: float) -> None:
+        network, best = self._network, self._incumbent
+        free = network.radius > 0
+        t = np.clip((best.point - network.centre)[free] / network.radius[free], -1, 1)
+        active, height = _arguments(network, t) > 0, -np.inf
+        while (top := _top_of_piece(network, active, deadline)) is not None:
+            best.offer(network.points(top[:, None]))
+            if time.monotonic() >= until and best.value > self._peak and height > -np.inf:
+                return
+            height, before = network.scores(top[:, None])[0], height
+            edges = np.abs(_arguments(network, top)) < _ON_THE_EDGE
+            if height - before <= (best.threshold - best.value) / 100 or not edges.any():
+                break
+            active ^= edges
+        self._peak = best.value
+
+
+def _arguments(network: FoldedNetwork, t: Array) -> Array:
+    """What each unit is given at these coordinates."""
+    values = np.concatenate([t, np.zeros(network.units)])
+    for layer in network.layers:
+        argument = network.weights[layer] @ values + network.offset[layer]
+        values[network.inputs :][layer] = np.maximum(argument, 0)
+    return np.asarray(network.weights[:-1] @ values + network.offset[:-1])
+
+
+def _top_of_piece(network: FoldedNetwork, active: BoolArray, deadline: float) -> Array | None:
+    """The best coordinates at which just these units are on."""
+    linear = np.column_stack([network.weights[:, : network.inputs], network.offset])
+    for layer in network.layers:
+        through = network.weights[layer.stop :, network.inputs :][:, layer] * active[layer]
+        linear[layer.stop :] += through @ linear[layer]
+    sides, ones = linear[:-1] * np.where(active, 1.0, -1.0)[:, None], np.ones(network.inputs)
+    sides = sides[sides[:, -1] < np.abs(sides[:, :-1]).sum(axis=1)]
+    limits = -sides[:, -1], np.full(len(sides), np.inf)
+    task = Task(csr_array(sides[:, :-1]), *limits, -ones, ones, ones < 0, linear[-1, :-1])
+    outcome = run_solver(task, Settings(deadline=deadline))
+    if outcome.ending == "interrupted":
+        raise KeyboardInterrupt
+    return outcome.point
