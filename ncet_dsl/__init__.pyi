@@ -149,3 +149,7 @@ from .solving.verify import verify as verify
 from .api.bounds import output_bounds as output_bounds
 from .api.bounds import propagate_bounds as propagate_bounds
 from . import extending as extending
+from .api.bounds import LinearBounds as LinearBounds
+from .api.bounds import linear_bounds as linear_bounds
+from .api.input_sets import Ball as Ball
+from .api.input_sets import Polytope as Polytope

@@ -7,6 +7,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.steps import Affine
 
 _FIRST_STEP, _LAST_STEP = 0.4, 0.02
@@ -15,10 +16,11 @@ _MOMENTUM, _MEMORY = 0.6, 0.9
 
 @dataclass(frozen=True)
 class Effort:
-    """How long to optimise: a number of steps, and a time on the `time.monotonic` clock."""
+    """What backward passes may spend: steps of descent, time on `time.monotonic`, and bytes."""
 
     iterations: int = 0
     deadline: float = np.inf
+    memory: float = 1e9
 
     @property
     def expired(self) -> bool:
@@ -42,7 +44,7 @@ def descend(
     for count, size in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, effort.iterations), 1):
         if effort.expired or (target is not None and (best.upper < target).all()):
             break
-        gradients = _gradients(enclosure, latest, boxes, alphas)
+        gradients = _gradients(enclosure, objective.stop, latest, boxes, alphas)
         if not any(gradient.any() for gradient in gradients.values()):
             break
         rate = size * np.sqrt(1 - _MEMORY**count) / (1 - _MOMENTUM**count)
@@ -69,7 +71,11 @@ def _moments(earlier: tuple[Array, Array] | None, gradient: Array) -> tuple[Arra
 
 
 def _gradients(
-    enclosure: Enclosure, result: Pass, boxes: IndexArray | None, alphas: dict[int, Array]
+    enclosure: Enclosure,
+    stop: int,
+    result: Pass,
+    boxes: IndexArray | None,
+    alphas: dict[int, Array],
 ) -> dict[int, Array]:
     """Run the relaxed network from the worst input. Fills in the `alphas` not yet chosen."""
     plan, shape = enclosure.plan, result.upper.shape
@@ -77,12 +83,18 @@ def _gradients(
     ends = np.cumsum([step.size for step in plan.steps[: plan.inputs - 1]], dtype=np.intp)
     points = dict(enumerate(np.split(region.maximizer(result.slopes), ends, axis=2)))
     needed = set(result.weights)
-    for slot in range(max(needed, default=0), plan.inputs - 1, -1):
+    for slot in range(max(needed, default=0), stop, -1):
         if slot in needed:
             needed.update(plan.steps[slot].operands)
     gradients = {}
     for slot in sorted(needed - points.keys()):
         step = plan.steps[slot]
+        if slot <= stop:
+            box = Region(
+                *(end if boxes is None else end[boxes] for end in enclosure.interval(slot))
+            )
+            points[slot] = box.maximizer(result.weights[slot])
+            continue
         operands = [points[operand] for operand in step.operands]
         if isinstance(step, Affine):
             value = step.evaluate(*[point.reshape(-1, point.shape[2]) for point in operands])

@@ -5,13 +5,22 @@ the slack of a slot comes from the magnitudes of what it sums, down to the neare
 Whoever puts coefficients on a slot pays that at once, so affine steps cost nothing extra.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
+from types import UnionType
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.intervals import UNDERFLOW, Interval, finite_or, magnitude, step_interval
+from ncet_dsl.bounding import nonlinear
+from ncet_dsl.bounding.intervals import (
+    UNDERFLOW,
+    Interval,
+    finite_or,
+    magnitude,
+    meet,
+    step_interval,
+)
 from ncet_dsl.bounding.maximum import MaxRelaxation
 from ncet_dsl.bounding.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
@@ -21,18 +30,20 @@ from ncet_dsl.bounding.relaxations import (
     Relaxation,
     ReluRelaxation,
 )
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Primitive, Source
 
 
 @dataclass(frozen=True, eq=False)
 class Objective:
     """Linear functions of some slots: `(boxes, rows, size)` weights, and a `(boxes, rows)` offset.
 
-    The offset includes the slack that the weights owe.
+    The offset includes the slack that the weights owe. What reaches a slot up to `stop` is bounded
+    by that slot's interval, and goes no further.
     """
 
     weights: Mapping[int, Array]
     offset: Array
+    stop: int = 0
 
 
 @dataclass(eq=False)
@@ -43,7 +54,7 @@ class Pass:
     slopes: Array
     offset: Array
     weights: dict[int, Array] = field(default_factory=dict)
-    """What reached each relaxed step, if that was recorded."""
+    """What reached each relaxed step and each stop, if that was recorded."""
 
 
 class Enclosure:
@@ -63,38 +74,42 @@ class Enclosure:
 
     def interval(self, slot: int) -> Interval:
         """The bounds of a slot, from its operands' if nothing better was settled."""
-        step = self.plan.steps[slot]
-        if slot not in self.bounds and not isinstance(step, Source):
-            operands = [self.interval(operand) for operand in step.operands]
-            with np.errstate(all="ignore"):
-                lower, upper = step_interval(step, self.plan.origins[slot], operands)
-            if not operands:
-                lower, upper = (np.repeat(end, self.boxes, axis=0) for end in (lower, upper))
-            self.bounds[slot] = lower, upper
+        if slot not in self.bounds:
+            for earlier in self._missing(slot, self.bounds, Primitive):
+                self.bounds[earlier] = self._interval(earlier)
         return self.bounds[slot]
+
+    def _interval(self, slot: int) -> Interval:
+        step = self.plan.steps[slot]
+        assert not isinstance(step, Source)
+        operands = [self.bounds[operand] for operand in step.operands]
+        with np.errstate(all="ignore"):
+            lower, upper = step_interval(step, self.plan.origins[slot], operands)
+        if not operands:
+            lower, upper = (np.repeat(end, self.boxes, axis=0) for end in (lower, upper))
+        return lower, upper
 
     def narrow(self, slot: int, lower: Array, upper: Array) -> None:
         """Intersect the bounds of a slot with others that are proven."""
-        low, high = self.interval(slot)
-        self.bounds[slot] = np.fmax(low, lower), np.fmin(high, upper)
+        self.bounds[slot] = meet(self.interval(slot), (lower, upper))
 
     def slack(self, slot: int) -> Array:
         """What a backward pass owes for rounding, for each unit of coefficient on the slot."""
         if slot not in self._slacks:
-            # In order, as recursion would overflow the stack on a long chain of affine steps.
-            for earlier in sorted(self._affine_sources(slot)):
+            for earlier in self._missing(slot, self._slacks, Affine):
                 self._slacks[earlier] = self._slack(earlier)
         return self._slacks[slot]
 
-    def _affine_sources(self, slot: int) -> set[int]:
+    def _missing(self, slot: int, done: Container[int], through: type | UnionType) -> list[int]:
+        """The slot and those it needs, in order: recursion would overflow on a long chain."""
         found, pending = {slot}, [slot]
         while pending:
             step = self.plan.steps[pending.pop()]
-            if isinstance(step, Affine):
-                new = set(step.operands) - found - self._slacks.keys()
+            if isinstance(step, through):
+                new = {k for k in step.operands if k not in found and k not in done}
                 found |= new
                 pending += new
-        return found
+        return sorted(found)
 
     def _slack(self, slot: int) -> Array:
         step, size = self.plan.steps[slot], magnitude(*self.interval(slot))
@@ -106,6 +121,10 @@ class Enclosure:
         # A coefficient that underflows is off by an amount that is not relative to it.
         self._floor = self._floor + UNDERFLOW * size.max(axis=1, initial=0.0)
         return slack
+
+    def floor(self) -> Array:
+        """What every backward pass owes for underflow, in each box."""
+        return self._floor
 
     def relaxation(self, slot: int) -> Relaxation:
         """The relaxation of a step that is not affine, within its operands' settled bounds."""
@@ -124,7 +143,7 @@ class Enclosure:
             return CurveRelaxation(step.curve, bounds[0], slacks[0], relative)
         if isinstance(step, Max):
             return MaxRelaxation(step, bounds[0], slacks[0], relative)
-        return NonlinearRelaxation(step, bounds, slacks)
+        return NonlinearRelaxation(nonlinear.relax(step, bounds), slacks)
 
     def objective(self, weights: Mapping[int, Array]) -> Objective:
         """The objective with these `(boxes, rows, size)` weights on some slots."""
@@ -140,10 +159,15 @@ class Enclosure:
         """Bound an objective from above, on all boxes or some. With `alphas`, record weights."""
         pending, offset, recorded = dict(objective.weights), objective.offset, {}
         doubt = np.abs(offset)
-        for slot in range(max(pending, default=0), self.plan.inputs - 1, -1):
-            if slot not in pending:
-                continue
+        chosen = slice(None) if boxes is None else boxes
+        while (slot := max(pending, default=0)) >= self.plan.inputs:
             step, weights = self.plan.steps[slot], pending.pop(slot)
+            if alphas is not None and (slot <= objective.stop or not isinstance(step, Affine)):
+                recorded[slot] = weights
+            if slot <= objective.stop:
+                shift = Region(*(end[chosen] for end in self.interval(slot))).maximum(weights)
+                offset, doubt = offset + shift, doubt + np.abs(shift)
+                continue
             if isinstance(step, Affine):
                 parts, shift = _through_affine(step, weights)
             else:
@@ -151,8 +175,6 @@ class Enclosure:
                 if boxes is not None:
                     relaxation = relaxation.take(boxes)
                 parts, shift = relaxation.backward(weights, alphas.get(slot) if alphas else None)
-                if alphas is not None:
-                    recorded[slot] = weights
             offset, doubt = offset + shift, doubt + np.abs(shift)
             for operand, part in zip(step.operands, parts, strict=True):
                 pending[operand] = pending[operand] + part if operand in pending else part
@@ -161,8 +183,8 @@ class Enclosure:
             for slot, step in enumerate(self.plan.steps[: self.plan.inputs])
         ]
         slopes = inputs[0] if len(inputs) == 1 else np.concatenate(inputs, axis=2)
-        floor = self._floor if boxes is None else self._floor[boxes]
-        offset = finite_or(offset + (self.plan.relative * doubt + floor[:, None]), np.inf)
+        offset = offset + (self.plan.relative * doubt + self.floor()[chosen, None])
+        offset = finite_or(offset, np.inf)
         region = self.region if boxes is None else self.region.take(boxes)
         upper = np.nextafter(finite_or(region.maximum(slopes) + offset, np.inf), np.inf)
         return Pass(upper, slopes, offset, recorded)

@@ -20,8 +20,9 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.descent import Effort, descend
 from ncet_dsl.bounding.enclosure import Enclosure, Objective, Pass
 from ncet_dsl.bounding.intervals import Interval
+from ncet_dsl.bounding.memory import rows_per_chunk
 from ncet_dsl.bounding.plan import plan_of
-from ncet_dsl.bounding.refinement import refine, rows_per_chunk
+from ncet_dsl.bounding.refinement import refined
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.program import Program
 
@@ -40,6 +41,7 @@ def enclose(
     whole: Collection[int] = (),
     iterations: int = ITERATIONS,
     deadline: float = np.inf,
+    memory: float = Effort.memory,
 ) -> Enclosure:
     """Bound the slots of a program.
 
@@ -52,21 +54,25 @@ def enclose(
         whole: Slots to tighten in every unit, whether or not a relaxation depends on them.
         iterations: The steps of descent for each bound of "alpha-crown".
         deadline: When to stop tightening.
+        memory: The bytes that a backward pass may hold.
     """
     if method == "alpha-crown" and known is None:
-        known = enclose(program, region, "crown", whole=whole, deadline=deadline).bounds
+        known = enclose(program, region, whole=whole, deadline=deadline, memory=memory).bounds
     plan = plan_of(program)
     enclosure = Enclosure(plan, region)
-    effort = Effort(iterations if method == "alpha-crown" else 0, deadline)
+    effort = Effort(iterations if method == "alpha-crown" else 0, deadline, memory)
     wanted = {} if method == "ibp" else plan.deciding | dict.fromkeys(whole)
-    exact = plan.exact if type(region) is Region else range(plan.inputs)
+    wanted = {slot: curves for slot, curves in wanted.items() if slot not in plan.exact}
+    if type(region) is not Region and not known:
+        # Intervals see only the box around the set, so every method gives the first layer the set.
+        wanted |= dict.fromkeys(plan.exact & {*plan.deciding, *whole} - set(range(plan.inputs)))
     with np.errstate(all="ignore"):
         for slot in sorted({*plan.live, *whole}):
             enclosure.interval(slot)
             if known and slot in known:
                 enclosure.narrow(slot, *known[slot])
-            if slot in wanted and slot not in exact:
-                refine(enclosure, slot, wanted[slot], effort)
+            if slot in wanted:
+                enclosure.bounds[slot] = refined(enclosure, slot, wanted[slot], effort)
     return enclosure
 
 
@@ -96,6 +102,8 @@ def upper_bounds(
     iterations: int = 0,
     target: Array | float | None = None,
     deadline: float = np.inf,
+    memory: float = Effort.memory,
+    stop: int = 0,
 ) -> Pass:
     """Bound `rows @ flat output` from above, by a linear function of the input and by a number.
 
@@ -105,14 +113,16 @@ def upper_bounds(
         iterations: Steps of descent on the slopes of the relaxations; 0 is plain CROWN.
         target: Descent stops when every row is below this. It broadcasts to `(boxes, rows)`.
         deadline: When to stop descending.
+        memory: The bytes that a backward pass may hold.
+        stop: The last of the slots that are taken by their intervals.
     """
-    plan, effort = enclosure.plan, Effort(iterations, deadline)
+    plan, effort = enclosure.plan, Effort(iterations, deadline, memory)
     shape = (enclosure.boxes, rows.shape[-2])
     weights = np.broadcast_to(rows, (*shape, rows.shape[-1]))
     targets = np.broadcast_to(-np.inf if target is None else target, shape)
     inputs = enclosure.region.lower.shape[1]
     result = Pass(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
-    limit = rows_per_chunk(plan, plan.output)
+    limit = rows_per_chunk(plan, plan.output, effort)
     together = max(1, limit // max(1, shape[1]))
     with np.errstate(all="ignore"):
         owed = enclosure.objective({plan.output: weights}).offset
@@ -120,7 +130,7 @@ def upper_bounds(
             boxes = np.arange(box, min(box + together, shape[0])) if together < shape[0] else None
             for row in range(0, shape[1], limit):
                 chunk = slice(box, box + together), slice(row, row + limit)
-                objective = Objective({plan.output: weights[chunk]}, owed[chunk])
+                objective = Objective({plan.output: weights[chunk]}, owed[chunk], stop)
                 part = descend(enclosure, objective, boxes, effort, targets[chunk])
                 result.upper[chunk], result.offset[chunk] = part.upper, part.offset
                 result.slopes[chunk] = part.slopes

@@ -28,6 +28,11 @@ def magnitude(lower: Array, upper: Array) -> Array:
     return np.maximum(-lower, upper)
 
 
+def meet(first: Interval, second: Interval) -> Interval:
+    """The intersection of two proven bounds."""
+    return np.fmax(first[0], second[0]), np.fmin(first[1], second[1])
+
+
 def finite_or(values: Array, fallback: float) -> Array:
     """`values`, with `fallback` wherever they overflowed: after that, even the sign is unknown."""
     finite = np.isfinite(values)

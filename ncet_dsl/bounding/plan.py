@@ -1,16 +1,19 @@
 """What the bounds work out once for each program."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ncet_dsl.arrays import UNIT_ROUNDOFF
 from ncet_dsl.bounding.intervals import roundoff
-from ncet_dsl.primitives.maps import Diagonal, Identity
+from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Step
+
+_LEAST_REACH, _LAYER_PASSES = 32, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,11 @@ class Plan:
         deciding: For each slot whose bounds shape a relaxation, the curves whose knots it may
             straddle, or None if all of its units matter.
         exact: The slots whose intervals over a box cannot be improved.
-        work: About how many operations one row takes, from each slot back to the inputs.
+        stops: Where the backward passes that tighten each slot end. In a deep program that is
+            short of the inputs, so that time grows with the depth and not with its square.
+        work: About how many operations one row takes, from each slot back to its stop.
+        widest: The most coefficients of one row on one step, up to each slot.
+        sizes: The number of elements up to each slot.
         relative: A limit on the relative rounding of any sum in a backward pass.
     """
 
@@ -33,7 +40,10 @@ class Plan:
     live: tuple[int, ...]
     deciding: dict[int, list[PiecewiseCurve] | None]
     exact: frozenset[int]
+    stops: tuple[int, ...]
     work: tuple[int, ...]
+    widest: tuple[int, ...]
+    sizes: tuple[int, ...]
     relative: float
 
 
@@ -47,7 +57,9 @@ def plan_of(program: Program) -> Plan:
         for step in program.steps:
             steps.append(_fused(step, steps))
         edges = sum(len(step.operands) for step in steps)
-        widest = max(s.groups.size if isinstance(s, Max) else s.size for s in steps)
+        widths = (step.groups.size if isinstance(step, Max) else step.size for step in steps)
+        widest, stops = tuple(accumulate(widths, max)), _stops(steps)
+        work = list(accumulate(map(step_work, steps)))
         _PLANS[program] = Plan(
             steps=tuple(steps),
             origins=program.origins,
@@ -56,8 +68,11 @@ def plan_of(program: Program) -> Plan:
             live=_live(steps, program.output),
             deciding=_deciding(steps),
             exact=_exact(steps),
-            work=tuple(np.cumsum([_work(step) for step in steps]).tolist()),
-            relative=2 * roundoff(widest + 2 * edges),
+            stops=stops,
+            work=tuple(total - work[stop] for total, stop in zip(work, stops, strict=True)),
+            widest=widest,
+            sizes=tuple(accumulate(step.size for step in steps)),
+            relative=2 * roundoff(widest[-1] + 2 * edges),
         )
     return _PLANS[program]
 
@@ -100,20 +115,40 @@ def _deciding(steps: list[Step]) -> dict[int, list[PiecewiseCurve] | None]:
 
 
 def _exact(steps: list[Step]) -> frozenset[int]:
-    """Slots one map away from independent values: the inputs, or the inputs scaled and shifted."""
+    """Slots one map away from independent values: the inputs, perhaps moved, scaled and shifted."""
     independent = {slot for slot, step in enumerate(steps) if isinstance(step, Source)}
     exact = set(independent)
     for slot, step in enumerate(steps):
-        if isinstance(step, Affine) and len(step.maps) == 1 and step.operands[0] in independent:
-            exact.add(slot)
-            if isinstance(step.maps[0], Identity | Diagonal):
+        if isinstance(step, Affine) and len(step.maps) == 1:
+            (linear,), (operand,) = step.maps, step.operands
+            if operand in independent or (operand in exact and linear.fan_in == 1):
+                exact.add(slot)
+            if operand in independent and _keeps_apart(linear):
                 independent.add(slot)
         elif isinstance(step, Affine) and not step.maps:
             exact.add(slot)
     return frozenset(exact)
 
 
-def _work(step: Step) -> int:
+def _keeps_apart(linear: LinearMap) -> bool:
+    if isinstance(linear, Gather):
+        return bool(np.bincount(linear.indices[linear.indices >= 0]).max(initial=0) <= 1)
+    return isinstance(linear, Identity | Diagonal)
+
+
+def _stops(steps: list[Step]) -> tuple[int, ...]:
+    depths: list[int] = []
+    for step in steps:
+        before = max((depths[operand] for operand in step.operands), default=0)
+        depths.append(before + (not isinstance(step, Source | Affine)))
+    reach = max(_LEAST_REACH, _LAYER_PASSES // max(1, *depths))
+    # The last slot such that all up to it lie out of reach.
+    stops = np.searchsorted(np.maximum.accumulate(depths), np.subtract(depths, reach)) - 1
+    return tuple(np.maximum(stops, 0).tolist())
+
+
+def step_work(step: Step) -> int:
+    """About how many operations one row takes through a step."""
     # An elementwise pass moves memory, which costs as much as some dozens of products in BLAS.
     products = sum(linear.fan_in for linear in step.maps) if isinstance(step, Affine) else 32
     return step.size * products

@@ -154,29 +154,20 @@ def _turning_slopes(xs: Array, ys: Array, chord: Array) -> Array:
 
 
 class NonlinearRelaxation(Relaxation):
-    """The fixed relaxation of a smooth, bilinear or rowwise step."""
+    """The planes of a smooth, bilinear or rowwise step, with the operands' slack paid."""
 
-    def __init__(
-        self, step: nonlinear.Nonlinear, bounds: Sequence[Interval], slacks: Sequence[Array]
-    ) -> None:
-        self.step, self.bounds, self.slacks = step, bounds, slacks
-        self.planes = nonlinear.relax(step, bounds)
+    def __init__(self, planes: nonlinear.Relaxation, slacks: Sequence[Array]) -> None:
+        self.planes, self.slacks, self.alpha = planes, slacks, planes.alpha
 
     def backward(self, weights: Array, alpha: Array | None) -> tuple[tuple[Array, ...], Array]:
-        parts, offset = self.planes.backward(weights)
+        parts, offset = self.planes.backward(weights, alpha)
         owed = sum(dot(np.abs(part), slack) for part, slack in zip(parts, self.slacks, strict=True))
         return parts, offset + owed
 
     def forward(
         self, weights: Array, alpha: Array | None, *points: Array
     ) -> tuple[Array, Array | None]:
-        # The true value stands in for the planes', which only blurs the gradient.
-        inside = [
-            np.clip(point, lower[:, None], upper[:, None]).reshape(-1, point.shape[2])
-            for point, (lower, upper) in zip(points, self.bounds, strict=True)
-        ]
-        return self.step.evaluate(*inside).reshape(weights.shape), None
+        return self.planes.forward(weights, alpha, *points)
 
     def take(self, boxes: IndexArray) -> Self:
-        bounds = [(lower[boxes], upper[boxes]) for lower, upper in self.bounds]
-        return type(self)(self.step, bounds, [slack[boxes] for slack in self.slacks])
+        return type(self)(self.planes.take(boxes), [slack[boxes] for slack in self.slacks])

@@ -8,7 +8,7 @@ The result is None only when the extra rows are proven to leave no input. Under 
 bounds hold just for inputs that meet those rows, so a model built on them needs the rows too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeAlias
 
 import numpy as np
@@ -34,6 +34,7 @@ def tighten(
     bounds: SlotBounds,
     *,
     everything: bool = False,
+    whole: Collection[int] = (),
     on_input: Model | None = None,
     on_output: Rows | None = None,
     deadline: float = np.inf,
@@ -47,6 +48,7 @@ def tighten(
         program: Any program. Steps with no exact model are relaxed by `enclose`.
         bounds: The flat `(lower, upper)` of each slot.
         everything: Tighten all elements, not only the operands of undecided units.
+        whole: Slots to tighten in every element besides. Not with `on_output`.
         on_input: Rows on the flat input, which is the model's first columns.
         on_output: Rows on the flat output.
         deadline: When to stop, on `time.monotonic`.
@@ -57,7 +59,7 @@ def tighten(
     tightener = _Tightener(Encoder(program, bounds, enclose=enclose), deadline, work, on_input)
     try:
         if on_output is None:
-            tightener.while_encoding(everything, refresh)
+            tightener.while_encoding(everything, whole, refresh)
         else:
             tightener.under(on_output, everything)
     except EmptyRegionError:
@@ -90,7 +92,9 @@ class _Tightener:
     def spent(self) -> bool:
         return self.lp.out_of_time or self.lp.work >= self.work
 
-    def while_encoding(self, everything: bool, refresh: Refresh | None) -> None:
+    def while_encoding(
+        self, everything: bool, whole: Collection[int], refresh: Refresh | None
+    ) -> None:
         """Tighten each step's operands just before the step is encoded with them."""
         encoder = self.encoder
         for slot in range(len(encoder.forms), len(self.steps)):
@@ -101,7 +105,7 @@ class _Tightener:
                 encoder.bounds = list(refresh(encoder.bounds))
             encoder.encode_next()
             self._narrow(slot, *self._interval(slot))
-            if everything and not self._copies_bounds(slot):
+            if (everything or slot in whole) and not self._copies_bounds(slot):
                 self._tighten_slot(slot, np.ones(self.steps[slot].size, dtype=np.bool_))
 
     def under(self, rows: Rows, everything: bool) -> None:

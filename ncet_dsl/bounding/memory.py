@@ -1,0 +1,61 @@
+"""How many rows and boxes to take at once, and when to refuse. The sizes are upper estimates."""
+
+from ncet_dsl.bounding.descent import Effort
+from ncet_dsl.bounding.nonlinear import MOST_ROW_SLOPES
+from ncet_dsl.bounding.plan import Plan
+from ncet_dsl.errors import ResourceLimitError
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Rowwise, Source, Step
+
+_FLOAT = 8
+_CACHED_ELEMENTS, _CHUNK_ELEMENTS = 1 << 15, 1 << 22
+_BLAS_ROWS = 32
+_BATCH_ELEMENTS = 1 << 18
+
+
+def rows_per_chunk(plan: Plan, slot: int, effort: Effort) -> int:
+    """Enough rows for BLAS, and few enough for the cache and for the memory allowed."""
+    widest = plan.widest[slot]
+    fastest = min(max(_BLAS_ROWS, _CACHED_ELEMENTS // widest), _CHUNK_ELEMENTS // widest)
+    fitting = effort.memory / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
+    return max(1, int(min(fastest, fitting)))
+
+
+def share_out(plan: Plan, limit: float, method: str, held: int) -> tuple[int, float]:
+    """The boxes to take at once, and the bytes of `limit` that this leaves for backward passes.
+
+    The caller itself holds `held` numbers.
+    """
+    relaxed = (method != "ibp") + (method == "alpha-crown")
+    box = 3 * (1 + relaxed) * plan.sizes[-1] + 8 * plan.widest[-1]
+    box += relaxed * sum(_relaxation_size(step) for step in plan.steps)
+    row = _row_size(plan, len(plan.steps) - 1, method == "alpha-crown")
+    check_fits(held + box + row, limit)
+    free = limit / _FLOAT - held
+    boxes = max(1, int(min((free - row) / 2 / box, _BATCH_ELEMENTS / plan.sizes[-1])))
+    return boxes, _FLOAT * (free - boxes * box)
+
+
+def check_fits(numbers: int, limit: float) -> None:
+    """Refuse work that must hold so many numbers at once, if they take more than `limit` bytes."""
+    if _FLOAT * numbers > limit:
+        raise ResourceLimitError(
+            f"these bounds need about {_FLOAT * numbers:,} bytes even in chunks, past the "
+            f"memory_limit of {limit:,.0f}. Raise it, or ask for fewer rows or a cheaper method."
+        )
+
+
+def _row_size(plan: Plan, slot: int, tuned: bool) -> int:
+    # Descent keeps weights, points, slopes, gradients and two moments on every step.
+    return 10 * plan.widest[slot] + (8 if tuned else 1) * plan.sizes[slot]
+
+
+def _relaxation_size(step: Step) -> int:
+    if isinstance(step, Source | Affine):
+        return 0
+    if isinstance(step, Piecewise):
+        return step.size * (7 if step.curve.is_relu else 12 + 3 * len(step.curve.knots))
+    if isinstance(step, Max):
+        return 6 * step.groups.size
+    if isinstance(step, Rowwise):
+        return 20 * step.size + 8 * min(step.size * step.width, MOST_ROW_SLOPES)
+    return 20 * step.size
