@@ -15,6 +15,7 @@ from ncet_dsl import ops
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
 from ncet_dsl.export import manifest
+from ncet_dsl.export.archive_limits import check_elements
 from ncet_dsl.files import FilePath, as_path
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
@@ -23,19 +24,20 @@ from ncet_dsl.ir.parameters import ParameterStore
 from ncet_dsl.options import Count, checked
 from ncet_dsl.source import SourceLine
 
-MAX_MANIFEST_BYTES = 128 << 20
+MAX_MANIFEST_BYTES = 64 << 20
 _MAX_INFLATION = 20
 """We write archives uncompressed; this leaves room for one that someone zipped again."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
 
 
 @checked
-def load(path: FilePath, *, max_bytes: Count = 4 << 30) -> Graph:
+def load(path: FilePath, *, max_bytes: Count = 4 << 30, max_elements: Count = 1 << 25) -> Graph:
     """Read an archive that `save` wrote.
 
     Args:
         path: The archive.
         max_bytes: The most that its contents may take, unpacked.
+        max_elements: The most elements of one input or computed value.
 
     Raises:
         FormatError: The file is damaged, too large, newer than this version, or not an archive.
@@ -46,15 +48,15 @@ def load(path: FilePath, *, max_bytes: Count = 4 << 30) -> Graph:
             _check_sizes(archive, file.stat().st_size, max_bytes)
             record = _manifest(archive)
             arrays = [_array(archive, *entry) for entry in enumerate(record.arrays)]
-        return _graph(record, arrays)
+        return _graph(record, arrays, max_elements)
     except (FormatError, UnsupportedOperatorError) as error:
         raise type(error)(f"{path}: {error}") from None
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror or error}") from None
     except ValidationError as error:
         problem = error.errors()[0]
-        place = ".".join(map(str, problem["loc"]))
-        raise FormatError(f"{path}: the manifest is damaged: {place}: {problem['msg']}") from None
+        place = ".".join(map(str, ("manifest", *problem["loc"])))
+        raise FormatError(f"{path}: damaged at {place:.200}: {problem['msg']}") from None
     except (NCETError, OverflowError, *_DAMAGE) as error:
         raise FormatError(f"{path}: damaged, or not an ncet-dsl archive: {error}") from None
 
@@ -93,13 +95,17 @@ def _array(archive: zipfile.ZipFile, position: int, layout: manifest.ArrayRecord
     data = _member(archive, f"arrays/{position}")
     if len(data) != prod(layout.shape) * np.dtype(layout.dtype).itemsize:
         raise FormatError(f"array {position} has {len(data)} bytes, not shape {layout.shape}")
+    if layout.dtype == "|b1" and data.translate(None, b"\0\1"):
+        raise FormatError(f"array {position} is boolean, but has bytes other than 0 and 1")
     return np.ndarray(layout.shape, layout.dtype, data)
 
 
 @cache
 def _adapter(operator: type[Operator], attribute: str) -> tuple[Any, TypeAdapter[Any]]:
     hint = get_type_hints(operator)[attribute]
-    return hint, TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True))
+    return hint, TypeAdapter(
+        hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+    )
 
 
 def _element_type(hint: Any) -> Any:
@@ -129,17 +135,29 @@ def _operator(record: manifest.NodeRecord, arrays: list[NDArray[Any]]) -> Operat
 def _node(record: manifest.NodeRecord, arrays: list[NDArray[Any]]) -> Node:
     try:
         operator = _operator(record, arrays)
-    except TypeError as error:
-        raise FormatError(f"node {record.name!r} has wrong attributes: {error}") from None
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"]
+        raise FormatError(f"node {record.name!r} has a wrong attribute: {reason}") from None
+    except (TypeError, KeyError) as error:
+        raise FormatError(f"node {record.name!r} has a wrong attribute: {error}") from None
     source = SourceLine(**record.source.model_dump()) if record.source else None
     operands, shape = tuple(record.operands), tuple(record.shape)
     return Node(record.name, operator, operands, shape, record.scope, source)
 
 
-def _graph(record: manifest.Manifest, arrays: list[NDArray[Any]]) -> Graph:
+def _box(record: manifest.BoxRecord, arrays: list[NDArray[Any]]) -> Bounds:
+    lower, upper = arrays[record.lower], arrays[record.upper]
+    if lower.shape != upper.shape or not (lower <= upper).all():
+        raise FormatError("the box that it was pruned for is damaged")
+    return Bounds(lower, upper)
+
+
+def _graph(record: manifest.Manifest, arrays: list[NDArray[Any]], max_elements: int) -> Graph:
+    nodes = tuple(_node(node, arrays) for node in record.nodes)
+    check_elements(nodes, max_elements, max((array.size for array in arrays), default=0))
     stored = record.parameters.items()
     return Graph(
-        nodes=tuple(_node(node, arrays) for node in record.nodes),
+        nodes=nodes,
         input_names=tuple(record.inputs),
         outputs=record.outputs,
         parameters=ParameterStore(
@@ -148,7 +166,5 @@ def _graph(record: manifest.Manifest, arrays: list[NDArray[Any]]) -> Graph:
             fixed=[name for name, entry in stored if entry.fixed],
         ),
         source_dtype=record.source_dtype,
-        domain={
-            k: Bounds(arrays[box.lower], arrays[box.upper]) for k, box in record.domain.items()
-        },
+        domain={name: _box(box, arrays) for name, box in record.domain.items()},
     )

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from ncet_dsl.errors import UnsupportedOperatorError
 from ncet_dsl.export import manifest
@@ -33,17 +32,17 @@ def _node_record(node: Node, arrays: _Arrays) -> manifest.NodeRecord:
         return manifest.NodeRecord(
             name=node.name,
             operator=node.operator.kind,
-            attributes=json.loads(json.dumps(plain)),
+            attributes=json.loads(json.dumps(plain, allow_nan=False, default=np.generic.item)),
             arrays=stored,
             operands=list(node.operands),
             shape=list(node.shape),
             scope=node.scope,
             source=manifest.SourceRecord(**asdict(node.source)) if node.source else None,
         )
-    except (TypeError, ValidationError) as error:
+    except (TypeError, ValueError) as error:
         raise UnsupportedOperatorError(
-            f"{node.name!r} ({node.operator.kind}) cannot be saved: attributes must be numbers, "
-            f"strings, tuples of these, or arrays ({error})"
+            f"{node.name!r} ({node.operator.kind}) cannot be saved: attributes must be finite "
+            f"numbers, strings, tuples of these, or arrays ({error})"
         ) from None
 
 

@@ -1,13 +1,14 @@
 """The schema of an archive's manifest, version 1."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 FORMAT = "ncet-dsl graph"
 VERSION = 1
 
-Size = Annotated[int, Field(ge=0)]
+Size = Annotated[int, Field(ge=0, lt=1 << 63)]
+Sizes = Annotated[list[Size], Field(max_length=32)]
 
 
 class _Record(BaseModel):
@@ -18,7 +19,7 @@ class ArrayRecord(_Record):
     """The layout of the member `arrays/<position in the list>`: raw bytes in C order."""
 
     dtype: Literal["<f8", "<i8", "|b1"]
-    shape: Annotated[list[Size], Field(max_length=32)]
+    shape: Sizes
 
 
 class SourceRecord(_Record):
@@ -34,7 +35,7 @@ class NodeRecord(_Record):
     arrays: dict[str, Size]
     """The attributes that are arrays, by their position in the list of arrays."""
     operands: list[str]
-    shape: list[Size]
+    shape: Sizes
     scope: str
     source: SourceRecord | None
 
@@ -60,3 +61,13 @@ class Manifest(_Record):
     parameters: dict[str, ParameterRecord]
     source_dtype: str
     domain: dict[str, BoxRecord]
+
+    @model_validator(mode="after")
+    def _check_uses(self) -> Self:
+        """Otherwise a small file could have one large array copied without end."""
+        uses = [position for node in self.nodes for position in node.arrays.values()]
+        uses += [entry.array for entry in self.parameters.values()]
+        uses += [end for box in self.domain.values() for end in (box.lower, box.upper)]
+        if sorted(uses) != list(range(len(self.arrays))):
+            raise ValueError("each array must be used exactly once")
+        return self

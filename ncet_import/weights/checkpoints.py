@@ -15,6 +15,18 @@ from ncet_dsl.extras import require
 MAX_CHECKPOINT_BYTES = 4 << 30
 _MAX_INFLATION = 200
 """Above what even heavily pruned weights compress by."""
+_SKIPPED = (
+    "argparse.Namespace",
+    "pathlib.PosixPath",
+    "pathlib.WindowsPath",
+    "numpy.dtype",
+    "numpy.ndarray",
+    "numpy.core.multiarray.scalar",
+    "numpy.core.multiarray._reconstruct",
+    "numpy._core.multiarray.scalar",
+    "numpy._core.multiarray._reconstruct",
+)
+"""What training scripts often store beside the weights: their arguments, and NumPy metrics."""
 
 
 def read_checkpoint(path: Path) -> Any:
@@ -30,6 +42,7 @@ def read_checkpoint(path: Path) -> Any:
                 _check_members(archive, path.stat().st_size)
                 if all(name.endswith(".npy") for name in archive.namelist()):
                     return {name[:-4]: _read_npy(archive, name) for name in archive.namelist()}
+                _check_checksums(archive)
         return _read_torch(path)
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
@@ -72,17 +85,29 @@ def _read_npy(archive: zipfile.ZipFile, name: str) -> Any:
         return formats.read_array(member, allow_pickle=False)
 
 
-def _read_torch(path: Path) -> Any:
-    import argparse
+def _check_checksums(archive: zipfile.ZipFile) -> None:
+    """torch does not, and would load damaged weights. It can be told to write zeros for them."""
+    has_checksums = any(member.CRC for member in archive.infolist())
+    if has_checksums and (name := archive.testzip()):
+        raise FormatError(f"it is damaged: {name} does not match its checksum")
 
+
+class _PickledObject:
+    """Takes the place of an object that is not a tensor, and keeps nothing of it."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+def _read_torch(path: Path) -> Any:
     import torch
 
-    # Training scripts often store their arguments and a NumPy metric beside the weights.
-    scalar = np.float64(0).__reduce__()[0]
-    numbers = [type(np.dtype(name)) for name in ("float32", "float64", "int32", "int64")]
-    plain_data: list[Any] = [argparse.Namespace, scalar, np.dtype, *numbers]
+    stand_ins: list[Any] = [(_PickledObject, name) for name in _SKIPPED]
     try:
-        with warnings.catch_warnings(), torch.serialization.safe_globals(plain_data):
+        with warnings.catch_warnings(), torch.serialization.safe_globals(stand_ins):
             warnings.simplefilter("ignore")
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:

@@ -12,6 +12,7 @@ from ncet_dsl.arrays import as_array, is_torch
 from ncet_dsl.errors import ArgumentError, WeightsError, suggestion
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
+from ncet_dsl.shapes.rules import MAX_RANK
 from ncet_import.weights.checkpoints import read_checkpoint
 
 _NESTS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
@@ -109,11 +110,21 @@ def _renamed(name: str, rename: Mapping[str, str]) -> str | None:
     return None
 
 
+def _claimed_shape(value: Any) -> tuple[int, ...]:
+    """Found without a copy: zero strides, or lists that repeat one another, may claim any size."""
+    sizes: list[int] = []
+    while isinstance(value, list | tuple) and value and len(sizes) <= MAX_RANK:
+        sizes.append(len(value))
+        value = value[0]
+    if len(sizes) > MAX_RANK:
+        return tuple(sizes)
+    return (*sizes, *(value if is_torch(value) else as_array(value, "it")).shape)
+
+
 def _problem(name: str, value: Any, graph: Graph) -> str | None:
     present = graph.parameters[name]
     try:
-        # The shape comes first: a tensor with zero strides may claim any size.
-        shape = tuple(value.shape) if is_torch(value) else as_array(value, "it").shape
+        shape = _claimed_shape(value)
         if shape != present.shape:
             hint = " Its transpose would fit." if shape[::-1] == present.shape else ""
             return f"misshapen: {name!r} is {shape}, but the graph has {present.shape}.{hint}"
