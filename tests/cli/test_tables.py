@@ -1,0 +1,179 @@
+import csv
+import gzip
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ncet_dsl as nd
+from ncet_import.cli import instances
+from ncet_import.cli.instances import read_instances
+from tests.support.fuzzing import damaged, seeds
+
+TABLE = "net.ncet,safe.vnnlib,30\nnet.ncet,unsafe.vnnlib,7.5\n"
+RUN = "verify instances.csv -o results.csv --json"
+
+
+@pytest.fixture(autouse=True)
+def table(graph):
+    path = Path("instances.csv")
+    path.write_text(TABLE)
+    return path
+
+
+def results():
+    with open("results.csv", newline="") as file:
+        return [(row["property"], row["result"]) for row in csv.DictReader(file)]
+
+
+BOTH = [("safe.vnnlib", "unsat"), ("unsafe.vnnlib", "sat")]
+
+
+def test_a_table_is_run_once_and_then_resumed(cli):
+    ran = cli(RUN)
+    assert ran.code == 1 and results() == BOTH
+    rows = [(row["status"], row["time_limit"]) for row in ran.data["instances"]]
+    assert rows == [("holds", 30), ("violated", 7.5)]
+    again = cli(RUN)
+    assert again.data == ran.data | {"resumed": 2} and again.code == 1 and results() == BOTH
+
+
+def test_a_run_resumes_wherever_its_file_was_cut(cli):
+    cli(RUN)
+    whole = Path("results.csv").read_bytes()
+    for length in [*range(0, len(whole), 23), len(whole) - 1]:
+        Path("results.csv").write_bytes(whole[:length])
+        assert cli(RUN).data["resumed"] == max(whole[:length].count(b"\n") - 1, 0)
+        assert results() == BOTH
+
+
+def test_results_are_written_as_they_come(cli, monkeypatch):
+    verify = nd.verify
+
+    def interrupted_at_the_second(*arguments, **options):
+        if results():
+            raise KeyboardInterrupt
+        return verify(*arguments, **options)
+
+    monkeypatch.setattr(nd, "verify", interrupted_at_the_second)
+    assert cli(RUN).code == 130 and results() == BOTH[:1]
+
+
+def test_a_changed_file_does_not_keep_its_verdict(cli):
+    cli(RUN)
+    shutil.copy("unsafe.vnnlib", "safe.vnnlib")
+    data = cli(RUN).data
+    assert data["resumed"] == 1 and data["counts"]["violated"] == 2
+
+
+def test_a_timeout_is_run_again_only_with_more_time(cli):
+    assert cli(f"{RUN} --time-limit 0").code == 3
+    assert cli(f"{RUN} --time-limit 0").data["resumed"] == 2
+    assert cli(RUN).data["resumed"] == 0 and results()[2:] == BOTH
+
+
+def test_a_bad_instance_does_not_stop_the_rest_and_is_tried_again(cli, table):
+    table.write_text(f"net.ncet,=new.vnnlib\n{TABLE}{TABLE}")
+    ran = cli("verify instances.csv -o results.csv")
+    assert ran.code == 2 and "5 instances: 2 holds, 0 unknown, 2 violated, 1 error" in ran.out
+    assert results() == [("'=new.vnnlib", "error"), *BOTH] and "No such file" in ran.out
+    Path("=new.vnnlib.gz").write_bytes(gzip.compress(Path("safe.vnnlib").read_bytes()))
+    assert cli(RUN).data["counts"] == {"holds": 3, "unknown": 0, "violated": 2, "error": 0}
+
+
+def test_paths_are_relative_to_the_table_and_counterexamples_are_kept(cli):
+    Path("sub").mkdir()
+    shutil.copy("net.onnx", "sub/réseau, 1.onnx")
+    Path("sub/t.csv").write_bytes('"réseau, 1.onnx",..\\unsafe.vnnlib\n'.encode())
+    assert cli("verify sub/t.csv -o results.csv").code == 1
+    assert cli("verify sub/t.csv -o results.csv --counterexamples found").code == 1
+    (file,) = Path("found").iterdir()
+    assert file.read_text().startswith("sat\n((X_0 ")
+
+
+@pytest.mark.parametrize("content", ["my notes", "my notes\nmore"])
+def test_another_file_is_never_cut_or_appended_to(cli, content):
+    Path("results.csv").write_text(content)
+    assert "not a file of results" in cli(RUN).err
+    assert Path("results.csv").read_text() == content
+
+
+def test_workers(cli):
+    assert cli(f"{RUN} --workers 2").code == 1 and sorted(results()) == BOTH
+
+
+def test_a_dask_scheduler(cli):
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **settings) as cluster:
+        option = f"--scheduler {cluster.scheduler_address}"
+        assert cli(f"{RUN} {option}").code == 1 and sorted(results()) == BOTH
+        assert cli(f"verify net.ncet safe.vnnlib {option}").code == 0
+        assert any(cluster.scheduler.task_prefixes)
+
+
+def rows_of(table, content):
+    table.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return [(row.network, row.property, row.time_limit) for row in read_instances(table)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TABLE.replace("\n", "\r\n"),
+        TABLE.encode("utf-8-sig"),
+        TABLE.replace("\n", "\n\n,,\n"),
+        TABLE.replace(",", " , ").rstrip(),
+        TABLE.replace(",", "\t"),
+        "sep=;\n" + TABLE.replace(",", ";").replace("7.5", "7,5"),
+        f"My benchmark\n\nonnx,vnnlib,Timeout (s)\n# net.ncet,old.vnnlib,1\n{TABLE}",
+        f"Benchmark,December\n{TABLE}",
+        'time_limit,spec,net\n30,"safe.vnnlib","net.ncet"\n7.5,unsafe.vnnlib,net.ncet',
+        "#,a,b,expected,timeout\n1,net.ncet,safe.vnnlib,0,30\n2,net.ncet,unsafe.vnnlib,1,7.5",
+    ],
+)
+def test_tables_as_people_save_them(table, content):
+    expected = [("net.ncet", "safe.vnnlib", 30), ("net.ncet", "unsafe.vnnlib", 7.5)]
+    assert rows_of(table, content) == expected
+
+
+def test_a_column_with_another_heading_is_not_the_time_limit(table):
+    assert rows_of(table, "onnx,vnnlib,expected\na.onnx,p.vnnlib,1") == [
+        ("a.onnx", "p.vnnlib", None)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no row is like"),
+        (f"{TABLE}net.ncet,30", ":3: expected a network"),
+        (f"net.ncet,safe.txt,30\n{TABLE}", ":1: expected a network"),
+        (f'{TABLE}"net.ncet,safe.vnnlib\n{TABLE}', ":3: a quote is not closed"),
+        (f"{TABLE}a.onnx,p.vnnlib,soon", ":3: the time limit 'soon'"),
+        (f"{TABLE}a.onnx,p.vnnlib,-1", ":3: the time limit '-1'"),
+        ("a.onnx;p.vnnlib;1,200", ":1: .*ambiguous"),
+        ("é.onnx,p.vnnlib".encode("cp1252"), ":1: .*Save the table as UTF-8"),
+        (TABLE + "x" * 200_000, ":3: field larger"),
+        (gzip.compress(b" " * (instances.MAX_TABLE_BYTES + 1)), "limit of 16 MiB"),
+        (TABLE + "\n" * 300_000, "limit of 200,000 lines"),
+    ],
+    ids=lambda value: str(value)[-20:],
+)
+def test_bad_tables_name_the_line_and_the_cause(table, content, message):
+    with pytest.raises(nd.FormatError, match=f"instances.csv.*{message}"):
+        rows_of(table, content)
+
+
+def test_damaged_tables_lose_no_row_silently(table):
+    accepted = 0
+    for rng in seeds(600):
+        text = damaged(rng, f"onnx,vnnlib,timeout\n{TABLE * 2}", [*'",;\t\n\r \0-e9é', "1e999"])
+        try:
+            rows = rows_of(table, text)
+        except nd.FormatError:
+            continue
+        accepted += 1
+        assert len(rows) >= sum(line in TABLE.split() for line in text.split("\n"))
+        assert all(seconds is None or seconds >= 0 for *_, seconds in rows)
+    assert accepted > 50
