@@ -34,12 +34,15 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
     used = {
         node.name: built.parameters[node.name] for node in nodes if node.name in built.parameters
     }
+    frozen = {name for call in conversion.calls for name in call.frozen}
     elements = {value.element for value in conversion.values.values() if value.is_variable}
     return Graph(
         nodes=tuple(nodes),
         input_names=inputs,
         outputs={name: names[root] for name, root in roots.items()},
-        parameters=ParameterStore(used, built.parameters.buffers & used.keys()),
+        parameters=ParameterStore(
+            used, built.parameters.buffers & used.keys(), frozen & used.keys()
+        ),
         source_dtype=next(name for element, name in PRECISIONS.items() if element in elements),
     )
 

@@ -26,7 +26,9 @@ class Call:
         inputs: The operands, with None for one that is left out.
         used: The names of the values that the model reads.
         read: The attributes that were asked for. A node with any other is refused.
-        problem: Why the node could not be converted.
+        problem: Why the node could not be converted, or why its result is of no use alone.
+        frozen: The parameters whose present numbers are written into its result.
+        is_replaced: Whether `inputs` are those of a group of nodes that it ends.
     """
 
     node: onnx.NodeProto
@@ -37,6 +39,8 @@ class Call:
     used: Container[str]
     read: set[str] = field(default_factory=set)
     problem: NCETError | None = None
+    frozen: set[str] = field(default_factory=set)
+    is_replaced: bool = False
 
     @property
     def op_type(self) -> str:
@@ -72,7 +76,24 @@ class Call:
             raise UnsupportedOperatorError(
                 f"it is not implemented for {role} computed from an input. Make that a constant."
             )
+        self.freeze(value)
         return value.array
+
+    def freeze(self, *values: Value) -> None:
+        """Note that these constants are used as numbers, so that their parameters cannot change."""
+        seen: set[Value] = set()
+        pending = list(values)
+        while pending:
+            if (value := pending.pop()).is_weight and value not in seen:
+                seen.add(value)
+                if value.origin is None:
+                    self.frozen.add(value.parameter)
+                else:
+                    pending.extend(value.origin.operands)
+
+    def replace(self, inputs: Sequence[Value]) -> None:
+        """Stand for all the nodes since `inputs`, whose own problems are then not reported."""
+        self.inputs, self.problem, self.is_replaced = inputs, None, True
 
     def attribute(self, name: str, default: Any = None) -> Any:
         """The value of an attribute, which the caller must honour."""
@@ -149,11 +170,7 @@ def converts(*op_types: str) -> Callable[[Converter], Converter]:
 
 
 def ends_pattern(*op_types: str) -> Callable[[Pattern], Pattern]:
-    """Register a function that converts several nodes as one, or gives None.
-
-    On a match it sets `call.inputs` to the values it used, so that the nodes it replaced are not
-    reported even if they have no form alone.
-    """
+    """Register a function that converts several nodes as one, or gives None."""
 
     def register(pattern: Pattern) -> Pattern:
         for op_type in op_types:

@@ -14,6 +14,7 @@ from ncet_dsl.source import SourceLine
 from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader import converters  # noqa: F401  (fills the tables)
 from ncet_import.onnx_reader.call import CONVERTERS, PATTERNS, Call, Result
+from ncet_import.onnx_reader.continuity import carries_jumps, continuous
 from ncet_import.onnx_reader.files import all_nodes
 from ncet_import.onnx_reader.folding import FOLDABLE, folded, inferred
 from ncet_import.onnx_reader.interface import Interface
@@ -108,7 +109,7 @@ class Conversion:
             with builder.at(self.source, scope=""):
                 return builder.param(name, array.shape, array.astype(float), trainable=trainable)
 
-        return Value(array.shape, tensor.data_type, make, array, is_weight=True)
+        return Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
 
     def _count(self, value: Value) -> None:
         self._elements += value.size
@@ -144,13 +145,17 @@ class Conversion:
             raise FormatError("an operand has no name")  # on which onnxruntime would crash
         if op_type in FOLDABLE and not any(value.is_variable for value in operands):
             return self._constant_outputs(call)
-        return _applied(call)
+        outputs = _applied(call)
+        if carries_jumps(call):
+            return [continuous(call, outputs[0], self.values.values())]
+        return outputs
 
     def _constant_outputs(self, call: Call) -> Sequence[Value]:
         """Keep the link to the parameters if there is one and a converter allows it."""
         if any(value.is_weight for value in call.operands):
             with suppress(NCETError):
                 return _applied(call)
+        call.freeze(*call.operands)
         return [literal(self.builder, array) for array in folded(call)]
 
     def _branch(self, call: Call) -> Sequence[Value]:
@@ -161,7 +166,7 @@ class Conversion:
             raise FormatError("its branch is missing, or has another number of outputs")
         self._convert_graph(graph)
         outputs = [self.named(output.name) for output in graph.output]
-        call.inputs = [call.x, *outputs]
+        call.replace([call.x, *outputs])
         return outputs
 
     def _stand_ins(self, call: Call) -> Sequence[Value]:

@@ -17,12 +17,8 @@ from ncet_import.onnx_reader.values import BlockedError, Value
 
 _NO_FAITHFUL_FORM = {
     "ArgMax ArgMin Hardmax": "it jumps. Cut it off, and state the property on the scores.",
-    "Ceil Floor Round Sign Mod ThresholdedRelu NonZero Unique": (
+    "Ceil Floor Round Mod Equal Xor NonZero Unique": (
         "it jumps. Cut the model before it, or replace it by a continuous function."
-    ),
-    "Equal Greater GreaterOrEqual Less LessOrEqual And Or Xor Not": (
-        "a comparison jumps. It is taken only as the condition of a Where whose branches agree "
-        "at the switch; write the function with Relu, Max, Min or Clip."
     ),
     "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul": (
         "rounding jumps. Export the model before its activations are quantised."
@@ -48,6 +44,14 @@ def missing_converter(op_type: str) -> LoweringError:
         return ExactnessContractError(_REASONS[op_type])
     advice = _ADVICE.get(op_type, _GENERAL_ADVICE)
     return UnsupportedOperatorError(f"there is no converter for this operator. {advice}")
+
+
+def unproven_jump() -> LoweringError:
+    """Why a comparison is refused, unless a later node makes up for it."""
+    return ExactnessContractError(
+        "it jumps, and no Where or product after it could be proved to close the gap. Write the "
+        "function with Relu, Max, Min or Clip."
+    )
 
 
 def label(node: onnx.NodeProto) -> str:

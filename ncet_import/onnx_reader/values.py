@@ -54,7 +54,9 @@ class Value:
         stored: Its numbers, if it is stored in the file or was folded.
         is_weight: Whether it is computed from parameters alone.
         is_variable: Whether it depends on an input.
+        jumps: Whether it is an elementwise formula with a comparison in it.
         origin: The node that computed it.
+        parameter: Its name, if it is a weight that the file stores.
     """
 
     shape: Shape = ()
@@ -63,7 +65,9 @@ class Value:
     stored: NDArray[Any] | None = None
     is_weight: bool = False
     is_variable: bool = False
+    jumps: bool = False
     origin: "Call | None" = field(default=None, repr=False)
+    parameter: str = ""
 
     @cached_property
     def ref(self) -> Ref:
@@ -109,9 +113,9 @@ class Value:
         return self.shaped(without_leading_ones(self.shape, count))
 
     def made_by(self, *op_types: str) -> "Call | None":
-        """The node that computed the value, if it is of one of these types."""
+        """The node that computed the value, if it is of one of these types and stands alone."""
         origin = self.origin
-        return origin if origin is not None and origin.op_type in op_types else None
+        return origin if origin and origin.op_type in op_types and not origin.is_replaced else None
 
 
 def without_leading_ones(shape: Shape, count: int) -> Shape:

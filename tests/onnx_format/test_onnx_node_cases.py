@@ -15,8 +15,19 @@ from ncet_import.onnx_reader import importer  # noqa: F401  (fills the table)
 from ncet_import.onnx_reader.call import CONVERTERS
 from ncet_import.onnx_reader.values import PRECISIONS
 
-# These give no real function of an input, and are tested within other models.
-NOT_FUNCTIONS = {"Constant", "Shape", "Size", "IsNaN"}
+# These give no continuous function of an input, and are tested within other models.
+NOT_FUNCTIONS = {
+    "Constant",
+    "Shape",
+    "Size",
+    "IsNaN",
+    "Sign",
+    "ThresholdedRelu",
+    "Not",
+    "And",
+    "Or",
+}
+NOT_FUNCTIONS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 # The cases that must be refused, by the reason.
 REFUSED = {
     "an empty tensor": r"empty|zero_size|allowzero|out_of_bounds",

@@ -170,10 +170,21 @@ def test_erf_of_another_multiple_is_not_gelu():
         "y = Where(c, d, zero)",
         "c = LessOrEqual(x, half)\ny = Where(c, half, x)",
         "h = Abs(x)\ng = Less(h, half)\nc = Not(g)\ny = Where(c, h, half)",
+        "g = Less(x, zero)\nc = Cast<to=9>(g)\ny = Where(c, zero, x)",
+        "g = Greater(x, zero)\nc = Cast<to=1>(g)\ny = Mul(x, c)",
+        "s = Sign(x)\ny = Mul(s, x)",
+        "y = ThresholdedRelu<alpha=0.0>(x)",
+        "a = Less(x, zero)\ni = Where(a, zero, x)\nb = Greater(x, half)\ny = Where(b, half, i)",
+        "a = Greater(x, half)\nn = Neg(half)\nb = Less(x, n)\nc = Or(a, b)\nm = Abs(x)\n"
+        "y = Where(c, m, half)",
+        "a = Greater(x, half)\nb = Not(a)\np = Cast<to=1>(a)\nq = Cast<to=1>(b)\n"
+        "u = Mul(p, x)\nv = Mul(q, half)\ny = Add(u, v)",
+        "h = MatMul(x, w)\nc = GreaterOrEqual(x, h)\ny = Where(c, x, h)",
     ],
 )
 def test_where_with_branches_that_agree(body):
-    assert_imports(model_of("float[N,3] x", body, zero=0.0, half=0.5))
+    graph = assert_imports(model_of("float[N,3] x", body, zero=0.0, half=0.5, w=weights(3, 3)))
+    assert nd.check_support(graph, "milp") == ()
 
 
 @pytest.mark.parametrize("threshold", [1e-7, 0.5, 1e6])
@@ -181,3 +192,35 @@ def test_where_that_jumps_is_refused_even_where_sampling_would_miss_it(threshold
     model = model_of("float[N,3] x", "c = Greater(x, t)\ny = Where(c, x, z)", t=threshold, z=0.0)
     with pytest.raises(nd.ExactnessContractError, match="Where"):
         ni.from_onnx(model)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Sign(x)",
+        "y = ThresholdedRelu<alpha=1e-6>(x)",
+        "c = Greater(x, zero)\ny = Cast<to=1>(c)",
+        "c = Greater(x, zero)\nm = Cast<to=1>(c)\nr = Mul(x, m)\ny = Add(r, m)",
+        "c = Greater(x, zero)\nm = Cast<to=1>(c)\nh = MatMul(m, w)\nd = Less(h, zero)\n"
+        "y = Where(d, zero, h)",
+        "h = MatMul(x, w)\nc = Greater(h, zero)\ny = Where(c, x, zero)",
+    ],
+)
+def test_jumps_that_do_not_cancel_are_refused(body):
+    with pytest.raises(nd.ExactnessContractError, match="it jumps"):
+        ni.from_onnx(model_of("float[N,3] x", body, zero=0.0, w=weights(3, 3)))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Sign(w)\nh = Mul(x, s)",
+        "a = Abs(w)\nc = Greater(x, zero)\nn = Mul(x, a)\nh = Where(c, x, n)",
+    ],
+)
+def test_a_weight_whose_numbers_were_written_in_cannot_be_replaced(body):
+    graph = assert_imports(
+        model_of("float[N,3] x", body + "\ny = Add(h, w)", zero=0.0, w=weights(3))
+    )
+    with pytest.raises(nd.WeightsError, match="'w'"):
+        ni.load_weights(graph, {"w": -2 * weights(3)})

@@ -26,13 +26,14 @@ def _unmasked(call: Call) -> tuple[Ref, BoolArray | None]:
     x = call.x
     for scores, bias in both_orders(adder) if (adder := x.made_by("Add")) else ():
         if scores.shape == x.shape and bias.stored is not None and np.isneginf(bias.stored).any():
-            call.inputs = [scores, bias]
+            call.replace([scores, bias])
+            call.freeze(bias)
             return _with_bias(scores.ref, bias)
     if (where := x.made_by("Where")) and not where.x.is_variable:
         for position, hidden_if in ((1, True), (2, False)):
             scores = where.operand(3 - position)
             if scores.shape == x.shape and where.operand(position).scalar() == -np.inf:
-                call.inputs = [scores, where.x]
+                call.replace([scores, where.x])
                 return scores.ref, where.x.array != hidden_if
     return x.ref, None
 
@@ -99,6 +100,7 @@ def _weights(call: Call, scores: Ref) -> Ref:
     elif mask is not None and mask.array.dtype == bool:
         kept = kept & mask.array.reshape(without_leading_ones(mask.shape, 0))
     elif mask is not None:
+        call.freeze(mask)
         scores, finite = _with_bias(scores, mask)
         kept = kept & finite
     return nd.softmax(scores, -1, mask=None if kept.all() else kept)

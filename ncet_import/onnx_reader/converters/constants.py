@@ -62,6 +62,8 @@ def cast(call: Call) -> Value:
     if call.op_type == "CastLike" and not (call.x.is_variable or call.x.is_weight):
         return literal(call.builder, call.x.array.astype(dtype_of(call.operand(1).element)))
     element = call.attribute("to") if call.op_type == "Cast" else call.operand(1).element
+    if element == call.x.element:
+        return call.x
     half = ("float16", "bfloat16")
     if element not in PRECISIONS or (
         PRECISIONS[element] in half and element not in (call.x.element, call.interface.element)

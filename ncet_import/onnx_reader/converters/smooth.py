@@ -114,7 +114,7 @@ def gated(call: Call) -> Value | None:
         x = _gelu_argument(gate)
         for base, factor in _readings(left) if x else ():
             if base is x:
-                call.inputs = [x]
+                call.replace([x])
                 scale, ref = 2 * factor * gate_factor, nd.gelu(x.ref)
                 return call.result(ref if scale == 1 else ref * scale, x.rank)
     return None

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from math import prod
 
+import numpy as np
+
 import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
+from ncet_import.compositions import scatter
 from ncet_import.onnx_reader.call import Call, converts
+from ncet_import.onnx_reader.converters.shapes import sliced
 from ncet_import.onnx_reader.limits import check_size, check_windows
 
 
@@ -122,3 +126,29 @@ def average_pool(call: Call) -> Ref:
     return nd.avg_pool(
         images, kernel, stride, padding, ceil, count_padding, dilation=window.dilation
     )
+
+
+@converts("Col2Im")
+def fold(call: Call) -> Ref:
+    """Add each window's elements into a padded image, and crop that."""
+    x, sizes, kernel = call.x, call.setting("image_shape", 1), call.setting("block_shape", 2)
+    rank = len(sizes)
+    stride, dilation = (
+        tuple(call.attribute(name, [1] * rank)) for name in ("strides", "dilations")
+    )
+    pads = call.attribute("pads", [0] * 2 * rank)
+    pairs = tuple(zip(pads[:rank], pads[rank:], strict=True))
+    check_window(tuple(kernel), stride, pairs, dilation)
+    padded = [size + sum(pair) for size, pair in zip(sizes, pairs, strict=True)]
+    shape = (x.shape[0], x.shape[1] // prod(kernel), *padded)
+    check_size((*shape, prod(kernel)), "the sums")
+    axes = tuple(range(-rank, 0))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.arange(prod(shape)).reshape(shape), tuple(map(span, kernel, dilation)), axes
+    )[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
+    targets = np.moveaxis(windows, axes, range(2, 2 + rank))
+    if x.shape != (shape[0], shape[1] * prod(kernel), prod(targets.shape[-rank:])):
+        raise FormatError(f"shape {x.shape} does not hold the windows of an image of {sizes}")
+    blank = call.builder.const(np.zeros(call.held(shape)))
+    image = call.result(scatter(blank, targets, x.ref, "add"), len(shape))
+    return sliced(image, {a: slice(pads[a + rank], pads[a + rank] + sizes[a]) for a in axes})

@@ -1,0 +1,55 @@
+"""Following comparisons through elementwise nodes, up to one at which their jumps cancel."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ncet_import.onnx_reader.call import Call
+from ncet_import.onnx_reader.values import PRECISIONS, Value, computed
+from ncet_import.switches import without_jumps
+
+_ELEMENTWISE = frozenset(
+    """
+    Abs Add And Cast CastLike Clip Div Greater GreaterOrEqual Identity Less LessOrEqual Max Min Mul
+    Neg Not Or Relu Sign Sub Sum ThresholdedRelu Where
+    """.split()  # noqa: SIM905
+)
+
+
+def carries_jumps(call: Call) -> bool:
+    """Whether a converted node is an elementwise formula with a comparison in it."""
+    return call.op_type in _ELEMENTWISE and (
+        call.problem is not None or any(value.jumps for value in call.operands)
+    )
+
+
+def continuous(call: Call, result: Value, earlier: Collection[Value]) -> Value:
+    """The result without its jumps if they provably cancel, and else marked as jumping."""
+    if result.element not in PRECISIONS or not result.is_variable or call.op_type == "Cast":
+        return replace(result, jumps=result.is_variable)
+    variables = [value for value in earlier if value.is_variable and value.is_real]
+    jumping = {value.ref.name for value in variables if value.jumps}
+    refs = {value.ref.name: value.ref for value in variables if value.ref.name not in jumping}
+    graph = call.builder.build({result.ref.name: result.ref})
+    for node in graph.nodes:
+        within = jumping.intersection(node.operands) and node.name not in refs
+        if within or node.operator.kind == "jump":
+            jumping.add(node.name)
+    if (found := without_jumps(graph, jumping, refs)) is None:
+        return replace(result, jumps=True)
+    ref, constants = found
+    for node in reversed(graph.nodes):
+        if node.name in constants:
+            constants.update(node.operands)
+    call.frozen |= constants & graph.parameters.keys()
+    call.replace(_before_jumps(call))
+    return computed(ref, result.rank, result.element)
+
+
+def _before_jumps(call: Call) -> list[Value]:
+    """The values that the formula starts from."""
+    seen, pending = set(), call.operands
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen.add(value)
+            pending.extend(value.origin.operands if value.jumps and value.origin else ())
+    return [value for value in seen if not value.jumps]
