@@ -44,7 +44,7 @@ SMALL = {
     "product": lambda x: (x[0] + x[1]) * (1 - x[0] - 0.8 * x[1]),
     "softmax": lambda x: nd.softmax(MIX @ x)[0] - 0.3 * x[0],
     "log_softmax": lambda x: nd.log_softmax(MIX @ x)[1] - 0.5 * x[1],
-    "layer_norm": lambda x: nd.layer_norm(MIX @ x + [2, 0, -1], 3)[1] - 0.5 * x[1],
+    "layer_norm": lambda x: nd.layer_norm(MIX @ x + [3, 0, -2], 3)[1] - 0.5 * x[1],
 }
 
 
@@ -75,3 +75,26 @@ def test_one_segment_needs_no_binary_and_none_is_refused():
     assert nd.form_relaxation(graph, (-1, 1), segments=1).stats.binary_variables == 0
     with pytest.raises(nd.ArgumentError, match="segments"):
         nd.form_relaxation(graph, (-1, 1), segments=0)
+
+
+@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize(("sense", "sign"), [(cp.Maximize, 1), (cp.Minimize, -1)])
+def test_solve_reports_only_values_that_the_network_attains(name, sense, sign):
+    graph = of_two(SMALL[name])
+    enc = nd.form_relaxation(graph, (-1, 1), segments=2)
+    problem = cp.Problem(sense(enc.outputs[0]), enc.constraints)
+    relaxed = problem.solve(solver=cp.HIGHS)
+    result = nd.solve(problem, enc)
+    assert result.value == pytest.approx(graph.run(result.inputs)["y"], abs=1e-6)
+    assert problem.value == pytest.approx(result.value, abs=1e-6)
+    assert sign * result.bound >= sign * result.value - 1e-6
+    assert result.status == "feasible" or abs(relaxed - result.value) < 1e-3
+
+
+def test_a_constraint_that_only_the_relaxation_meets_gives_no_point():
+    enc = nd.form_relaxation(of_two(lambda x: nd.square(x[0]) - x[0] * x[0]), (-1, 1), segments=2)
+    problem = cp.Problem(cp.Maximize(enc.inputs["x"][1]), [*enc.constraints, enc.outputs[0] >= 0.1])
+    assert problem.solve(solver=cp.HIGHS) == pytest.approx(1)
+    result = nd.solve(problem, enc)
+    assert result.status in ("unknown", "infeasible")
+    assert result.value is None
