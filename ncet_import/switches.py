@@ -48,7 +48,7 @@ class _UnprovenError(Exception):
 
 
 def without_jumps(
-    graph: Graph, jumping: Collection[str], refs: Mapping[str, Ref]
+    graph: Graph, jumping: Collection[str], refs: Mapping[str, Ref], rounding: float
 ) -> tuple[Ref, set[str]] | None:
     """The graph's only output without jumps, if it provably has none.
 
@@ -56,13 +56,14 @@ def without_jumps(
         graph: The graph built so far.
         jumping: The nodes that are elementwise formulas with jumps in them.
         refs: The values that the result may be written with, by name.
+        rounding: The relative error of the constants: 0.1 in Python is not 0.1 in float32.
 
     Returns:
         The new value, and the constant nodes whose values the proof rests on.
     """
     root = graph.node(graph.output_names[0])
     for proof in (_OneVariable, _OneSwitch):
-        attempt = proof(graph, root, {*jumping, root.name}, refs)
+        attempt = proof(graph, root, {*jumping, root.name}, refs, rounding)
         try:
             with np.errstate(all="ignore"):
                 result = attempt.result()
@@ -80,8 +81,9 @@ def _require(condition: object) -> None:
 
 class _Proof:
     def __init__(
-        self, graph: Graph, root: Node, jumping: set[str], refs: Mapping[str, Ref]
+        self, graph: Graph, root: Node, jumping: set[str], refs: Mapping[str, Ref], rounding: float
     ) -> None:
+        self.rounding = rounding
         self.graph, self.root, self.jumping, self.refs = graph, root, jumping, refs
         self.constants: set[str] = set()
 
@@ -107,7 +109,7 @@ class _OneVariable(_Proof):
         values = slope * knots + intercept
         for side in (slice(None, -1), slice(1, None)):
             terms = slopes[side] * knots, intercepts[side]
-            _require(_cancels(terms[0] + terms[1] - values, *terms).all())
+            _require(_cancels(terms[0] + terms[1] - values, self.rounding, *terms).all())
         return _curve(self.ref(self.base), knots, values, slopes)
 
     def _formula(self) -> tuple[str, list[Node]]:
@@ -156,8 +158,8 @@ def _between(knots: Array) -> Array:
     return np.concatenate([first - 1 - abs(first), middles, last + 1 + abs(last)])
 
 
-def _cancels(total: Any, *terms: Any) -> Any:
-    return abs(total) <= _ROUNDING * sum(map(abs, terms))
+def _cancels(total: Any, rounding: float, *terms: Any) -> Any:
+    return abs(total) <= rounding * sum(map(abs, terms))
 
 
 def _switches(node: Node, operands: list[Line]) -> list[Line]:
@@ -190,7 +192,7 @@ def _line(node: Node, operands: list[Line], probes: Array) -> Line:
             _require(not np.any(c) and np.all(d))
             return a / d, b / d
         case "jump":
-            return np.float64(0), 1.0 * ((value > 0) & ~_cancels(value, a * probes, b))
+            return np.float64(0), 1.0 * ((value > 0) & ~_cancels(value, _ROUNDING, a * probes, b))
         case "prelu":
             return np.where(value > 0, a, a * d), np.where(value > 0, b, b * d)
         case "maximum" | "minimum":
@@ -232,7 +234,7 @@ class _OneSwitch(_Proof):
             if name:
                 factor = np.where(coefficient != 0, change.get(name, 0.0) / coefficient, factor)
         for name, rest in _sum(change, switch, -factor).items():
-            _require(np.all(_cancels(rest, on.get(name, 0.0), off.get(name, 0.0))))
+            _require(np.all(_cancels(rest, self.rounding, on.get(name, 0.0), off.get(name, 0.0))))
         return self._written(off) + factor * nd.relu(self._written(switch))
 
     def _written(self, form: Form) -> Ref:

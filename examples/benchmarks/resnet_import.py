@@ -22,11 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     wall, cpu = time.perf_counter(), time.process_time()
     graph = ni.from_torch(network, IMAGE)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     print(f"import with its self-check: {wall:.1f} s ({cpu:.1f} s of CPU)")
-    print(
-        f"peak memory of the process: {peak / 2 ** (20 if sys.platform == 'darwin' else 10):.0f} MB"
-    )
+    print(f"peak memory of the process: {peak / 2**20:.0f} MB")
     images = torch.randn(2, *IMAGE, generator=torch.Generator().manual_seed(0))
     logits = graph.run(images)["output"]
     for dtype in (torch.float32, torch.float64):

@@ -27,7 +27,7 @@ def recorded(
 ) -> tuple[Transcript, Any]:
     """The transcript of a run on `inputs`, and what the model returned."""
     batch = len(next(iter(inputs.values())))
-    transcript = Transcript(source.module, batch, keep_values=keep_values)
+    transcript = Transcript(source.module, batch, source.dtype, keep_values=keep_values)
     for name, tensor in inputs.items():
         transcript.add_input(name, tensor)
     for name, value in source.module.state_dict(keep_vars=True).items():
@@ -89,7 +89,7 @@ class Capture:
                     refs[name] = transcript.memory.read(tensor, layout)
                 except NCETError as error:
                     transcript.refuse_output(error, tensor)
-        self.graph: Graph = transcript.graph(refs, str(source.dtype).removeprefix("torch."))
+        self.graph: Graph = transcript.graph(refs)
         self.precision = transcript.precision
 
     def _layout(self, transcript: Transcript, name: str, tensor: Tensor) -> Layout:

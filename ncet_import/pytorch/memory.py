@@ -8,6 +8,7 @@ views, aliases and writes in place need no rules, and the batch axis is known el
 from bisect import bisect_right
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from hashlib import sha256
 from math import prod
 from typing import Any
 
@@ -81,6 +82,7 @@ class Memory:
         # Code 0 is the number 0, which is what torch's operators fill gaps with.
         self._blocks = [Block(np.zeros(1), 0)]
         self._shadows: dict[int, _Shadow] = {}
+        self._assembled: dict[Hashable, Ref] = {}
         self.not_finite: list[str] = []
         """The parameters that hold infinities or NaNs."""
 
@@ -92,7 +94,7 @@ class Memory:
     def _shadow(self, tensor: Tensor) -> _Shadow | None:
         if tensor.layout != torch.strided or not tensor.numel():
             return None
-        return self._shadows.get(tensor.untyped_storage().data_ptr())
+        return self._shadows.get(tensor.untyped_storage()._cdata)
 
     def tracks(self, tensor: Tensor) -> bool:
         return self._shadow(tensor) is not None
@@ -112,11 +114,14 @@ class Memory:
         return self._encoded(Placed(self.allocate(values.copy()), Layout(self.batch)), values.shape)
 
     def _all_codes(self, shadow: _Shadow) -> IndexArray:
+        size = shadow.storage.nbytes() // shadow.dtype.itemsize
         if shadow.codes is None:
-            shadow.codes = np.zeros(shadow.storage.nbytes() // shadow.dtype.itemsize, np.intp)
+            shadow.codes = np.zeros(size, np.intp)
             if shadow.whole:
                 geometry, placed = shadow.whole
                 _window(shadow.codes, geometry)[...] = self._encoded(placed, geometry[0])
+        elif size > len(shadow.codes):  # after resize_
+            shadow.codes = np.pad(shadow.codes, (0, size - len(shadow.codes)))
         return shadow.codes
 
     def codes(self, tensor: Tensor) -> IndexArray:
@@ -138,7 +143,7 @@ class Memory:
         fills = tensor.numel() * tensor.element_size() == storage.nbytes()
         shadow = self._shadow(tensor)
         if shadow is None or fills:
-            shadow = self._shadows[storage.data_ptr()] = _Shadow(storage, tensor.dtype)
+            shadow = self._shadows[storage._cdata] = _Shadow(storage, tensor.dtype)
             if not fills:
                 everything = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
                 shadow.codes = self.literal_codes(numbers(everything))
@@ -210,8 +215,16 @@ class Memory:
                 raise MixingError("takes a tensor whose samples were computed in different ways")
             alike(np.where(owned, 0.0, layout.samples(numbers(tensor))))
             first = np.asarray(addresses[0])
-            shadow.refs[key] = assembled(self._numbers_of_blocks(first), first, self._select)
+            shadow.refs[key] = self._at(first)
         return shadow.refs[key]
+
+    def _at(self, addresses: IndexArray) -> Ref:
+        """The value with these addresses. It is made once, so that proofs see that it is one."""
+        key = addresses.shape, sha256(addresses.tobytes()).digest()
+        if key not in self._assembled:
+            sources = self._numbers_of_blocks(addresses)
+            self._assembled[key] = assembled(sources, addresses, self._select)
+        return self._assembled[key]
 
     def _select(self, number: int, addresses: IndexArray) -> Ref:
         block = self._blocks[number]

@@ -13,7 +13,7 @@ _DISCONTINUOUS = frozenset(
     count_nonzero signbit bucketize searchsorted histc mode isin quantize_per_tensor
     quantize_per_channel fake_quantize_per_tensor_affine_cachemask
     fake_quantize_per_channel_affine_cachemask _fused_moving_avg_obs_fq_helper
-    _fake_quantize_per_tensor_affine_cachemask_tensor_qparams _to_copy""".split()  # noqa: SIM905
+    _fake_quantize_per_tensor_affine_cachemask_tensor_qparams""".split()  # noqa: SIM905
 )
 
 
@@ -35,6 +35,13 @@ def jumps() -> NCETError:
     return ExactnessContractError(
         "its result jumps as the input moves. Return the values before it, such as the scores "
         "before an argmax, and state the choice in the property."
+    )
+
+
+def rounding(dtype: str) -> NCETError:
+    return ExactnessContractError(
+        f"it rounds to {dtype}, which is coarser than the inputs. Remove the cast, or pass "
+        f"dtype={dtype} to accept that precision for the whole model."
     )
 
 

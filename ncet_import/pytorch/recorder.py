@@ -17,7 +17,6 @@ from ncet_dsl.errors import (
 from ncet_import.pytorch import custom, moves, reasons
 from ncet_import.pytorch.call import Call, Rewriter, tensors_in
 from ncet_import.pytorch.converters import CONVERTERS, REWRITES
-from ncet_import.pytorch.sources import PRECISIONS
 from ncet_import.pytorch.transcript import Transcript
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -93,8 +92,8 @@ class Recorder(TorchDispatchMode):
             return self.convert(func, CONVERTERS[name], args, kwargs, arguments)
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
             return self._decomposed(func, name, args, kwargs)
-        if func.is_view and func is not torch.ops.aten.view.dtype:
-            return func(*args, **kwargs)
+        if func.is_view:
+            return self._view(func, name, args, kwargs)
         return self._unknown(func, name, args, kwargs)
 
     def depends_on_input(self, *values: Any) -> bool:
@@ -106,20 +105,41 @@ class Recorder(TorchDispatchMode):
             result = func._op_dk(_COMPOSITE, *args, **kwargs)
         # A few composite operators fill their result in C++, where no operator is dispatched.
         results = [n for n in tensors_in(result) if n.is_floating_point() and n.numel()]
-        if results and not self.depends_on_input(results) and self.depends_on_input(args[0]):
-            if not any(map(self.memory.tracks, results)):
-                self.transcript.refuse(reasons.missing(name), tensors_in(args), results)
+        is_unseen = results and not any(map(self.memory.tracks, results))
+        if is_unseen and any(map(self.memory.tracks, tensors_in(args[0]))):
+            self.transcript.refuse(reasons.missing(name), tensors_in(args), results)
+        return result
+
+    def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        if isinstance(result, Tensor) and result.dtype != args[0].dtype:
+            result = result.clone()  # a storage has codes for one dtype only
+            self.transcript.refuse(reasons.missing(name), [args[0]], [result])
         return result
 
     def _cast(self, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
         dtype = options.get("dtype") or x.dtype
-        if dtype not in (*PRECISIONS, x.dtype) and (x.dtype != torch.bool or dtype.is_complex):
-            return self._unknown(func, "_to_copy", (x,), options)
+        if dtype == torch.bool != x.dtype:
+            with self:
+                return x != 0
         result = func(x, **options)
+        if reason := self._loss(x.dtype, dtype):
+            self.transcript.refuse(reason, [x], [result])
+            return result
         if self.depends_on_input(x):
             self.transcript.dtypes.add(dtype)
         self.memory.write(result, self.memory.whole(x) or self.memory.codes(x))
         return result
+
+    def _loss(self, before: torch.dtype, after: torch.dtype) -> NCETError | None:
+        """Why a cast is not the identity, if it is not."""
+        if after.is_complex or before.is_complex:
+            return reasons.missing("complex numbers")
+        if before in (after, torch.bool) or after in (torch.float64, torch.float32):
+            return None
+        if not after.is_floating_point:
+            return reasons.jumps()
+        return None if after == self.transcript.dtype else reasons.rounding(str(after))
 
     def _copy(self, target: Tensor, source: Tensor) -> Tensor:
         with self:

@@ -28,13 +28,16 @@ from ncet_import.switches import without_jumps
 class Transcript:
     """Collects the results of converters. With `keep_values`, also what torch computed for them."""
 
-    def __init__(self, module: nn.Module, batch: int, *, keep_values: bool = False) -> None:
+    def __init__(
+        self, module: nn.Module, batch: int, dtype: torch.dtype, *, keep_values: bool = False
+    ) -> None:
+        self.dtype = dtype
         self.builder = Builder()
         self.memory = Memory(self.builder, batch)
         self.places = Places(module)
         self.place, self._operation = self.places.current(), ""
         self.values: dict[str, Array] | None = {} if keep_values else None
-        self.dtypes: set[torch.dtype] = set()
+        self.dtypes: set[torch.dtype] = {dtype}
         """The precisions that input-dependent values were computed in."""
         self._inputs: list[Ref] = []
         self._fixed: set[str] = set()
@@ -47,7 +50,6 @@ class Transcript:
 
     def add_input(self, name: str, tensor: Tensor) -> None:
         self._inputs.append(self.builder.input(name, tuple(tensor.shape[1:])))
-        self.dtypes.add(tensor.dtype)
         layout = Layout(self.memory.batch, 0)
         self.memory.write(tensor, Placed(self.memory.allocate(self._inputs[-1]), layout))
 
@@ -184,7 +186,8 @@ class Transcript:
                 self._jumping.intersection(node.operands) and node.name not in self._refs
             ):
                 self._jumping.add(node.name)
-        if (found := without_jumps(graph, self._jumping, self._refs)) is None:
+        rounding = 2.0**-49 if self.dtype == torch.float64 else 2.0**-24
+        if (found := without_jumps(graph, self._jumping, self._refs, rounding)) is None:
             return ref
         result, constants = found
         for node in reversed(graph.nodes):
@@ -193,7 +196,7 @@ class Transcript:
         self._fixed |= constants & graph.parameters.keys()
         return result
 
-    def graph(self, outputs: Mapping[str, Ref], dtype: str) -> Graph:
+    def graph(self, outputs: Mapping[str, Ref]) -> Graph:
         """The finished graph. Raises the error that lists the offenders, if there are any."""
         roots = [*self._inputs, *outputs.values(), *self._unreadable]
         nodes = self.builder.build({ref.name: ref for ref in roots}).nodes
@@ -202,4 +205,4 @@ class Transcript:
             raise refusal(offenders)
         graph = self.builder.build(outputs)
         store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)
-        return replace(graph, parameters=store, source_dtype=dtype)
+        return replace(graph, parameters=store, source_dtype=str(self.dtype).removeprefix("torch."))

@@ -22,9 +22,10 @@ def reduction(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **c
     return getattr(nd, call.name)(ref, dims, keepdim) if dims else ref
 
 
-@rewrites("nansum")
-def sum_of_numbers(op: Rewriter, x: Tensor, dim: Any, keepdim: bool, **cast: Any) -> Any:
-    return x.sum(dim, keepdim, **cast) if op.depends_on_input(x) else NotImplemented
+@rewrites("nansum nanmean")
+def without_nans(op: Rewriter, x: Tensor, dim: Any, keepdim: bool, **cast: Any) -> Any:
+    plain = getattr(x, op.name.removeprefix("nan"))
+    return plain(dim, keepdim, **cast) if op.depends_on_input(x) else NotImplemented
 
 
 @rewrites("max min")
