@@ -1,5 +1,6 @@
 """Deciding a property."""
 
+import contextlib
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -54,7 +55,10 @@ def verify(
     """
     start = time.monotonic()
     query = property.query(graph)
-    with Workers(workers, executor) as pool, progress_line("verify: margin", -1, progress) as report:
+    with (
+        Workers(workers, executor) as pool,
+        progress_line("verify: margin", -1, progress) as report,
+    ):
         verdict = decide(query, start + time_limit, pool, report)
     return replace(verdict, seconds=time.monotonic() - start)
 
@@ -78,7 +82,7 @@ class _Run:
     def __init__(self, query: Query, pool: Workers | None, deadline: float) -> None:
         self.program, self.deadline, self.stage = lower(query.graph), deadline, "property"
         violations = [Violation(query.graph, r) for r in query.regions if r.conjunctions]
-        self.open = [Search(v, pool, partial(CutoffMilp, v)) for v in violations]
+        self.open = dict.fromkeys(Search(v, pool, partial(CutoffMilp, v)) for v in violations)
         self._closed_bound = -np.inf
         self._found: Search | None = None
 
@@ -90,12 +94,14 @@ class _Run:
         """Every region gets the cheap stages before any gets a long search."""
         if len(self.open) > 1:
             self._screen()
-        for search in self.open:
+        for search in list(self.open):
             while not (search.finished or search.stage == "crown" or self._ended):
                 yield self._step(search)
         waiting, active = deque(self.open), deque[Search]()
         while (waiting or active) and not self._ended:
-            search = waiting.popleft() if waiting and len(active) < _SIDE_BY_SIDE else active.popleft()
+            search = (
+                waiting.popleft() if waiting and len(active) < _SIDE_BY_SIDE else active.popleft()
+            )
             if not search.finished:
                 yield self._step(search)
                 active.append(search)
@@ -106,10 +112,9 @@ class _Run:
             best = self._found.incumbent
             inputs = self.program.unflatten(best.point, self.program.input_names)
             return made(status="violated", counterexample=inputs, margin=0.0 - best.value)
-        undecided = [search for search in self.open if not search.closed]
-        if not undecided:
+        if not self.open:
             return made(status="holds", margin=self.margin)
-        reasons = dict.fromkeys(s.obstacle or "the time limit was reached" for s in undecided)
+        reasons = dict.fromkeys(s.obstacle or "the time limit was reached" for s in self.open)
         return made(status="unknown", reason="; ".join(reasons), margin=self.margin)
 
     @property
@@ -118,9 +123,12 @@ class _Run:
 
     def _screen(self) -> None:
         """Bound all the regions in batches, which is much cheaper than one at a time."""
-        bounds = bound_goals([search.goal for search in self.open], self.deadline)
+        try:
+            bounds = bound_goals([search.goal for search in self.open], self.deadline)
+        except Exception:  # each region meets the fault again on its own, and reports it
+            return
         self.stage, self._closed_bound = "crown", bounds[bounds < 0].max(initial=-np.inf)
-        self.open = [s for s, bound in zip(self.open, bounds, strict=True) if not bound < 0]
+        self.open = {s: None for s, bound in zip(self.open, bounds, strict=True) if not bound < 0}
 
     def _step(self, search: Search) -> Search:
         search.step(self.deadline)
@@ -128,5 +136,9 @@ class _Run:
         if search.incumbent.satisfied:
             self._found = search
             if search.incumbent.value < _THIN_MARGIN:
-                search.attack.polish(search.incumbent.goal, self.deadline)
+                with contextlib.suppress(Exception):  # the counterexample stands as it is
+                    search.attack.polish(search.incumbent.goal, self.deadline)
+        elif search.closed:
+            self._closed_bound = max(self._closed_bound, search.bound)
+            del self.open[search]  # frees its network
         return search

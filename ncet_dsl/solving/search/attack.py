@@ -26,14 +26,26 @@ class Attack:
         count = int(np.clip(_BATCH_ELEMENTS // self._width, 2, 32)) << growth
         count = max(1, min(count, _MEMORY_ELEMENTS // self._width))
         starts, cases = self._starts(goal, count)
-        self._ascend(goal, starts, cases, np.geomspace(0.5, 0.02 / (1 + growth**2), 10 + 20 * growth), deadline)
+        self._ascend(
+            goal,
+            starts,
+            cases,
+            np.geomspace(0.5, 0.02 / (1 + growth**2), 10 + 20 * growth),
+            deadline,
+        )
         self.rounds += 1
 
     def polish(self, goal: Goal, deadline: float) -> None:
         """Climb from the incumbent, in steps that shrink until they no longer matter."""
         start = self.incumbent.point[None]
         case = _case_values(goal, start).argmax(axis=1)
-        self._ascend(goal, start, case, np.geomspace(0.05, 1e-4, 20 + 40 * np.clip(self.rounds - 1, 0, 6)), deadline)
+        self._ascend(
+            goal,
+            start,
+            case,
+            np.geomspace(0.05, 1e-4, 20 + 40 * np.clip(self.rounds - 1, 0, 6)),
+            deadline,
+        )
 
     def _starts(self, goal: Goal, count: int) -> tuple[Array, IndexArray]:
         """Random points and corners, shared among the cases with the most promising first."""
@@ -44,7 +56,9 @@ class Attack:
             shares[0] = 0.5
         points = np.clip(goal.lower * (1 - shares) + goal.upper * shares, goal.lower, goal.upper)
         values = _case_values(goal, points)
-        turns = np.arange(count) + (self._random.integers(len(goal.cases)) if self.rounds > 1 else 0)
+        turns = np.arange(count) + (
+            self._random.integers(len(goal.cases)) if self.rounds > 1 else 0
+        )
         cases = np.argsort(-values.max(axis=0))[turns % len(goal.cases)]
         choices = values.reshape(-1, count, len(goal.cases))[:, np.arange(count), cases]
         return points[choices.argmax(axis=0) * count + np.arange(count)], cases
@@ -56,11 +70,16 @@ class Attack:
         radius = goal.upper / 2 - goal.lower / 2
         memory = 1 + len(steps) / 10  # a long memory follows a ridge, and a short one turns quickly
         mean = square = np.zeros_like(points)
+        was_satisfied = self.incumbent.satisfied
         for step in (*steps, None):
             values = program.run(points)
             at_rows = goal.rows_at(points, values[program.output])
             self.incumbent.consider(points, goal.score(at_rows))
-            if step is None or self.incumbent.satisfied or time.monotonic() >= deadline:
+            if (
+                step is None
+                or self.incumbent.satisfied != was_satisfied
+                or time.monotonic() >= deadline
+            ):
                 return
             weights = _row_weights(at_rows, rows, self.incumbent.threshold)
             gradient = program.gradient(values, weights @ goal.on_outputs)

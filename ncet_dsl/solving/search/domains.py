@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.solving.search.goal import Incumbent
 
-MEMORY_BYTES = 1 << 29
+MEMORY_BYTES = 1 << 28
 """Past this, the deepest domains go first, which stops the frontier from growing."""
 
 
@@ -126,21 +126,19 @@ class Frontier:
         return Domains.join(parts)
 
 
-def explore(brancher: Brancher, frontier: Frontier, incumbent: Incumbent, until: float, deadline: float) -> None:
+def explore(
+    brancher: Brancher, frontier: Frontier, incumbent: Incumbent, until: float, deadline: float
+) -> None:
     """Expand batches until none is open, the incumbent is satisfied, or `until` has passed.
 
-    Only `deadline` cuts a batch short.
+    Only `deadline` cuts a batch short. After an exception, the frontier may have lost domains.
     """
     while len(frontier) and not incumbent.satisfied and time.monotonic() < until:
         taken = frontier.pop(brancher.batch)
         domains = taken.take(~(taken.bound < incumbent.threshold))
         if not len(domains):
             continue
-        try:
-            expansion = brancher.expand(domains, incumbent.threshold, deadline)
-        except BaseException:
-            frontier.push(domains)  # whoever catches this must not find them proven
-            raise
+        expansion = brancher.expand(domains, incumbent.threshold, deadline)
         frontier.stuck = max(frontier.stuck, expansion.stuck)
         frontier.push(expansion.children)
         frontier.expanded += len(domains)

@@ -12,7 +12,8 @@ import numpy as np
 
 from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, BoolArray, IndexArray
 
-_UNDERFLOW = 1e-290
+_UNDERFLOW = 1e-150
+"""Covers a product that underflows, even in a row that is then scaled up by 2**500."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,8 @@ from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.hinges import Hinges
 
 MAX_WEIGHTS = 40_000_000
+_MAX_NOISE = 1e100
+"""Below this, no sum of a backward pass can overflow to minus infinity."""
 _CHUNK_ELEMENTS = 1 << 19
 
 
@@ -49,7 +51,7 @@ def fold(
         upper=np.concatenate([np.zeros(0), *(layer.upper for layer in hinges.layers)]),
         cases=goal.cases,
     ).simplified()
-    return network if np.isfinite(network.noise).all() else None
+    return network if (network.noise < _MAX_NOISE).all() else None
 
 
 def _rows_step(goal: Goal, hinges: Hinges) -> Affine:

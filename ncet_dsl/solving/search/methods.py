@@ -71,6 +71,7 @@ class Branching(Method):
         super().__init__(name, share)
         self._make, self._incumbent, self._pool = make, incumbent, pool
         self.frontier: Frontier | None = None
+        self._bound = np.inf
 
     def run(self, until: float, deadline: float) -> None:
         if self.frontier is None:
@@ -80,6 +81,8 @@ class Branching(Method):
             explore(self._brancher, self.frontier, self._incumbent, until, deadline)
         else:
             self._crew.explore(self.frontier, until, deadline)
+        # Only a turn that ends counts: an exception may have lost the domains under way.
+        self._bound = self.frontier.bound
         if not len(self.frontier):
             self.obstacle = "some parts are too near a tie to decide, and cannot be split further"
 
@@ -91,7 +94,7 @@ class Branching(Method):
 
     @property
     def bound(self) -> float:
-        return np.inf if self.frontier is None else self.frontier.bound
+        return self._bound
 
 
 def failure(error: Exception) -> str:

@@ -6,6 +6,7 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.search.domains import Brancher, Domains, Expansion
 from ncet_dsl.solving.search.duals import Descent, Duals, Subproblems, descend
 from ncet_dsl.solving.search.folded import FoldedNetwork
+from ncet_dsl.solving.search.leaves import solve_leaves
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
 _STEPS = 12
@@ -36,8 +37,13 @@ class ReluBranching(Brancher):
         bound = np.fmin(domains.bound, linear.maximum())
         points = np.hstack([problems.corner(linear), descent.values[: self.network.inputs]])
         candidates = self.network.single.best_points(points)
-        undecided = ~(bound < threshold)
         splittable = (state["signs"] == 0).any(axis=0)
+        if len(leaves := np.flatnonzero(~(bound < threshold) & ~splittable)):
+            linear_parts = self._problems(state["case"][leaves], state["signs"][:, leaves])
+            exact, points = solve_leaves(linear_parts, deadline)
+            bound[leaves] = np.fmin(bound[leaves], exact)
+            candidates = np.vstack([candidates, self.network.best_points(points)])
+        undecided = ~(bound < threshold)
         stuck = float(bound[undecided & ~splittable].max(initial=-np.inf))
         kept = np.flatnonzero(undecided & splittable)
         parents = Domains(bound, {**state, **vars(descent.duals)}).take(kept)
