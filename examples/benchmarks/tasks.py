@@ -42,6 +42,14 @@ def read_maximizations(folder: Path) -> tuple[list[Maximization], dict[str, floa
     return tasks, best_known
 
 
+def read_reference_bounds(folder: Path) -> dict[str, dict[str, float]]:
+    """Read ``bounds.csv``: each task's figures by column. One that is missing is NaN."""
+    return {
+        row.pop("name"): {column: float(cell or "nan") for column, cell in row.items()}
+        for row in _rows(folder / "bounds.csv")
+    }
+
+
 def read_instances(folder: Path) -> tuple[list[Instance], dict[str, str]]:
     """Read ``verify.csv``: instances named ``family/network/property``, and their verdicts."""
     instances, expected = [], {}

@@ -81,7 +81,7 @@ def _not_empty() -> Iterator[None]:
 
 
 def tighten_values(ladder: Ladder, slots: Collection[int]) -> None:
-    """Add a rung of LP bounds to a ladder of one box: for `slots`, and all others if it is small."""
+    """Add a rung of LP bounds to a ladder of one box: for `slots`, or all if they are few."""
     program, bounds = ladder.program, ladder.settled()
     if sum(step.size for step in program.steps) <= _MOST_UNITS:
         slots = range(len(program.steps))

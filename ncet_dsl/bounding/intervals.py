@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -55,21 +56,26 @@ def step_interval(step: Primitive, origin: Origin, operands: Sequence[Interval])
 
 
 def _affine(step: Affine, operands: Sequence[Interval]) -> Interval:
-    lower = upper = step.offset[None]
-    if _only_copies(step):
-        for linear, (low, high) in zip(step.maps, operands, strict=True):
-            lower, upper = lower + linear.apply(low), upper + linear.apply(high)
-        return lower, upper
-    relative = roundoff(len(step.maps) + max(linear.fan_in for linear in step.maps or [_NONE]))
-    error = 2 * step.offset_error + relative * np.abs(step.offset) + UNDERFLOW
-    lower, upper = lower - error, upper + error
+    if step not in _ROUNDINGS:
+        _ROUNDINGS[step] = _rounding(step)
+    relative, lower, upper = _ROUNDINGS[step]
     for linear, operand in zip(step.maps, operands, strict=True):
-        low, high = _term(linear, *operand, relative)
+        low, high = _term(linear, *operand, relative) if relative else map(linear.apply, operand)
         lower, upper = lower + low, upper + high
     return lower, upper
 
 
-_NONE = Identity(0)
+_ROUNDINGS: WeakKeyDictionary[Affine, tuple[float, Array, Array]] = WeakKeyDictionary()
+
+
+def _rounding(step: Affine) -> tuple[float, Array, Array]:
+    """The relative error of the step's terms, and bounds of its offset."""
+    offset = step.offset[None]
+    if _only_copies(step):
+        return 0.0, offset, offset
+    relative = roundoff(len(step.maps) + max((linear.fan_in for linear in step.maps), default=1))
+    error = 2 * step.offset_error + relative * np.abs(offset) + UNDERFLOW
+    return relative, offset - error, offset + error
 
 
 def _only_copies(step: Affine) -> bool:

@@ -13,8 +13,8 @@ from ncet_dsl.primitives.steps import Max
 class MaxRelaxation(Relaxation):
     """Below, a mixture of the two likeliest members. Above, `t + sum(max(x - t, 0))` by chords.
 
-    Alpha is the runner-up's share of the mixture, and moves `t` up to the second highest upper
-    bound. Members lie on axis 2 of `(boxes, rows, members, size)` arrays.
+    Alpha is the runner-up's share of the mixture, and moves `t` down from the second highest
+    upper bound to the third. Members lie on axis 2 of `(boxes, rows, members, size)` arrays.
     """
 
     alpha: Array
@@ -28,8 +28,8 @@ class MaxRelaxation(Relaxation):
         self.contends = ((upper > floor) & ~_repeats(members)) | leader
         self.lower, self.upper = lower, upper
         tops = np.sort(np.where(self.contends, upper, floor), axis=2)
-        self.low_level = np.maximum(floor, tops[:, :, -3:-2]) if len(members) > 2 else floor
-        self.level_range = tops[:, :, -2:-1] - self.low_level
+        lowest = np.maximum(floor, tops[:, :, -3:-2]) if len(members) > 2 else floor
+        self.level, self.level_range = tops[:, :, -2:-1], lowest - tops[:, :, -2:-1]
         centres = np.where(self.contends, 0.5 * lower + 0.5 * upper, -np.inf)
         rank = np.argsort(np.argsort(-centres, axis=2), axis=2)
         self.first = (rank == 0).astype(np.float64)
@@ -42,7 +42,7 @@ class MaxRelaxation(Relaxation):
     def _planes(self, alpha: Array | None) -> tuple[Array, Array, Array]:
         """The slopes above, their intercept, and the slopes below."""
         share = (self.alpha if alpha is None else alpha)[:, :, None]
-        excess = self.upper - (self.low_level + share * self.level_range)
+        excess = self.upper - (self.level + share * self.level_range)
         slopes = np.where(self.contends & (excess > 0), excess / (self.upper - self.lower), 0.0)
         slopes = np.fmin(slopes, 1.0)
         # For any slopes from 0 to 1, the gap is largest with one member high and the rest low.

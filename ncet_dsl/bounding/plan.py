@@ -1,6 +1,7 @@
 """What the bounds work out once for each program."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from weakref import WeakKeyDictionary
 
@@ -28,8 +29,6 @@ class Plan:
         stops: Where the backward passes that tighten each slot end. In a deep program that is
             short of the inputs, so that time grows with the depth and not with its square.
         work: About how many operations one row takes, from each slot back to its stop.
-        widest: The most coefficients of one row on one step, up to each slot.
-        sizes: The number of elements up to each slot.
         relative: A limit on the relative rounding of any sum in a backward pass.
     """
 
@@ -42,9 +41,17 @@ class Plan:
     exact: frozenset[int]
     stops: tuple[int, ...]
     work: tuple[int, ...]
-    widest: tuple[int, ...]
-    sizes: tuple[int, ...]
     relative: float
+
+    @cached_property
+    def widest(self) -> tuple[int, ...]:
+        """The most coefficients of one row on one step, up to each slot."""
+        return tuple(accumulate(map(_width, self.steps), max))
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of elements up to each slot."""
+        return tuple(accumulate(step.size for step in self.steps))
 
 
 _PLANS: WeakKeyDictionary[Program, Plan] = WeakKeyDictionary()
@@ -57,9 +64,7 @@ def plan_of(program: Program) -> Plan:
         for step in program.steps:
             steps.append(_fused(step, steps))
         edges = sum(len(step.operands) for step in steps)
-        widths = (step.groups.size if isinstance(step, Max) else step.size for step in steps)
-        widest, stops = tuple(accumulate(widths, max)), _stops(steps)
-        work = list(accumulate(map(step_work, steps)))
+        stops, work = _stops(steps), list(accumulate(map(step_work, steps)))
         _PLANS[program] = Plan(
             steps=tuple(steps),
             origins=program.origins,
@@ -70,9 +75,7 @@ def plan_of(program: Program) -> Plan:
             exact=_exact(steps),
             stops=stops,
             work=tuple(total - work[stop] for total, stop in zip(work, stops, strict=True)),
-            widest=widest,
-            sizes=tuple(accumulate(step.size for step in steps)),
-            relative=2 * roundoff(widest[-1] + 2 * edges),
+            relative=2 * roundoff(max(map(_width, steps)) + 2 * edges),
         )
     return _PLANS[program]
 
@@ -134,6 +137,10 @@ def _keeps_apart(linear: LinearMap) -> bool:
     if isinstance(linear, Gather):
         return bool(np.bincount(linear.indices[linear.indices >= 0]).max(initial=0) <= 1)
     return isinstance(linear, Identity | Diagonal)
+
+
+def _width(step: Step) -> int:
+    return step.groups.size if isinstance(step, Max) else step.size
 
 
 def _stops(steps: list[Step]) -> tuple[int, ...]:

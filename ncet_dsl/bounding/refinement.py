@@ -1,14 +1,17 @@
 """Tightening the bounds of one slot by backward passes, in chunks."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.bounding.descent import Effort, descend
 from ncet_dsl.bounding.enclosure import Enclosure, Objective
+from ncet_dsl.bounding.excerpts import Excerpt, Field, neighbourhoods, places
 from ncet_dsl.bounding.intervals import Interval, meet
 from ncet_dsl.bounding.memory import rows_per_chunk
+from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Affine
@@ -17,6 +20,7 @@ MOST_WORK = 2e11
 """A slot that would take more operations for one box keeps the bounds that it has."""
 
 _CHEAP_WORK = 2e6
+_EXCERPT_WORK, _EXCERPT_SHARE, _EXCERPT_ROWS = 1e7, 0.7, 32
 
 
 def undecided(curves: list[PiecewiseCurve] | None, lower: Array, upper: Array) -> BoolArray:
@@ -36,31 +40,61 @@ def refined(
     """The bounds of a slot, with its undecided units narrowed."""
     lower, upper = bounds = enclosure.interval(slot)
     wanted = undecided(curves, lower, upper)
-    work = 2 * int(wanted.sum()) * enclosure.plan.work[slot]
-    if not work or work * (1 + 2 * effort.iterations) > MOST_WORK * enclosure.boxes:
+    if not wanted.any():
         return bounds
-    if curves is None or work < _CHEAP_WORK:
-        return _narrowed(enclosure, slot, bounds, np.hstack([wanted, wanted]), effort)
+    passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
+    where, work = _route(enclosure, slot, wanted, passes)
+    if passes * work > MOST_WORK * enclosure.boxes:
+        return bounds
+    narrowed = partial(_narrowed, enclosure, slot, where, effort)
+    if curves is None or 2 * wanted.sum() * work < _CHEAP_WORK:
+        return meet(bounds, narrowed(np.hstack([wanted, wanted])))
     # The end that is nearer to zero goes first: if it settles the unit, the other is not needed.
     top = upper < -lower
-    bounds = _narrowed(enclosure, slot, bounds, np.hstack([wanted & top, wanted & ~top]), effort)
+    bounds = meet(bounds, narrowed(np.hstack([wanted & top, wanted & ~top])))
     wanted &= undecided(curves, *bounds)
-    return _narrowed(enclosure, slot, bounds, np.hstack([wanted & ~top, wanted & top]), effort)
+    return meet(bounds, narrowed(np.hstack([wanted & ~top, wanted & top])))
+
+
+def _route(
+    enclosure: Enclosure, slot: int, wanted: BoolArray, passes: int
+) -> tuple[IndexArray | None, float]:
+    """Where the units lie, if excerpts of their neighbourhoods pay, and the work of a row."""
+    plan = enclosure.plan
+    work = plan.work[slot]
+    dear = passes * work > _EXCERPT_WORK * enclosure.boxes
+    if not dear or type(enclosure.region) is not Region or (where := places(plan, slot)) is None:
+        return None, work
+    units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()])
+    groups = neighbourhoods(where[:, units], _EXCERPT_ROWS)
+    local = Field(plan, slot, units[groups[len(groups) // 3]]).work
+    return (where, local) if local < _EXCERPT_SHARE * work else (None, work)
 
 
 def _narrowed(
-    enclosure: Enclosure, slot: int, bounds: Interval, wanted: BoolArray, effort: Effort
+    enclosure: Enclosure, slot: int, where: IndexArray | None, effort: Effort, wanted: BoolArray
 ) -> Interval:
     """Bound the wanted ones of the units followed by their negatives, `(boxes, 2 * size)`."""
     size = wanted.shape[1] // 2
     found = np.full(wanted.shape, np.inf)
-    for boxes, ends in _chunks(wanted, rows_per_chunk(enclosure.plan, slot, effort)):
+    if where is None:
+        bound, chunks = _on_whole, _chunks(wanted, rows_per_chunk(enclosure.plan, slot, effort))
+    else:
+        bound, chunks = _on_excerpt, _near_chunks(wanted, where)
+    for boxes, ends in chunks:
         if effort.expired:
             break
-        objective = _units(enclosure, slot, boxes, ends % size, np.where(ends < size, 1.0, -1.0))
-        part = boxes if enclosure.boxes > 1 else None
-        found[boxes[:, None], ends] = descend(enclosure, objective, part, effort).upper
-    return meet(bounds, (-found[:, size:], found[:, :size]))
+        signs = np.where(ends < size, 1.0, -1.0)
+        found[boxes[:, None], ends] = bound(enclosure, slot, boxes, ends % size, signs, effort)
+    return -found[:, size:], found[:, :size]
+
+
+def _near_chunks(wanted: BoolArray, where: IndexArray) -> Iterator[tuple[IndexArray, IndexArray]]:
+    """One box at a time, and a `(1, rows)` group of ends that lie near one another."""
+    for box in np.flatnonzero(wanted.any(axis=1)):
+        ends = np.flatnonzero(wanted[box])
+        for group in neighbourhoods(where[:, ends % where.shape[1]], _EXCERPT_ROWS):
+            yield np.array([box]), ends[None, group]
 
 
 def _chunks(wanted: BoolArray, limit: int) -> Iterator[tuple[IndexArray, IndexArray]]:
@@ -72,9 +106,38 @@ def _chunks(wanted: BoolArray, limit: int) -> Iterator[tuple[IndexArray, IndexAr
     while start < len(order):
         most = int(counts[order[start]])
         boxes = order[start : start + max(1, limit // most)]
-        for first in range(0, most, limit):
-            yield boxes, ends[boxes, first : min(most, first + limit)]
+        for part in np.array_split(ends[boxes, :most], -(-most // limit), axis=1):
+            yield boxes, part
         start += len(boxes)
+
+
+def _on_whole(
+    enclosure: Enclosure,
+    slot: int,
+    boxes: IndexArray,
+    units: IndexArray,
+    signs: Array,
+    effort: Effort,
+) -> Array:
+    objective = _units(enclosure, slot, boxes, units, signs)
+    return descend(enclosure, objective, boxes if enclosure.boxes > 1 else None, effort).upper
+
+
+def _on_excerpt(
+    enclosure: Enclosure,
+    slot: int,
+    boxes: IndexArray,
+    units: IndexArray,
+    signs: Array,
+    effort: Effort,
+) -> Array:
+    field = Field(enclosure.plan, slot, units)
+    excerpt, units = Excerpt(enclosure, field, boxes[0]), field.elements[slot].searchsorted(units)
+    only, height = np.arange(1), rows_per_chunk(excerpt.plan, slot, effort)
+    parts = [slice(start, start + height) for start in range(0, units.shape[1], height)]
+    return np.hstack(
+        [_on_whole(excerpt, slot, only, units[:, k], signs[:, k], effort) for k in parts]
+    )
 
 
 def _units(

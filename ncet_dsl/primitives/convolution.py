@@ -13,7 +13,7 @@ from ncet_dsl.primitives.maps import LinearMap, rows_of
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import span
 
-_PATCH_ELEMENTS = 1 << 20
+_PATCH_ELEMENTS = 1 << 18
 
 
 class Sliding:
@@ -50,6 +50,29 @@ class Sliding:
         numbered = np.full(self.padded, -1, dtype=np.intp)
         numbered[self.interior] = np.arange(prod(self.image)).reshape(self.image)
         return np.stack([numbered[tap].ravel() for tap in self.taps])
+
+    def around(self, windows: IndexArray) -> tuple[tuple[range, ...], "Sliding", tuple[range, ...]]:
+        """The smallest block that holds some windows, its sliding, and the block that it reads."""
+        blocks, reads, before = [], [], []
+        for axis, at in enumerate(np.unravel_index(windows, self.windows)):
+            size, step, lead = self.image[axis], self.stride[axis], self.before[axis]
+            first, last = min(int(at.min()), (size - 1 + lead) // step), int(at.max())
+            start = max(first * step - lead, 0)
+            end = last * step - lead + span(self.kernel[axis], self.dilation[axis])
+            blocks.append(range(first, last + 1))
+            reads.append(range(start, min(max(end, start + 1), size)))
+            before.append(start + lead - first * step)
+        image, counts = tuple(map(len, reads)), tuple(map(len, blocks))
+        sliding = Sliding(image, counts, self.kernel, self.stride, tuple(before), self.dilation)
+        return tuple(blocks), sliding, tuple(reads)
+
+
+def _flat_block(channels: int, shape: Shape, block: tuple[range, ...]) -> IndexArray:
+    """The flat positions of a block of an image, in all its channels."""
+    flat = np.arange(channels)
+    for size, along in zip(shape, block, strict=True):
+        flat = (flat[:, None] * size + np.arange(along.start, along.stop)).ravel()
+    return flat
 
 
 class Convolution(LinearMap):
@@ -97,6 +120,16 @@ class Convolution(LinearMap):
         for number, tap in enumerate(sliding.taps):
             padded[:, *tap] += patches[:, number]
         return padded[:, *sliding.interior].reshape(-1, batch)
+
+    def around(self, rows: IndexArray) -> tuple[IndexArray, "Convolution", IndexArray]:
+        """A block of one image that holds `rows`, its map, and the columns that it reads."""
+        whole = self.sliding
+        block, sliding, read = whole.around(rows % prod(whole.windows))
+        return (
+            _flat_block(self.out_channels, whole.windows, block),
+            Convolution(self.weight, sliding, self.groups),
+            _flat_block(self.in_channels, whole.image, read),
+        )
 
     def sparse_rows(self, rows: IndexArray) -> csr_array:
         layout = (self.copies, self.out_channels, prod(self.sliding.windows))

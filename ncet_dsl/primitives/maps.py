@@ -145,6 +145,28 @@ class Sparse(LinearMap):
         return Sparse(abs(self.matrix))
 
 
+class Selection(LinearMap):
+    """Another map, applied to some distinct `positions` of a vector of `width` elements."""
+
+    def __init__(self, linear: LinearMap, positions: IndexArray, width: int) -> None:
+        self.linear, self.positions = linear, positions
+        self.shape, self.fan_in = (linear.shape[0], width), linear.fan_in
+
+    def apply(self, vectors: Array) -> Array:
+        return self.linear.apply(vectors[:, self.positions])
+
+    def apply_transposed(self, vectors: Array) -> Array:
+        result = np.zeros((len(vectors), self.shape[1]))
+        result[:, self.positions] = self.linear.apply_transposed(vectors)
+        return result
+
+    def sparse_rows(self, rows: IndexArray) -> csr_array:
+        return self.linear.sparse_rows(rows) @ Gather(self.positions, self.shape[1]).matrix
+
+    def _absolute(self) -> LinearMap:
+        return Selection(self.linear.absolute, self.positions, self.shape[1])
+
+
 class Gather(Sparse):
     """Row `i` copies element `indices[i]`, or is zero where that is negative."""
 

@@ -1,0 +1,159 @@
+"""The part of a program that some neighbouring units depend on: their receptive field.
+
+A backward pass from a few units of an image touches a small window of each earlier layer. An
+excerpt is a program of those windows alone, with the same slots, so the same passes run on it.
+"""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.bounding.enclosure import Enclosure
+from ncet_dsl.bounding.intervals import Interval
+from ncet_dsl.bounding.plan import Plan, step_work
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.primitives.convolution import Convolution
+from ncet_dsl.primitives.maps import Diagonal, Identity, LinearMap, Selection, Sparse
+from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Step
+
+
+def places(plan: Plan, slot: int) -> IndexArray | None:
+    """`(axes, size)`: where each unit lies in its image. None if the slot is no image."""
+    units = np.arange(plan.steps[slot].size)
+    for _ in range(8):
+        step = plan.steps[slot]
+        linear = step.maps[0] if isinstance(step, Affine) and step.maps else None
+        if isinstance(linear, Convolution):
+            return np.array(
+                np.unravel_index(units % prod(linear.sliding.windows), linear.sliding.windows)
+            )
+        if isinstance(step, Max):
+            units = step.groups[units, 0]
+        elif isinstance(linear, Sparse) and linear.matrix.nnz:
+            units = linear.matrix.indices.take(linear.matrix.indptr[units], mode="clip")
+        elif not (isinstance(step, Elementwise) or isinstance(linear, Identity | Diagonal)):
+            break
+        slot = step.operands[0]  # type: ignore[misc]
+    return None
+
+
+def neighbourhoods(coordinates: IndexArray, most: int) -> list[IndexArray]:
+    """The numbers of some `(axes, count)` points, in compact groups of at most `most`."""
+    groups, pending = [], [np.arange(coordinates.shape[1])]
+    while pending:
+        if len(group := pending.pop()) <= most:
+            groups.append(group)
+        else:
+            along = coordinates[np.ptp(coordinates[:, group], axis=1).argmax(), group]
+            pending += np.array_split(group[np.argsort(along, kind="stable")], 2)
+    return groups
+
+
+class Field:
+    """The elements of each slot that some units of one slot depend on, back to its stop."""
+
+    def __init__(self, plan: Plan, slot: int, units: IndexArray) -> None:
+        self.plan, self.stop = plan, max(plan.stops[slot], plan.inputs - 1)
+        self.elements: dict[int, IndexArray] = {}
+        self._terms: dict[int, list[tuple[LinearMap, IndexArray]]] = {}
+        needs = {slot: np.unique(units)}
+        while needs:
+            slot = max(needs)
+            self.elements[slot] = needs.pop(slot)
+            if slot > self.stop:
+                for operand, need in zip(plan.steps[slot].operands, self._reads(slot), strict=True):
+                    needs[operand] = np.union1d(needs[operand], need) if operand in needs else need
+        for slot in sorted(self.elements):
+            if slot > self.stop and isinstance(step := plan.steps[slot], Elementwise):
+                self.elements[slot] = self.elements[step.operands[0]]
+
+    @property
+    def work(self) -> float:
+        """About how many operations one row takes."""
+        steps = self.plan.steps
+        return sum(step_work(steps[k]) * len(v) / steps[k].size for k, v in self.elements.items())
+
+    def _reads(self, slot: int) -> list[IndexArray]:
+        """What a step reads of each operand. This may add to the step's own elements."""
+        step, own = self.plan.steps[slot], self.elements[slot]
+        if isinstance(step, Elementwise):
+            return [own]
+        if isinstance(step, Max):
+            return [np.unique(step.groups[own])]
+        if isinstance(step, Affine) and len(own):
+            first = step.maps[0] if len(step.maps) == 1 else None
+            if isinstance(first, Convolution) and first.copies == 1:
+                self.elements[slot], linear, columns = first.around(own)
+                self._terms[slot] = [(linear, columns)]
+            elif all(isinstance(linear, Identity | Diagonal | Sparse) for linear in step.maps):
+                self._terms[slot] = [_some_rows(linear, own) for linear in step.maps]
+        if slot in self._terms:
+            return [columns for _, columns in self._terms[slot]]
+        self.elements[slot] = np.arange(step.size)
+        return [np.arange(self.plan.steps[operand].size) for operand in step.operands]
+
+    def step(self, slot: int) -> Step:
+        """The step that computes the slot's elements from those of its operands."""
+        step, own = self.plan.steps[slot], self.elements[slot]
+        if slot <= self.stop:
+            return Source(len(own))
+        if isinstance(step, Piecewise):
+            return replace(step, size=len(own), curve=step.curve.select(own))
+        if isinstance(step, Elementwise):
+            return replace(step, size=len(own))
+        if isinstance(step, Max):
+            return Max(
+                step.operands, self.elements[step.operands[0]].searchsorted(step.groups[own])
+            )
+        if not isinstance(step, Affine) or slot not in self._terms:
+            return step
+        maps = [
+            linear
+            if len(held) == len(read)
+            else Selection(linear, held.searchsorted(read), len(held))
+            for (linear, read), held in zip(
+                self._terms[slot], (self.elements[k] for k in step.operands), strict=True
+            )
+        ]
+        return Affine(step.operands, tuple(maps), step.offset[own], step.offset_error[own])
+
+
+def _some_rows(linear: LinearMap, rows: IndexArray) -> tuple[LinearMap, IndexArray]:
+    """Some rows of a map, over the columns that they use, and those columns."""
+    if isinstance(linear, Identity):
+        return Identity(len(rows)), rows
+    if isinstance(linear, Diagonal):
+        return Diagonal(linear.scale[rows]), rows
+    matrix = linear.sparse_rows(rows)
+    columns = np.union1d(matrix.indices, [0] * (matrix.nnz == 0)).astype(np.intp)
+    entries = matrix.data, columns.searchsorted(matrix.indices), matrix.indptr
+    return Sparse(csr_array(entries, shape=(len(rows), len(columns)))), columns
+
+
+class Excerpt(Enclosure):
+    """A field of one box of an enclosure. Its bounds and slacks are the enclosure's."""
+
+    def __init__(self, whole: Enclosure, field: Field, box: int) -> None:
+        self._whole, self._elements, self._box = whole, field.elements, box
+        steps: list[Step] = [Source(0)] * len(whole.plan.steps)
+        for slot in field.elements:
+            steps[slot] = field.step(slot)
+        inputs = [self.interval(slot) for slot in range(whole.plan.inputs)]
+        region = Region(*(np.hstack(ends) for ends in zip(*inputs, strict=True)))
+        super().__init__(replace(whole.plan, steps=tuple(steps)), region)
+
+    def _part(self, array: Array, slot: int) -> Array:
+        return array[self._box, self._elements.get(slot, np.empty(0, np.intp))][None]
+
+    def interval(self, slot: int) -> Interval:
+        lower, upper = self._whole.interval(slot)
+        return self._part(lower, slot), self._part(upper, slot)
+
+    def slack(self, slot: int) -> Array:
+        return self._part(self._whole.slack(slot), slot)
+
+    def floor(self) -> Array:
+        return self._whole.floor()[self._box, None]
