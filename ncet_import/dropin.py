@@ -63,7 +63,8 @@ def form_milp(
     boxes = _boxes(model, input_bounds)
     try:
         graph = from_torch(model, *[box.shape for box in boxes.values()], input_names=list(boxes))
-        return nd.form_milp(_with_fx_names(graph, model), boxes, relu_binary_mode=relu_binary_mode)
+        graph = _with_fx_names(graph, model)
+        return nd.form_milp(graph, list(boxes.values()), relu_binary_mode=relu_binary_mode)
     except ExactnessContractError as error:
         kind = TrainingModeError if model.training else InexactOperatorError
         raise kind(*error.args) from None

@@ -48,7 +48,7 @@ class _UnprovenError(Exception):
 
 
 def without_jumps(
-    graph: Graph, jumping: Collection[str], refs: Mapping[str, Ref], rounding: float
+    graph: Graph, jumping: Collection[str], refs: Mapping[str, Ref], rounding: float = _ROUNDING
 ) -> tuple[Ref, set[str]] | None:
     """The graph's only output without jumps, if it provably has none.
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ncet_dsl import Graph
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import BroadcastWarning, NCETError
-from ncet_import.pytorch import custom
+from ncet_import.pytorch import custom, reasons
 from ncet_import.pytorch.escapes import EscapeGuard
 from ncet_import.pytorch.layout import Layout
 from ncet_import.pytorch.outputs import named_outputs, output_layout, samples_of
@@ -33,10 +33,23 @@ def recorded(
     for name, value in source.module.state_dict(keep_vars=True).items():
         if isinstance(value, Tensor):
             transcript.add_parameter(name, value)
+    if _reads_lists(source.module):
+        with transcript.operation("tolist"):
+            transcript.forbid(reasons.control_flow())
     recorder = Recorder(transcript)
     layers = _converted_layers(source.module, recorder)
     with transcript.offences_first(), _whole_operators(), layers, recorder, EscapeGuard(recorder):
         return transcript, source(inputs)
+
+
+def _reads_lists(module: nn.Module) -> bool:
+    """Whether TorchScript calls `tolist`, which no mode can see."""
+    scripts = [getattr(layer, "forward", None) for layer in module.modules()]
+    return any(
+        script.inlined_graph.findAllNodes("prim::tolist")
+        for script in scripts
+        if isinstance(script, torch.ScriptMethod | torch.jit.ScriptFunction)
+    )
 
 
 @contextmanager

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import tensors_in
-from ncet_import.pytorch.reasons import dependent
 
 if TYPE_CHECKING:
     from ncet_import.pytorch.recorder import Recorder
@@ -55,8 +55,10 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
         if torch.Tag.dynamic_output_shape in func.tags and torch.bool in {
             t.dtype for t in steering
         }:
-            transcript.forbid(dependent("mask"))
-        transcript.refuse(dependent("index"), tensors_in((args, kwargs)), tensors_in(result))
+            transcript.forbid(reasons.dynamic_shape())
+        transcript.refuse(
+            reasons.dependent("index"), tensors_in((args, kwargs)), tensors_in(result)
+        )
         return result
     transcript.freeze(steering)
 

@@ -1,12 +1,15 @@
 """The operations of a model that cannot be imported, and the one error that lists them."""
 
 import linecache
+import os
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from types import FrameType
 
-from torch import nn
+import torch
+from torch import fx, nn
 
 from ncet_dsl import Operator
 from ncet_dsl.errors import (
@@ -21,6 +24,8 @@ from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import SourceLine, located
 
 _NOT_THE_USERS = frozenset({"torch", "ncet_import", "ncet_dsl", "contextlib", "einops", ""})
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+_TRACEBACK_ENTRY = re.compile(r'File "(.*)", line (\d+), in .*\n(.*)')
 _VERDICTS: dict[type[NCETError], str] = {
     GraphCaptureError: "cannot be captured",
     ExactnessContractError: "has no faithful form",
@@ -51,6 +56,8 @@ class Places:
             code = frame.f_code
             if layer is None and code.co_varnames[:1] == ("self",):
                 owner = frame.f_locals.get("self")
+                if isinstance(owner, fx.GraphModule) and (place := _exported_place(owner, frame)):
+                    return place
                 layer = owner if id(owner) in self._paths else None
             package = str(frame.f_globals.get("__name__", "")).partition(".")[0]
             if source is None and package not in _NOT_THE_USERS:
@@ -62,6 +69,19 @@ class Places:
     def of(self, layer: nn.Module, source: SourceLine) -> Place:
         kind = getattr(layer, "original_name", type(layer).__name__)
         return Place(self._paths[id(layer)], kind, source)
+
+
+def _exported_place(module: fx.GraphModule, frame: FrameType) -> Place | None:
+    """Where the running line of generated code came from, if the export recorded that."""
+    name = linecache.getline(frame.f_code.co_filename, frame.f_lineno).partition("=")[0].strip()
+    meta = next((node.meta for node in module.graph.nodes if node.name == name), {})
+    lines = _TRACEBACK_ENTRY.findall(meta.get("stack_trace") or "")
+    if not lines or not meta.get("nn_module_stack"):
+        return None
+    path, kind = list(meta["nn_module_stack"].values())[-1]
+    users = [entry for entry in lines if not entry[0].startswith(_TORCH_FOLDER)]
+    file, line, text = (users or lines)[-1]
+    return Place(path, str(kind).rpartition(".")[2], SourceLine(file, int(line), text.strip()))
 
 
 @dataclass(frozen=True)

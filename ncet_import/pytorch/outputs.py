@@ -27,7 +27,8 @@ def named_outputs(result: Any, taken: Collection[str]) -> dict[str, Tensor]:
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
-        yield name or "output", value
+        if value.numel():
+            yield name or "output", value
     elif (fields := _fields(value)) is not None:
         for key, item in fields.items():
             yield from _leaves(item, f"{name}.{key}" if name else str(key))

@@ -24,6 +24,13 @@ def control_flow() -> NCETError:
     )
 
 
+def dynamic_shape() -> NCETError:
+    return GraphCaptureError(
+        "the size of its result depends on an input. Use a constant mask, or keep the shape and "
+        f"choose with {_INSTEAD}."
+    )
+
+
 def random() -> NCETError:
     return ExactnessContractError(
         "it is random. Call .eval() on the model, pass training=self.training to F.dropout, and "

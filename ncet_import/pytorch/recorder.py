@@ -30,6 +30,8 @@ _READS_SHAPE_ONLY = frozenset({
 class Recorder(TorchDispatchMode):
     """Runs each operator for real, and records it in a transcript."""
 
+    supports_higher_order_operators = True
+
     def __init__(self, transcript: Transcript) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.transcript, self.memory = transcript, transcript.memory
@@ -58,11 +60,30 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
-        if self._is_paused or not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
+        if self._is_paused:
+            return func(*args, **kwargs)
+        if isinstance(func, torch._ops.HigherOrderOperator):
+            return self._higher_order(func, args, kwargs)
+        with torch._C.DisableTorchFunction():  # the guard must not take us for the model
+            is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
+        if not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
             return func(*args, **kwargs)
         with self.operation(func.overloadpacket.__name__):
             return self._handle(func, args, kwargs)
+
+    def _higher_order(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func.name() != "cond":
+            with self.operation(func.name(), paused=True):
+                self.transcript.forbid(reasons.missing(func.name()))
+                return func(*args, **kwargs)
+        condition, if_true, if_false, operands = args
+        with self.operation("cond", paused=True):
+            if self.depends_on_input(condition):
+                self.transcript.forbid(reasons.control_flow())
+            self.transcript.freeze(tensors_in(condition))
+            branch = if_true if condition else if_false
+        with self:
+            return branch(*operands)
 
     def _handle(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__ if func.namespace == "aten" else func.name()
@@ -216,8 +237,9 @@ class Recorder(TorchDispatchMode):
             if argument.alias_info and argument.alias_info.is_write
         ]
         results = tensors_in(result, changed)
-        escapes = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*func.tags}
-        if is_dependent and (escapes or not results):
+        if is_dependent and torch.Tag.dynamic_output_shape in func.tags:
+            self.transcript.forbid(reasons.dynamic_shape())
+        elif is_dependent and (torch.Tag.data_dependent_output in func.tags or not results):
             self.transcript.forbid(reasons.control_flow())
         elif is_random:
             self.transcript.refuse(reasons.random(), operands, results, always=True)

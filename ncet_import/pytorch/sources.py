@@ -97,7 +97,8 @@ def source_of(
     names = names or input_names(module, len(shapes))
     if len(set(names)) != len(shapes) or len(names) != len(shapes):
         raise ArgumentError(f"{len(shapes)} shapes need as many distinct names, not {list(names)}")
-    like = _first_weight(module)
+    like, weights = _first_weight(module), module.state_dict()
+    names = [f"{name}_" if name in weights else name for name in names]
     if (dtype := dtype or like.dtype) not in PRECISIONS:
         raise ArgumentError(f"the inputs must have a floating-point dtype, not {dtype!r}")
     return Source(module, dict(zip(names, shapes, strict=True)), dtype, like.device, batch)
