@@ -92,9 +92,6 @@ def _input_spans(module: GraphModule, input_bounds: Any) -> dict[str, Span]:
             raise InvalidBoundsError(
                 f"the bounds of input {name!r} must be finite batches of one size, lower <= upper"
             )
-        domain = module._graph.domain.get(name)
-        if domain is not None and not (domain.contains(low) and domain.contains(high)):
-            raise InvalidBoundsError(f"input {name!r} leaves the box that the graph was pruned for")
     return {name: Span(lower[name], upper[name].to(lower[name].dtype)) for name in pairs}
 
 

@@ -85,6 +85,7 @@ class GraphModule(_Holder):
                     f"input {name!r} takes a batch of shape {shape} along a leading axis, "
                     f"not {found}"
                 )
+            execution.check_inside_domain(self._graph, name, batches[name])
         if len(sizes := {len(batch) for batch in batches.values()}) > 1:
             raise ShapeError(f"the inputs have different batch sizes: {sorted(sizes)}")
         if len({batch.dtype for batch in batches.values()}) > 1:

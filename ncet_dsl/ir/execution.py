@@ -73,6 +73,12 @@ def bind_inputs(
     return {name: bound[name] for name in names}
 
 
+def check_inside_domain(graph: "Graph", name: str, value: ArrayLike) -> None:
+    """Refuse a value of an input that lies outside the box that the graph was pruned for."""
+    if name in graph.domain and not graph.domain[name].contains(value):
+        raise InvalidBoundsError(f"input {name!r} leaves the box that the graph was pruned for")
+
+
 def run(graph: "Graph", inputs: Mapping[str, ArrayLike], names: Sequence[str]) -> dict[str, Array]:
     """The values that `names` names, on one sample or a batch."""
     given = {name: value[None] for name, value in graph.constants.items()}
@@ -83,8 +89,7 @@ def run(graph: "Graph", inputs: Mapping[str, ArrayLike], names: Sequence[str]) -
             raise ShapeError(
                 f"input {name!r} takes shape {shape}, or a batch of it, not {array.shape}"
             )
-        if name in graph.domain and not graph.domain[name].contains(array):
-            raise InvalidBoundsError(f"input {name!r} leaves the box that the graph was pruned for")
+        check_inside_domain(graph, name, array)
         if array.shape != shape:
             batches.add(len(array))
         given[name] = array.reshape(-1, *shape)
