@@ -1,11 +1,13 @@
 """Pictures and plots, with the bounds that they show."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
-from ncet_dsl.bounds import Bounds
+from ncet_dsl.api.bounds import Method, propagate_bounds
+from ncet_dsl.api.input_sets import InputSet
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.export.pictures import Drawing
 from ncet_dsl.export.stability import unstable_units
@@ -29,12 +31,6 @@ class Picture(str):
         return str(self) if self.startswith("<") else None
 
 
-def _all_bounds(graph: Graph, bounds: Any, method: Any = "crown") -> Mapping[str, Bounds]:
-    from ncet_dsl.api.bounds import propagate_bounds
-
-    return propagate_bounds(graph, bounds, method=method)
-
-
 @checked
 def draw(
     graph: Graph,
@@ -55,9 +51,9 @@ def draw(
     chosen = format or ("svg" if path is None else _FORMATS.get(as_path(path).suffix.lower()))
     if chosen is None:
         raise ArgumentError(f"{path} does not end in one of {list(_FORMATS)}; give format=")
-    is_complete = isinstance(bounds, Mapping) and all(node.name in bounds for node in graph.nodes)
+    is_complete = isinstance(bounds, Mapping) and {node.name for node in graph.nodes} <= set(bounds)
     if bounds is not None and not is_complete:
-        bounds = _all_bounds(graph, bounds)
+        bounds = propagate_bounds(graph, bounds, method="crown")
     drawing = Drawing(graph, {} if bounds is None else unstable_units(graph, bounds))
     text = Picture(getattr(drawing, chosen)())
     if path is not None:
@@ -68,14 +64,23 @@ def draw(
 
 @checked
 def plot_bound_widths(
-    graph: Graph, bounds: Any, *, methods: Sequence[str] = ("ibp", "crown")
+    graph: Graph,
+    bounds: InputSet,
+    *,
+    methods: Annotated[Sequence[Method], Field(min_length=1)] = ("ibp", "crown"),
 ) -> "Figure":
-    """A Matplotlib figure of each layer's mean bound width by method. Needs the `plot` extra."""
+    """A Matplotlib figure of each layer's mean bound width by method. Needs the `plot` extra.
+
+    Args:
+        graph: The graph.
+        bounds: The input bounds.
+        methods: The methods of `propagate_bounds` to draw a line for.
+    """
     figure: Figure = require("matplotlib.figure", "plot").Figure((8, 4.5), layout="constrained")
     axes = figure.subplots()
     names = [node.name for node in graph.nodes if graph.depends_on_input(node.name)]
     for method in methods:
-        found = _all_bounds(graph, bounds, method)
+        found = propagate_bounds(graph, bounds, method=method)
         axes.plot([found[name].width.mean() for name in names], marker="o", ms=4, label=method)
     ticks = np.arange(0, len(names), -(-len(names) // _MAX_TICKS))
     labels = [printable(names[tick]) for tick in ticks]

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import accumulate, count, pairwise
 
 from ncet_dsl.errors import MissingExtraError
 from ncet_dsl.extras import require
@@ -27,8 +27,18 @@ class _Box:
 
 @dataclass
 class _Group:
-    boxes: list[_Box] = field(default_factory=list)
-    groups: dict[str, "_Group"] = field(default_factory=dict)
+    title: str
+    members: list["_Box | _Group"] = field(default_factory=list)
+
+    def inner(self, title: str) -> "_Group":
+        """The group of a scope. One that was left and is entered again starts a new group.
+
+        A module that is called twice would otherwise pull its two places together.
+        """
+        last = self.members[-1] if self.members else None
+        if not isinstance(last, _Group) or last.title != title:
+            self.members.append(last := _Group(title))
+        return last
 
 
 def _times(shape: tuple[int, ...]) -> str:
@@ -42,15 +52,15 @@ class Drawing:
         outputs = set(graph.outputs.values())
         nodes = [n for n in graph.nodes if graph.depends_on_input(n.name) or n.name in outputs]
         keys = {node.name: f"n{number}" for number, node in enumerate(nodes)}
-        self.root = _Group()
+        self.root, self._keys = _Group(""), [*keys.values(), "o0"]
         self.edges = [(keys[k], keys[n.name]) for n in nodes for k in n.operands if k in keys]
         for node in nodes:
-            group = self.root
-            for part in filter(None, node.scope.split(".", _MAX_SCOPE_DEPTH)):
-                group = group.groups.setdefault(part, _Group())
-            group.boxes.append(_box(graph, node, keys[node.name], unstable.get(node.name)))
+            group, parts = self.root, filter(None, node.scope.split(".", _MAX_SCOPE_DEPTH))
+            for title in accumulate(parts, "{}.{}".format):
+                group = group.inner(title)
+            group.members.append(_box(graph, node, keys[node.name], unstable.get(node.name)))
         for number, (name, value) in enumerate(graph.outputs.items()):
-            self.root.boxes.append(_Box(f"o{number}", (name, "output"), _END))
+            self.root.members.append(_Box(f"o{number}", (name, "output"), _END))
             self.edges.append((keys[value], f"o{number}"))
 
     def _lines(
@@ -59,15 +69,13 @@ class Drawing:
         numbers = count()
 
         def visit(group: _Group) -> Iterator[str]:
-            yield from map(box, group.boxes)
-            for title, inner in group.groups.items():
-                while not inner.boxes and len(inner.groups) == 1:
-                    ((part, inner),) = inner.groups.items()
-                    title += f".{part}"
-                is_framed = len(inner.boxes) > 1 or bool(inner.groups)
-                yield from [opening(next(numbers), title)] * is_framed
-                yield from visit(inner)
-                yield from [closing] * is_framed
+            for member in group.members:
+                if isinstance(member, _Box):
+                    yield box(member)
+                elif len(member.members) == 1:  # a frame around one thing only adds clutter
+                    yield from visit(member)
+                else:
+                    yield from (opening(next(numbers), member.title), *visit(member), closing)
 
         return list(visit(self.root))
 
@@ -83,7 +91,7 @@ class Drawing:
 
         header = [
             'graph [fontname="Helvetica", fontsize=10, ranksep=0.25, labeljust=l, style=rounded,',
-            '  color="#9aa5b1", fontcolor="#52606d"];',
+            '  color="#9aa5b1", fontcolor="#52606d", newrank=true];',
             'node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled",',
             '  color="#52606d", height=0.3, margin="0.12,0.05"];',
             'edge [color="#52606d", arrowsize=0.6];',
@@ -91,7 +99,9 @@ class Drawing:
         body = self._lines(
             box, lambda k, title: f"subgraph cluster_{k} {{ label=<{text(title)}>;", "}"
         )
-        edges = [f"{tail} -> {head};" for tail, head in self.edges]
+        # The heavy edges between nodes that follow each other keep the main path straight.
+        steps = set(pairwise(self._keys))
+        edges = [f"{a} -> {b}{' [weight=8]' * ((a, b) in steps)};" for a, b in self.edges]
         return "\n  ".join(["digraph network {", *header, *body, *edges]) + "\n}\n"
 
     def mermaid(self) -> str:
@@ -114,8 +124,12 @@ class Drawing:
 
 def _box(graph: Graph, node: Node, key: str, unstable: tuple[int, int] | None) -> _Box:
     lines = [node.name, f"{node.operator.kind} \N{RIGHTWARDS ARROW} {_times(node.shape)}"]
-    weights = [graph.node(k).shape for k in node.operands if not graph.depends_on_input(k)]
-    lines += [f"with {', '.join(map(_times, weights))}"] if weights else []
+    constants = [graph.constants[k] for k in node.operands if k in graph.constants]
+    if constants and (len(constants) == 1 or constants[0].ndim > 1):
+        first = constants[0]
+        lines.append(
+            f"with {first.item():.4g}" if first.size == 1 else f"weights {_times(first.shape)}"
+        )
     colour = _END if isinstance(node.operator, Input) else _PLAIN
     if unstable is not None:
         switching, total = unstable

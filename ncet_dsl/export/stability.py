@@ -17,16 +17,21 @@ def unstable_units(graph: Graph, bounds: Mapping[str, Bounds]) -> dict[str, tupl
     """`(unstable, all)` units of each piecewise-linear node, given the bounds of every value."""
     program = lower(graph)
     known = [(np.full(step.size, -np.inf), np.full(step.size, np.inf)) for step in program.steps]
-    for name, slot in program.slots.items():
+    switching = [
+        (step, graph.node(origin.name))
+        for step, origin in zip(program.steps, program.origins, strict=True)
+        if isinstance(step, Piecewise | Max)
+    ]
+    # Only these are read, as `propagate_bounds` tightens each value on its first use.
+    for name in {k for _, node in switching for k in node.operands if graph.depends_on_input(k)}:
         box = input_bounds(name, program.shapes[name], bounds[name], finite=False)
-        known[slot] = box.lower.ravel(), box.upper.ravel()
+        known[program.slots[name]] = box.lower.ravel(), box.upper.ravel()
     # Intervals fill in the steps that have no name, such as the joined operands of a maximum.
     inputs = input_box(graph, {name: bounds[name] for name in graph.input_names})
     intervals = slot_bounds(program, *flat_box(inputs), "ibp", known=known)
     counts: dict[str, tuple[int, int]] = {}
-    for step, origin in zip(program.steps, program.origins, strict=True):
-        if isinstance(step, Piecewise | Max):
-            stable = int(units_of(step, *intervals[step.operands[0]]).is_stable.sum())
-            unstable, total = counts.get(origin.name, (0, 0))
-            counts[origin.name] = unstable + step.size - stable, total + step.size
+    for step, node in switching:
+        stable = int(units_of(step, *intervals[step.operands[0]]).is_stable.sum())
+        unstable, total = counts.get(node.name, (0, 0))
+        counts[node.name] = unstable + step.size - stable, total + step.size
     return counts

@@ -12,6 +12,7 @@ from ncet_dsl.ir.execution import interpret
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.listing import printable
 from ncet_dsl.ir.node import Node
+from ncet_dsl.ir.operator import Constant, Parameter
 from ncet_dsl.ops.affine import Linear, MatMul
 from ncet_dsl.ops.convolution import Conv, ConvTranspose
 from ncet_dsl.ops.pooling import AvgPool, MaxPool
@@ -23,12 +24,16 @@ _REPEATS = 5
 
 @dataclass(frozen=True)
 class Row:
-    """One input-dependent node. A multiplication with its addition is one operation."""
+    """One input-dependent node, with the elements of the parameters and literals that it reads.
+
+    A multiplication with its addition is one operation.
+    """
 
     name: str
     operator: str
     shape: tuple[int, ...]
     parameters: int
+    literals: int
     operations: int
     seconds: float | None
 
@@ -39,18 +44,20 @@ class Summary:
 
     rows: tuple[Row, ...]
     parameters: int
+    literals: int
     operations: int
 
     def _table(self, style: str) -> str:
         times = [row.seconds for row in self.rows if row.seconds is not None]
-        total = ("total", "", "", self.parameters, self.operations, sum(times))
+        total = ("total", "", "", self.parameters, self.literals, self.operations, sum(times))
         cells = [
-            [printable(name), kind, str(shape), f"{weights:,}", f"{operations:,}"]
+            [printable(name), kind, str(shape), *(f"{count:,}" for count in counts)]
             + ([f"{1e3 * seconds:.3f}"] if times else [])
-            for name, kind, shape, weights, operations, seconds in (*map(astuple, self.rows), total)
+            for name, kind, shape, *counts, seconds in (*map(astuple, self.rows), total)
         ]
-        headers = ["value", "operator", "shape", "parameters", "operations", "ms"][: len(cells[0])]
-        alignment = (["left"] * 3 + ["right"] * 3)[: len(headers)]
+        headers = ["value", "operator", "shape", "parameters", "literals", "operations"]
+        headers += ["ms"] if times else []
+        alignment = (["left"] * 3 + ["right"] * 4)[: len(headers)]
         return tabulate(cells, headers, style, disable_numparse=True, colalign=alignment)
 
     def __repr__(self) -> str:
@@ -72,6 +79,12 @@ def _operations(graph: Graph, node: Node) -> int:
     if isinstance(operator, MaxPool | AvgPool):
         return size * prod(operator.kernel)
     return max(size, prod(shapes[0]))
+
+
+def _stored(graph: Graph, names: frozenset[str]) -> tuple[int, int]:
+    """The elements of the named leaves that are parameters, and of those that are literals."""
+    parameters = sum(graph.parameters[name].size for name in names if name in graph.parameters)
+    return parameters, sum(prod(graph.node(name).shape) for name in names) - parameters
 
 
 def _seconds(graph: Graph) -> dict[str, float]:
@@ -103,13 +116,13 @@ def summary(graph: Graph, *, measure: bool = False) -> Summary:
     sources: dict[str, frozenset[str]] = {}
     rows = []
     for node in graph.nodes:
-        own = frozenset([node.name] if node.name in graph.parameters else [])
+        own = frozenset([node.name] if isinstance(node.operator, Parameter | Constant) else [])
         weights = own.union(*(sources.get(operand, ()) for operand in node.operands))
         if not graph.depends_on_input(node.name):
             sources[node.name] = weights
             continue
-        count = sum(graph.parameters[name].size for name in weights)
-        costs = count, _operations(graph, node), seconds.get(node.name)
+        costs = *_stored(graph, weights), _operations(graph, node), seconds.get(node.name)
         rows.append(Row(node.name, node.operator.kind, node.shape, *costs))
     parameters = sum(value.size for value in graph.parameters.values())
-    return Summary(tuple(rows), parameters, sum(row.operations for row in rows))
+    _, literals = _stored(graph, frozenset().union(*sources.values()))
+    return Summary(tuple(rows), parameters, literals, sum(row.operations for row in rows))

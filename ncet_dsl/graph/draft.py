@@ -8,7 +8,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.errors import GraphError, ShapeError, suggestion
-from ncet_dsl.graph.topology import settled
+from ncet_dsl.graph.topology import ordered, settled
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node, result_shape
 from ncet_dsl.ir.operator import Constant, Input, Parameter
@@ -113,7 +113,7 @@ class Draft:
         node = self.nodes[name]
         if isinstance(node.operator, Input | Parameter):
             raise GraphError(
-                f"output {name!r} is also the name of its {node.operator.kind}; rename the output first"
+                f"output {name!r} has the name of its {node.operator.kind}; rename the output first"
             )
         self._rename_node(name, self.fresh(name))
         return self.outputs[name]
@@ -169,7 +169,7 @@ class Draft:
         """The value of a node, or None if it depends on an input."""
         if self._values is None:
             values: dict[str, Array] = {}
-            for node in settled(self.nodes).values():
+            for node in ordered(self.nodes):
                 self._fold(node, values)
             self._values = values
         return self._values.get(name)
@@ -180,7 +180,10 @@ class Draft:
         elif isinstance(node.operator, Constant):
             values[node.name] = node.operator.value
         elif node.operands and all(operand in values for operand in node.operands):
-            result_shape(node.operator, [values[operand].shape for operand in node.operands])
+            try:
+                result_shape(node.operator, [values[operand].shape for operand in node.operands])
+            except ShapeError:  # a later edit may repair it, and `finish` reports it otherwise
+                return
             with np.errstate(all="ignore"):
                 batch = node.operator.evaluate(*[values[k][None] for k in node.operands])
             values[node.name] = batch[0, ...]
@@ -188,10 +191,7 @@ class Draft:
     def _refold(self, node: Node, values: dict[str, Array]) -> None:
         """Keep the folded values current, or forget them if the node's consumers are affected."""
         before = values.pop(node.name, None)
-        try:
-            self._fold(node, values)
-        except ShapeError:  # a later edit may repair it, and `finish` reports it otherwise
-            self._values = None
+        self._fold(node, values)
         after = values.get(node.name)
         users = self.users[node.name]
         if before is None or after is None:
@@ -214,9 +214,13 @@ class Draft:
                 waiting.extend(self.nodes[name].operands)
                 self.drop(name)
 
-    def refresh_shapes(self) -> None:
+    def refresh_shapes(self, names: Iterable[str]) -> None:
+        """Bring the shapes up to date: all of them if they fit, and else those of `names`."""
         if self.shapes_are_stale:
-            self.nodes, self.shapes_are_stale = settled(self.nodes), False
+            try:
+                self.nodes, self.shapes_are_stale = settled(self.nodes), False
+            except ShapeError:
+                self.nodes |= settled({node.name: node for node in self.cone(names)})
 
     def finish(self) -> Graph:
         """The validated graph."""

@@ -52,8 +52,8 @@ def reachable(edges: "nx.DiGraph[str]", starts: Iterable[str]) -> set[str]:
     return {name for layer in nx.bfs_layers(edges, list(set(starts))) for name in layer}
 
 
-def settled(nodes: Mapping[str, Node]) -> dict[str, Node]:
-    """The nodes in a topological order close to the present one, with their shapes redone."""
+def ordered(nodes: Mapping[str, Node]) -> list[Node]:
+    """The nodes in their present order, except that operands move ahead of their consumers."""
     for node in nodes.values():
         if lost := [operand for operand in node.operands if operand not in nodes]:
             raise GraphError(f"{node.name!r} needs {lost[0]!r}, which is not in the graph")
@@ -65,7 +65,14 @@ def settled(nodes: Mapping[str, Node]) -> dict[str, Node]:
         if any(operand not in result for operand in nodes[name].operands):
             cycle = [repr(edge[0]) for edge in reversed(nx.find_cycle(needs, name))]
             raise GraphError(f"the nodes form a cycle: {' -> '.join(cycle + cycle[:1])}")
-        node = result[name] = nodes[name]
+        result[name] = nodes[name]
+    return list(result.values())
+
+
+def settled(nodes: Mapping[str, Node]) -> dict[str, Node]:
+    """The nodes in order, with their shapes redone."""
+    result = {node.name: node for node in ordered(nodes)}
+    for name, node in result.items():
         if isinstance(node.operator, Leaf):
             continue
         try:

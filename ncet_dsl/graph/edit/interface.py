@@ -6,19 +6,21 @@ from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.dsl.arguments import sizes_of
 from ncet_dsl.errors import GraphError, suggestion
 from ncet_dsl.graph.edit.transaction import Editing, Target
+from ncet_dsl.graph.topology import listed
 from ncet_dsl.ir.input_box import input_bounds
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Input
+from ncet_dsl.ir.validation import check_name
 from ncet_dsl.source import user_line
 
 
 def _check_member(name: str, names: Sequence[str], what: str) -> None:
-    if name not in names:
+    if check_name(name, "a value") not in names:
         raise GraphError(f"{name!r} is not among the {what} {names}.{suggestion(name, names)}")
 
 
 def _check_order(order: Sequence[str], names: Sequence[str], what: str) -> None:
-    if sorted(order) != sorted(names):
+    if sorted(listed(order)) != sorted(names):
         raise GraphError(f"{order} does not list each of the {what} {names} once")
 
 
@@ -62,7 +64,7 @@ def reorder_inputs(graph: Target, order: Sequence[str]) -> Target:
     edit = Editing(graph)
     with edit.draft(keeps_values=True) as draft:
         _check_order(order, draft.inputs, "inputs")
-        draft.inputs = list(order)
+        draft.inputs = listed(order)
     return edit.result()
 
 
@@ -91,5 +93,5 @@ def reorder_outputs(graph: Target, order: Sequence[str]) -> Target:
     edit = Editing(graph)
     with edit.draft(keeps_values=True) as draft:
         _check_order(order, list(draft.outputs), "outputs")
-        draft.outputs = {name: draft.outputs[name] for name in order}
+        draft.outputs = {name: draft.outputs[name] for name in listed(order)}
     return edit.result()

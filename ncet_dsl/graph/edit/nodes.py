@@ -1,6 +1,7 @@
 """Edits of single nodes and edges."""
 
 from dataclasses import replace
+from numbers import Integral
 
 from ncet_dsl.arrays import ArrayLike, as_array
 from ncet_dsl.errors import GraphError, ShapeError
@@ -26,16 +27,17 @@ def rewire(graph: Target, name: str, position: int, operand: str) -> Target:
     with edit.draft() as draft:
         node = draft.node(name)
         operands = list(node.operands)
-        operands[_position(draft, name, position)] = draft.node(operand).name
+        old, new = draft.node(operands[_position(draft, name, position)]), draft.node(operand)
+        operands[position] = new.name
         draft.put(replace(node, operands=tuple(operands)))
-        draft.shapes_are_stale = True
+        draft.shapes_are_stale |= old.shape != new.shape
     return edit.result()
 
 
 def _position(draft: Draft, name: str, position: int) -> int:
     count = len(draft.node(name).operands)
-    if not -count <= position < count:
-        raise GraphError(f"{name!r} has {count} operands, so none at position {position}")
+    if not isinstance(position, Integral) or not -count <= position < count:
+        raise GraphError(f"{name!r} has {count} operands, so none at position {position!r}")
     return position
 
 
@@ -77,6 +79,7 @@ def replace_constant(graph: Target, name: str, value: ArrayLike) -> Target:
     """Give a parameter, a literal or a value computed from them a new value of the same shape."""
     edit = Editing(graph)
     with edit.draft() as draft:
+        draft.refresh_shapes([name])
         node, array = draft.node(name), as_array(value, f"the value of {name!r}")
         if draft.value_of(node.name) is None:
             raise GraphError(f"{name!r} depends on an input, so it is not a constant")

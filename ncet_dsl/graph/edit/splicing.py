@@ -20,20 +20,20 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Leaf, Parameter
 from ncet_dsl.ops.rearrange import Identity
-from ncet_dsl.source import SourceLine
 
 
 def _splice(
     draft: Draft,
     function: Callable[..., Ref],
     operands: Sequence[str],
-    scope: str,
-    source: SourceLine | None = None,
+    at: Node,
+    *,
+    is_ours: bool = False,
 ) -> str:
-    """Add the nodes of `function` applied to the named values, and give its result's name."""
-    draft.refresh_shapes()
+    """Add the nodes of `function` of the named values in the scope of `at`, and name the result."""
+    draft.refresh_shapes(operands)
     state = Builder()._state
-    state.scope, state.source = scope, source
+    state.scope, state.source = at.scope, at.source if is_ours else None
     refs = {}
     for name in dict.fromkeys(operands):
         value = draft.value_of(name)
@@ -52,7 +52,7 @@ def _splice(
         if is_weight and _is_stored(draft, entry):
             names[entry] = entry.name
             continue
-        kind = f"{entry.scope}.{entry.operator.kind}".lstrip(".")
+        kind = f"{at.name if is_ours else entry.scope}.{entry.operator.kind}".lstrip(".")
         names[entry] = draft.fresh(entry.name if entry.name_is_chosen else kind)
         if is_weight:
             roles = entry.name in state.buffers, entry.name in state.fixed
@@ -81,11 +81,11 @@ def recompute(
     function: Callable[..., Ref],
     operands: Sequence[str],
     *,
-    source: SourceLine | None = None,
+    is_ours: bool = False,
 ) -> None:
     """Make `function` of the named operands compute the value `name`, which keeps its name.
 
-    The new nodes are credited to `source`, by default to the user's lines that write them.
+    If a pass wrote the function, `is_ours`, the new nodes take that name and its source line.
     """
     old = draft.node(name)
     if isinstance(old.operator, Leaf):
@@ -93,7 +93,7 @@ def recompute(
             f"{name!r} is a given {old.operator.kind}; insert after it, or change its value"
         )
     count = len(draft.nodes)
-    result = draft.node(_splice(draft, function, operands, old.scope, source))
+    result = draft.node(_splice(draft, function, operands, old, is_ours=is_ours))
     if len(draft.nodes) > count and not isinstance(result.operator, Parameter):
         draft.drop(result.name)
         draft.put(dataclasses.replace(result, name=old.name))
@@ -116,7 +116,7 @@ def insert(graph: Target, after: str, function: Callable[[Ref], Ref]) -> Target:
     with edit.draft() as draft:
         node = draft.node(after)
         users = list(draft.users[node.name])
-        result = _splice(draft, function, [node.name], node.scope)
+        result = _splice(draft, function, [node.name], node)
         draft.redirect(node.name, result, users)
     return edit.result()
 
@@ -156,6 +156,8 @@ def graft(
     """
     edit = Editing(graph)
     with edit.draft(keeps_values=True) as draft:
-        draft.refresh_shapes()
+        if not isinstance(inputs, Mapping):
+            raise ArgumentError("inputs must be a mapping from the other graph's inputs to values")
+        draft.refresh_shapes(inputs.values())
         absorb(draft, other, {k: draft.node(value).name for k, value in inputs.items()}, on_clash)
     return edit.result()

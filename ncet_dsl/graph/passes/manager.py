@@ -21,7 +21,6 @@ _STANDARD: tuple[Pass, ...] = (
     piecewise.recover_maximum,
     fusing.fold_batch_norm,
     fusing.fuse_affine,
-    piecewise.pool_before_relu,
 )
 _SAMPLES = 16
 
@@ -64,7 +63,8 @@ def optimize(
 
     Args:
         graph: The graph, which stays as it is.
-        passes: Functions from a graph to a graph; by default all of ours but `prune_stable`.
+        passes: Functions from a graph to a graph; by default all of ours but
+            `pool_before_relu` and `prune_stable`.
         check: Compare each pass's result with the original on seeded samples.
         tolerance: The difference that the check allows, relative to an output's largest element.
         max_rounds: More rounds than this are an error, as two passes may undo each other.

@@ -1,4 +1,4 @@
-"""Passes that give piecewise-linear operators a form with fewer binaries or tighter bounds."""
+"""Passes that give piecewise-linear operators another form."""
 
 from dataclasses import replace
 
@@ -13,7 +13,10 @@ from ncet_dsl.options import checked
 
 @checked
 def pool_before_relu(graph: Graph) -> Graph:
-    """Move a ReLU behind the max pool that follows it, where it has fewer units."""
+    """Move a ReLU behind the max pool that follows it, where it has fewer units.
+
+    The pool then has to choose among negative elements too, which can take more binaries.
+    """
     draft = Draft(graph)
     for node in graph.nodes:
         if not isinstance(node.operator, MaxPool | AdaptiveMaxPool | AMax):

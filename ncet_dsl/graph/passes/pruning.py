@@ -83,7 +83,7 @@ def _prune(draft: Draft, node: Node, step: Piecewise | Max, units: Units) -> Non
         groups = step.groups if isinstance(step, Max) else None
         function = partial(_by_kind_of_unit, node, units, groups)
         draft.bake(name for name in node.operands if draft.value_of(name) is not None)
-        recompute(draft, node.name, function, node.operands, source=node.source)
+        recompute(draft, node.name, function, node.operands, is_ours=True)
 
 
 def _drop_channels(draft: Draft, node: Node, units: Units) -> tuple[Node, Units]:

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -106,9 +107,12 @@ def _trace(pattern: Callable[..., Ref], shapes: Sequence[Shape], blank: Shape | 
 
 def _outlines(pattern: Callable[..., Ref]) -> list[_Part]:
     found, failures = {}, []
-    for blank in ((1,) * rank for rank in range(1, 6)):
+    count = len(argument_names(pattern))
+    for rank, is_shared in product(range(1, 6), (True, False)):
+        # The arguments after the first are often weights, some of which must be vectors.
+        shapes = [(1,) * (rank if is_shared or not k else 1) for k in range(count)]
         try:
-            part = _trace(pattern, [blank] * len(argument_names(pattern)), blank)
+            part = _trace(pattern, shapes, (1,) * rank)
             found[part.outline()] = part
         except NCETError as error:
             failures.append(error)
