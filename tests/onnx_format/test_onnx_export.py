@@ -133,7 +133,7 @@ class Mine(Identity, kind="not_in_onnx"):
 def test_every_obstacle_is_listed_and_the_file_is_kept(tmp_path):
     (tmp_path / "net.onnx").write_text("earlier")
     graph = graph_of(lambda x: nd.conv(nd.apply(Mine(), x), x[None]))
-    with pytest.raises(nd.UnsupportedOperatorError, match="(?s)not_in_onnx.*weight depends"):
+    with pytest.raises(nd.UnsupportedOperatorError, match=r"(?s)not_in_onnx.*weight depends"):
         nd.to_onnx(graph, tmp_path / "net.onnx")
     assert (tmp_path / "net.onnx").read_text() == "earlier"
 

@@ -134,7 +134,7 @@ def test_other_precisions(dtype):
 )
 def test_mixing_samples_is_refused(mixing):
     model = model_of("float[N,3] x", f"{mixing}\ny = Neg(mixed)", first=[0], zero=0)
-    with pytest.raises(nd.GraphCaptureError, match="first at '(mixed|m)'"):
+    with pytest.raises(nd.GraphCaptureError, match=r"first at '(mixed|m)'"):
         ni.from_onnx(model)
 
 

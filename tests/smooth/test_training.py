@@ -1,12 +1,11 @@
 """Differentiable interval bounds."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 import torch
 
 import ncet_dsl as nd
+import ncet_import as ni
 from tests.support import operator_table
 from tests.support.smooth_cases import CASES, graph_of
 
@@ -70,12 +69,13 @@ def test_training_on_the_bounds_makes_points_certifiable():
         return sum(found.lower.item() > 0 for found in bounds)
 
     optimizer = torch.optim.Adam(module.parameters(), lr=0.05)
-    for _ in range(100):
-        lower, _ = nd.differentiable_bounds(module, (x - 0.4, x + 0.4), margins)
+    for step in range(150):
+        radius = 0.4 * min(step / 75, 1)  # the full radius from the start kills units
+        lower, _ = nd.differentiable_bounds(module, (x - radius, x + radius), margins)
         optimizer.zero_grad()
         torch.nn.functional.softplus(-lower).mean().backward()
         optimizer.step()
-    trained = dataclasses.replace(graph, parameters=type(graph.parameters)(module.state_dict()))
+    trained = ni.load_weights(graph, module.state_dict())
     assert certified(graph) < 4 == certified(trained)
 
 

@@ -23,12 +23,15 @@ def seed_models():
     rows = """t = Transpose<perm=[0,2,1]>(x)\nm = MatMul(t, w)\nc = Clip(m, low, high)
         s = Softmax<axis=-1>(c)\nk, i = TopK<axis=1>(s, one)\nu = CumSum(k, axis)
         y = ReduceSum<keepdims=0>(u, one)"""
+    switches = """h = Mul(x, w)\nc = Greater(h, low)\nn = Not(c)\nk = Where(n, low, h)\ns = Sign(k)
+        a = Mul(s, k)\ny = Col2Im<pads=[1,0], strides=[1], dilations=[1]>(a, size, block)"""
     filters = {"w": weights(2, 2, 2, 2), "b": weights(2), "v": weights(2) ** 2}
     indices = {"zero": [0], "one": [1], "rest": [-1], "picks": [4, 0], "pads": [0, 1, 0, 0]}
     return [
         model_of("float[N,2,4,4] x", images, scales=np.float32([1, 1, 2, 1]), **filters),
         model_of("float[N,2,3] x", shapes, twice=[1, 2], w=weights(2, 3), **indices),
         model_of("float[1,2,3] x", rows, w=weights(2, 2), low=-1.0, high=1.0, one=[1], axis=2),
+        model_of("float[N,2,3] x", switches, w=weights(3), low=-1.0, size=[3], block=[2]),
     ]
 
 
