@@ -29,7 +29,7 @@ def check_interface(left: Interface, right: Interface) -> None:
         raise ArgumentError(f"the symbols of a graph with {dict(left)} do not fit {dict(right)}")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Condition:
     """Comparisons of `Term`s, joined with `&`, `|` and `~`."""
 
@@ -74,6 +74,9 @@ class Term:
     def shape(self) -> Shape:
         """The shape of the array of expressions."""
         return self._offset.shape
+
+    def __repr__(self) -> str:
+        return f"<Term {self.shape}>"
 
     def _positions(self) -> Any:
         return np.arange(self._offset.size).reshape(self.shape)
@@ -129,10 +132,12 @@ class Term:
         return self * -1
 
     def __sub__(self, other: ArrayLike) -> "Term":
-        return self + -self._with(other)[1]
+        left, right = self._with(other)
+        return left + -right
 
     def __rsub__(self, other: ArrayLike) -> "Term":
-        return -self + other
+        left, right = self._with(other)
+        return right + -left
 
     def __matmul__(self, other: ArrayLike) -> "Term":
         matrix = _matrix(other)
@@ -150,25 +155,30 @@ class Term:
     __radd__ = __add__
     __rmul__ = __mul__
 
-    def _below_zero(self, *, strict: bool) -> Condition:
-        matrix = self._matrix.copy()
+    def _below(self, larger: "Term", *, strict: bool) -> Condition:
+        """The terms have one shape."""
+        matrix = self._matrix - larger._matrix
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        limit = -self._offset.ravel()
+        limit = np.ravel(larger._offset - self._offset)
         _constant(np.concatenate([matrix.data, limit]))
         return Condition(self._interface, Rows(matrix, limit, np.full(len(limit), strict)))
 
     def __le__(self, other: ArrayLike) -> Condition:
-        return (self - other)._below_zero(strict=False)
+        left, right = self._with(other)
+        return left._below(right, strict=False)
 
     def __lt__(self, other: ArrayLike) -> Condition:
-        return (self - other)._below_zero(strict=True)
+        left, right = self._with(other)
+        return left._below(right, strict=True)
 
     def __ge__(self, other: ArrayLike) -> Condition:
-        return (-self + other)._below_zero(strict=False)
+        left, right = self._with(other)
+        return right._below(left, strict=False)
 
     def __gt__(self, other: ArrayLike) -> Condition:
-        return (-self + other)._below_zero(strict=True)
+        left, right = self._with(other)
+        return right._below(left, strict=True)
 
     def __eq__(self, other: object) -> Condition:  # type: ignore[override]
         return (self <= other) & (self >= other)

@@ -1,6 +1,5 @@
 """Verifying a table of instances."""
 
-import hashlib
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
@@ -18,9 +17,10 @@ import ncet_import as ni
 from ncet_dsl.solving.parallel import run_many
 from ncet_import.cli.arguments import DEFAULT_SECONDS
 from ncet_import.cli.competition import EXIT_CODES, STATUSES, result_of, result_text, write_result
+from ncet_import.cli.fingerprints import content_hash, fingerprint
 from ncet_import.cli.instances import Instance, read_instances
 from ncet_import.cli.networks import read_network
-from ncet_import.cli.reports import Report, describe, one_line, show
+from ncet_import.cli.reports import Report, describe, is_bad_input, one_line, show
 from ncet_import.cli.results_log import Record, ResultsLog
 
 _KEPT_NETWORKS = 2
@@ -68,16 +68,15 @@ def _decide(_: None, job: _Job) -> nd.Verdict:
 
 
 def _tasks(options: Namespace) -> list[_Task]:
-    digest, tasks = cache(_digest), []
+    hashed, tasks = cache(content_hash), []
     for instance in read_instances(options.network):
         names = instance.network, instance.property
         network, stated = (_located(options.network.parent / name) for name in names)
         limits = options.time_limit, instance.time_limit, DEFAULT_SECONDS
         seconds = next(limit for limit in limits if limit is not None)
-        identity = names, digest(network), digest(stated), options.batch_axis, options.input_shape
-        fingerprint = hashlib.sha256(ascii(identity).encode()).hexdigest()[:20]
-        # The letter keeps a spreadsheet from reading it as a number.
-        tasks.append(_Task(instance, network, stated, seconds, f"h{fingerprint}"))
+        reading = options.batch_axis, options.input_shape
+        key = fingerprint(names, hashed(network), hashed(stated), reading)
+        tasks.append(_Task(instance, network, stated, seconds, key))
     return tasks
 
 
@@ -85,15 +84,6 @@ def _located(path: Path) -> Path:
     """The competition's tables name files that its repositories keep gzipped."""
     zipped = Path(f"{path}.gz")
     return zipped if not isfile(path) and isfile(zipped) else path
-
-
-def _digest(path: Path) -> str:
-    """Nothing for a file that cannot be read, whose reader then says why."""
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest() if path.is_file() else ""
-    except OSError:
-        return ""
 
 
 def _counterexample_file(task: _Task, options: Namespace) -> Path | None:
@@ -122,21 +112,19 @@ class _Batch:
                 graph = network(task.network)
                 job = _Job(task, graph, ni.read_vnnlib(task.property, graph))
             except Exception as error:
-                self._fail(task, error)
+                self._record(task, "error", 0.0, "", describe(error))
             else:
                 yield job
 
     def finish(self, job: _Job, ended: nd.Verdict | Exception) -> None:
         if isinstance(ended, Exception):
-            self._fail(job.task, ended)
+            result = "error" if is_bad_input(ended) else "unknown"  # such as a lost worker
+            self._record(job.task, result, 0.0, "", describe(ended))
             return
         if ended.status == "violated":
             file = _counterexample_file(job.task, self._options)
             write_result(file, result_text(job.graph, ended))
         self._record(job.task, result_of(ended), ended.seconds, ended.stage, ended.reason)
-
-    def _fail(self, task: _Task, error: Exception) -> None:
-        self._record(task, "error", 0.0, "", describe(error))
 
     def _record(self, task: _Task, result: str, seconds: float, stage: str, reason: str) -> None:
         names = task.instance.network, task.instance.property

@@ -34,7 +34,7 @@ def run(options: Namespace) -> Report:
     module = _trained(say)
     graph, box = ni.from_torch(module, (2,)), nd.Bounds(-1.0, 1.0)
     _say_block(say, graph)
-    data = {"written": written, "bounds": _bound(graph, box, say)}
+    data: dict[str, Any] = {"written": written, "bounds": _bound(graph, box, say)}
     data |= _solve_and_replay(graph, box, module, say)
     if data["status"] == "optimal" and abs(data["value"] - data["replayed"]) <= _REPLAY_TOLERANCE:
         return Report("\nThe MILP's proven optimum is the PyTorch module's output.", data)

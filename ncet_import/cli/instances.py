@@ -96,7 +96,7 @@ def _instances(
         network, stated = (cells[column].replace("\\", "/") for column in columns)
         if "\ufffd" in network + stated:
             raise FormatError(f"{path}:{line}: a path is not UTF-8. Save the table as UTF-8.")
-        seconds = _seconds(_time_cell(cells, headings, max(columns)), f"{path}:{line}")
+        seconds = _seconds(_time_cell(cells, headings, max(columns)), delimiter, f"{path}:{line}")
         yield Instance(line, network, stated, seconds)
 
 
@@ -108,12 +108,14 @@ def _time_cell(cells: list[str], headings: list[str], last_file: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _seconds(cell: str, place: str) -> float | None:
+def _seconds(cell: str, delimiter: str, place: str) -> float | None:
     if not cell:
         return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+    # Where semicolons part the cells, a point may well group thousands.
+    separators = ",." if delimiter == ";" else ","
+    if re.fullmatch(rf"[1-9]\d{{0,2}}[{separators}]\d{{3}}", cell):
         raise FormatError(
-            f"{place}: the time limit {cell!r} is ambiguous; write it without a comma"
+            f"{place}: the time limit {cell!r} is ambiguous; write it like 1200 or 1.2"
         )
     if not _SECONDS.fullmatch(cell):
         raise FormatError(f"{place}: the time limit {cell[:40]!r} is not a number of seconds")

@@ -26,9 +26,8 @@ class Record:
 
     def settles(self, time_limit: float) -> bool:
         """Whether a run with this limit could learn nothing more."""
-        if STATUSES[self.result] == "unknown":
-            return time_limit <= self.time_limit
-        return self.result != "error"
+        search_ended = bool(self.stage)
+        return self.result in ("sat", "unsat") or (search_ended and time_limit <= self.time_limit)
 
 
 _HEADER = ",".join(field.name for field in fields(Record)).encode() + b"\n"

@@ -33,12 +33,12 @@ def _not_json(constant):
 
 
 @pytest.fixture
-def cli(graph, capsys):
+def cli(graph, capfd):
     """Runs a command line in this process."""
 
     def cli(line):
         code = main(line.split())
-        out, err = capsys.readouterr()
+        out, err = capfd.readouterr()
         data = json.loads(out, parse_constant=_not_json) if "--json" in line else None
         return SimpleNamespace(code=code, out=out, err=err, data=data)
 

@@ -3,6 +3,7 @@ import gzip
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 
 import ncet_dsl as nd
@@ -64,6 +65,23 @@ def test_a_changed_file_does_not_keep_its_verdict(cli):
     shutil.copy("unsafe.vnnlib", "safe.vnnlib")
     data = cli(RUN).data
     assert data["resumed"] == 1 and data["counts"]["violated"] == 2
+
+
+def test_changed_external_data_does_not_keep_its_verdict(cli, table):
+    external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
+    onnx.save(onnx.load("net.onnx"), "net.onnx", **external)
+    table.write_text("net.onnx,unsafe.vnnlib")
+    assert cli(RUN).code == 1
+    Path("weights").write_bytes(bytes(Path("weights").stat().st_size))
+    assert cli(RUN).code == 0
+
+
+def test_a_search_that_breaks_is_unknown_and_is_tried_again(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(nd, "verify", lambda *_, **__: 1 / 0)
+        ran = cli(RUN)
+    assert ran.code == 3 and "ZeroDivisionError" in ran.data["instances"][0]["reason"]
+    assert cli(RUN).code == 1 and results()[2:] == BOTH
 
 
 def test_a_timeout_is_run_again_only_with_more_time(cli):
@@ -153,6 +171,7 @@ def test_a_column_with_another_heading_is_not_the_time_limit(table):
         (f"{TABLE}a.onnx,p.vnnlib,soon", ":3: the time limit 'soon'"),
         (f"{TABLE}a.onnx,p.vnnlib,-1", ":3: the time limit '-1'"),
         ("a.onnx;p.vnnlib;1,200", ":1: .*ambiguous"),
+        ("a.onnx;p.vnnlib;1.200", ":1: .*ambiguous"),
         ("é.onnx,p.vnnlib".encode("cp1252"), ":1: .*Save the table as UTF-8"),
         (TABLE + "x" * 200_000, ":3: field larger"),
         (gzip.compress(b" " * (instances.MAX_TABLE_BYTES + 1)), "limit of 16 MiB"),
