@@ -23,7 +23,7 @@ def unstable_units(graph: Graph, bounds: Mapping[str, Bounds]) -> dict[str, tupl
         if isinstance(step, Piecewise | Max)
     ]
     # Only these are read, as `propagate_bounds` tightens each value on its first use.
-    for name in {k for _, node in switching for k in node.operands if graph.depends_on_input(k)}:
+    for name in (k for _, node in switching for k in node.operands if graph.depends_on_input(k)):
         box = input_bounds(name, program.shapes[name], bounds[name], finite=False)
         known[program.slots[name]] = box.lower.ravel(), box.upper.ravel()
     # Intervals fill in the steps that have no name, such as the joined operands of a maximum.

@@ -47,15 +47,11 @@ def pool(x):
         (lambda g: edit.replace_matches(g, lambda a: a + a, lambda a: 3 * a), 1.5 * rest(H)),
         (lambda g: edit.replace_constant(g, "b", np.zeros(4)), rest(H - B)),
         (lambda g: edit.rename(g, "w", "first.weight"), rest(H)),
-        (lambda g: edit.rename(g, "out", "y"), rest(H)),
     ],
 )
 @pytest.mark.parametrize("output_names_its_node", [False, True])
 def test_an_edit_gives_the_intended_function(change, expected, output_names_its_node):
     graph = edit.rename(GRAPH, "out", "y") if output_names_its_node else GRAPH
-    graph = edit.rename(edit.rename(graph, "y", "z"), "z", "y")
-    if "out" not in graph and change.__code__.co_consts[1:2] == ("out",):
-        graph = GRAPH
     before = str(graph)
     assert_allclose(change(graph).run(X)["y"], expected, atol=1e-12)
     assert str(graph) == before

@@ -93,7 +93,7 @@ CASES = {
         (lambda x: nd.amax(y := nd.relu(x), 0) + y, (3,), "relu amax add"),
     ],
     passes.recover_maximum: [
-        (lambda x: x[1] + nd.relu(x[0] - x[1]), (2,), None),
+        (lambda x: nd.relu(x[0] - (b := x[1:])) + b, (3,), "slice reshape slice maximum"),
         (lambda x: x + nd.relu(nd.abs(x) - x), (3,), "abs maximum"),
         (lambda x: nd.relu(x - nd.abs(x)) + x, (3,), "abs sub relu add"),
         (shared_relu, (3,), "abs sub relu add mul sub"),
@@ -107,11 +107,7 @@ CASES = {
 )
 def test_a_pass_rewrites_what_it_should_and_nothing_else(rewrite, function, shape, expected):
     graph = graph_of(function, shape)
-    if expected is None:  # the two uses of x[1] are the same value only once they are merged
-        graph = passes.merge_common(graph)
-        assert kinds(rewrite(graph))[-1] == "maximum"
-    else:
-        assert kinds(rewrite(graph)) == expected.split()
+    assert kinds(rewrite(graph)) == expected.split()
     assert_same_function(graph, rewrite(graph), weights(2, 20, *shape))
 
 

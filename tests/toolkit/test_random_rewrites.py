@@ -82,9 +82,9 @@ def test_run_and_the_optimum_stay(seed):
     graph, rng = original, np.random.default_rng(seed)
     points = sample(box, rng, 5)
     expected = [in_torch(*point) for point in zip(*points.values(), strict=True)]
-    for step in range(11):
-        graph = rewritten(graph, rng) if step < 10 - seed % 2 else graph
-        if step == 10 and seed % 2:
+    for step in range(10):
+        graph = rewritten(graph, rng)
+        if step == 9 and seed % 2:  # last, since a pruned graph refuses most edits
             graph = passes.optimize(passes.prune_stable(graph, box)).graph
         assert graph.output_names == original.output_names
         for name, found in graph.run(points).items():

@@ -1,7 +1,6 @@
 """Paths between values. `x + x` counts as one step."""
 
 from collections.abc import Callable
-from itertools import islice
 from math import prod
 
 import networkx as nx
@@ -43,9 +42,17 @@ def all_paths(
     between = region(graph, source, target)
     if not between:
         return ()
-    # Within the region every branch leads to the target, so no search is wasted.
-    paths = nx.all_simple_paths(digraph(graph).subgraph(between).copy(), between[0], between[-1])
-    return tuple(map(tuple, islice(paths, limit)))
+    # networkx's all_simple_paths is quadratic in a path's length. Within the region there is no
+    # cycle and every branch leads to the target, so a plain stack wastes no step.
+    inside, edges = set(between), digraph(graph)
+    path, found, waiting = list[str](), list[tuple[str, ...]](), [(0, between[0])]
+    while waiting and len(found) < limit:
+        depth, name = waiting.pop()
+        path[depth:] = [name]
+        if name == between[-1]:
+            found.append(tuple(path))
+        waiting += [(depth + 1, k) for k in reversed(list(edges[name])) if k in inside]
+    return tuple(found)
 
 
 @checked
