@@ -18,6 +18,7 @@ from ncet_dsl.milp.encoding import MILPEncoding, encoding_of
 from ncet_dsl.milp.model import Form
 from ncet_dsl.milp.relaxation import EmptyRegionError
 from ncet_dsl.milp.safety import check_exact
+from ncet_dsl.milp.size import check_program_size
 from ncet_dsl.milp.wiring import Wiring
 from ncet_dsl.options import checked
 
@@ -55,12 +56,13 @@ def form_milp(
             that is proven convex.
         partitions: The number of groups in the partition-based form.
         tightening: How the big-Ms are found: "ibp", "crown", "lp", or "auto" to spend what usually
-            pays.
+            pays: CROWN, LPs up to a fixed amount of work and, for few inputs, splitting the box.
 
     Raises:
         ExactnessContractError: An operator has no exact form, or no solver can take the model
             safely.
         InvalidBoundsError: An input is unbounded, or its bounds are wrong or leave no point.
+        ResourceLimitError: The layers, written as matrices, hold over 50 million coefficients.
     """
     check_exact(lower(graph))
     return embed(
@@ -84,7 +86,9 @@ def embed(
     enclose: Enclosure = enclose_in_box,
 ) -> MILPEncoding:
     """The encoding of any graph. Steps with no exact form go to `enclose`, and make it inexact."""
-    program, region = lower(embedding.graph), embedding.outer_region(input_bounds)
+    program = lower(embedding.graph)
+    check_program_size(program)
+    region = embedding.outer_region(input_bounds)
     try:
         bounds = proven_bounds(program, region.box, region.polytope, tightening)
     except EmptyRegionError:

@@ -8,14 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray
-from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.milp.model import Form, Model, Rows, rounding, row_sums, widened, with_entries
+from ncet_dsl.milp.size import check_nonzeros
 from ncet_dsl.primitives.maps import Dense, Gather, Identity, LinearMap
 from ncet_dsl.primitives.steps import COEFFICIENT_ERROR
 
 SMALLEST_COEFFICIENT = 1e-9
 """HiGHS drops entries up to this size without a word."""
-MOST_NONZEROS = 50_000_000
 
 Recipe: TypeAlias = Callable[[list[Array], Array], ArrayLike]
 """Gives some columns' values from the flat value of every slot and the columns before them."""
@@ -114,7 +113,7 @@ class ModelBuilder:
 def _product(linear: LinearMap, matrix: csr_array) -> csr_array:
     used = np.flatnonzero(np.bincount(matrix.indices, minlength=matrix.shape[1]))
     if isinstance(linear, Dense) and linear.outer * linear.inner == 1:
-        _check_size(linear.shape[0] * len(used))
+        check_nonzeros(linear.shape[0] * len(used))
         compact = matrix[:, used]
         filled = 16 * compact.nnz > compact.shape[0] * len(used)
         dense = csr_array(linear.matrix @ (compact.toarray() if filled else compact))
@@ -122,13 +121,5 @@ def _product(linear: LinearMap, matrix: csr_array) -> csr_array:
             (dense.data, used[dense.indices], dense.indptr), (linear.shape[0], matrix.shape[1])
         )
     per_row = linear.fan_in * matrix.nnz / max(matrix.shape[0], 1)
-    _check_size(linear.shape[0] * max(linear.fan_in, min(per_row / 4, len(used))))
+    check_nonzeros(linear.shape[0] * max(linear.fan_in, min(per_row / 4, len(used))))
     return widened(csr_array(linear.sparse() @ matrix), matrix.shape[1])
-
-
-def _check_size(nonzeros: float) -> None:
-    if nonzeros > MOST_NONZEROS:
-        raise ResourceLimitError(
-            f"one layer of the model would hold about {nonzeros:,.0f} coefficients, past the limit "
-            f"of {MOST_NONZEROS:,}. Use bounds alone (propagate_bounds), or a part of the network."
-        )

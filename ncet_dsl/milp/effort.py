@@ -7,12 +7,14 @@ import numpy as np
 from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.milp.model import Interval, Model
 from ncet_dsl.milp.relaxation import EmptyRegionError
+from ncet_dsl.milp.splitting import split_bounds
 from ncet_dsl.milp.tightening import tighten
 from ncet_dsl.primitives.program import Program
 
 Tightening = Literal["auto", "ibp", "crown", "lp"]
 
 _LP_WORK = 1e10
+_SMALL_PLANT = 32
 
 
 def proven_bounds(
@@ -29,8 +31,20 @@ def proven_bounds(
     )
     if tightening in ("ibp", "crown"):
         return bounds
-    work = _LP_WORK if tightening == "auto" else np.inf
-    found = tighten(program, bounds, on_input=polytope, deadline=deadline, work=work)
+    auto = tightening == "auto"
+    # A small plant's outputs are often the next copy's box.
+    whole = [program.output] if program.input_size + program.output_size <= _SMALL_PLANT else []
+    found = tighten(
+        program,
+        bounds,
+        whole=whole,
+        on_input=polytope,
+        deadline=deadline,
+        work=_LP_WORK if auto else np.inf,
+        frugal=auto and polytope is None,
+    )
     if found is None:
         raise EmptyRegionError
+    if auto:
+        found = split_bounds(program, found, deadline=deadline) or found
     return slot_bounds(program, *box, "ibp", known=found)

@@ -103,7 +103,8 @@ class Encoder:
         lower, upper = (end[units] for end in self.bounds[slot])
         origin = np.clip(0.0, lower, upper)
         if visible:
-            origin, scale = origin_and_scale((lower, upper), scale)
+            defined = not isinstance(self.program.steps[slot], Source)
+            origin, scale = origin_and_scale((lower, upper), scale, defined=defined)
         low, high = (lower - origin) / scale, (upper - origin) / scale
         slack = rounding(0) * (high - low) * (origin != 0)
         columns = self.builder.columns(

@@ -42,8 +42,9 @@ def candidates(step: Max, operand: Interval) -> BoolArray:
     fresh = np.empty(step.groups.shape, dtype=np.bool_)
     ranked = np.take_along_axis(step.groups, order, axis=1)
     np.put_along_axis(fresh, order, np.diff(ranked, axis=1, prepend=-1) > 0, axis=1)
-    kept = fresh & (upper > lower.max(axis=1, keepdims=True))
-    kept[np.arange(step.size), lower.argmax(axis=1)] = True
+    floor = lower.max(axis=1, keepdims=True)
+    kept = fresh & (upper > floor)
+    kept[np.arange(step.size), np.where(lower == floor, upper, -np.inf).argmax(axis=1)] = True
     return np.asarray(kept)
 
 

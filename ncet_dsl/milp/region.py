@@ -13,7 +13,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.milp.model import Form, Interval, Model, Rows, entry_rows, rounding
 from ncet_dsl.milp.relaxation import EmptyRegionError, Relaxation
 from ncet_dsl.milp.tightening import tighten_form
-from ncet_dsl.milp.variables import flat
+from ncet_dsl.milp.variables import flat, proven_limits
 
 _TOUCHING = 1e-9
 """Ends that cross by this little, relatively, are a solver's output on the box's edge."""
@@ -70,7 +70,9 @@ def _compile(
 ) -> Model:
     vector = cp.Variable(size)
     links = [vector[span] == flat(expression) for span, expression in expressions]
-    problem = cp.Problem(cp.Minimize(cp.sum(vector)), links + constraints)
+    variables = {v.id: v for part in links + constraints for v in part.variables()}
+    limits = [limit for variable in variables.values() for limit in proven_limits(variable)]
+    problem = cp.Problem(cp.Minimize(cp.sum(vector)), links + constraints + limits)
     data, _, _ = problem.get_problem_data(cp.SCIPY, ignore_dpp=True, canon_backend="SCIPY")
     width = len(data["c"])
     order = np.argsort(data["c"] == 0, kind="stable")  # only the flat input has a cost

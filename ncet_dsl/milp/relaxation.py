@@ -11,6 +11,7 @@ from ncet_dsl.milp.highs import add_columns, add_rows, new_highs, run_on_one_thr
 from ncet_dsl.milp.model import Form, Rows, rounding
 
 _PRIMAL_SIMPLEX, _DUAL_SIMPLEX = 4, 1
+_WORK_FOR_GAIN = 2e8
 _NOISE = 1e-11
 """On a column with no bound, a reduced cost this small beside its terms counts as zero."""
 
@@ -22,13 +23,15 @@ class EmptyRegionError(Exception):
 class Relaxation:
     """A growing LP. `point` is the last optimum, or None."""
 
-    def __init__(self, deadline: float = np.inf) -> None:
-        self.deadline = deadline
+    def __init__(self, deadline: float = np.inf, *, frugal: bool = False) -> None:
+        self.deadline, self._frugal = deadline, frugal
         self.lower, self.upper = np.empty(0), np.empty(0)
         self.rows = Rows.join([], 0)
         self.point: Array | None = None
         self.work = 0.0
         """Simplex iterations, weighted by the LP's size: a clock that reads the same each run."""
+        self.gain = 0.0
+        """The shares of their ranges that the bounds found so far have cut off, summed."""
         self._highs = new_highs()
         self._highs.setOptionValue("presolve", "off")
         self._transposed = self._sizes = csr_array((0, 0))
@@ -37,6 +40,11 @@ class Relaxation:
     def out_of_time(self) -> bool:
         """Whether the deadline, on `time.monotonic`, has passed."""
         return time.monotonic() >= self.deadline
+
+    def spent(self, work: float) -> bool:
+        """Whether time or `work` has run out, or a frugal LP has stopped earning its keep."""
+        earned = _WORK_FOR_GAIN * (1 + self.gain) if self._frugal else np.inf
+        return self.out_of_time or self.work >= min(work, earned)
 
     def extend(self, lower: Array, upper: Array, rows: list[Rows]) -> None:
         """Add the columns that are new in these bounds of all columns, and more rows."""

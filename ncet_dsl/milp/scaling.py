@@ -26,11 +26,15 @@ def power_of_two(value: Array) -> Array:
     return np.where(value > 0, np.ldexp(1.0, exponent), 1.0)
 
 
-def origin_and_scale(bounds: Interval, scale: Array) -> tuple[Array, Array]:
-    """For values that users see: their own units where these are harmless, else centred ones."""
+def origin_and_scale(bounds: Interval, scale: Array, *, defined: bool) -> tuple[Array, Array]:
+    """For values that users see: their own units where these are harmless, else centred ones.
+
+    A value that is `defined` by a scaled row of its own is resolved by that row, however small.
+    """
+    finest = 1 / _NATURAL**2 if defined else 1 / _NATURAL
     lower, upper = bounds
     near = np.maximum(-lower, upper) <= _NATURAL**2 * scale
-    natural = (near & (scale >= 1 / _NATURAL) & (scale <= _NATURAL)) | (lower == upper)
+    natural = (near & (scale >= finest) & (scale <= _NATURAL)) | (lower == upper)
     around_zero = (lower <= 0) & (upper >= 0)
     origin = np.where(natural | around_zero, 0.0, lower / 2 + upper / 2)
     return origin, np.where(natural, 1.0, scale)

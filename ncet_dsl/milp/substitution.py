@@ -10,6 +10,8 @@ from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
 
 _SAMPLED_ROWS = 24
+_ROW_COST = 40
+"""A solver takes about as long over one more row and column as over this many nonzeros."""
 _LARGEST_FORM = 3_000_000
 _LARGEST_ERROR = 2.0**-30
 
@@ -44,7 +46,7 @@ class Substitution:
         readers = self._readers[slot][:, units]
         substituted = (readers @ with_entries(form.matrix, np.ones(form.matrix.nnz))).nnz
         saved = self._rows_per_sample * (substituted - readers.nnz)
-        return bool(saved > form.matrix.nnz + len(units))
+        return bool(saved > form.matrix.nnz + _ROW_COST * len(units))
 
 
 def _read_by(step: Step, reads: Array, bounds: SlotBounds) -> list[Array]:

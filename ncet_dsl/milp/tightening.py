@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.milp.encoder import Enclosure, Encoder, enclose_in_box
 from ncet_dsl.milp.kinks import candidates, kinks_within
-from ncet_dsl.milp.model import Form, Interval, Model, Rows, SlotBounds
+from ncet_dsl.milp.model import Form, Interval, Model, Rows, SlotBounds, row_sums
 from ncet_dsl.milp.relaxation import EmptyRegionError, Relaxation
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
@@ -39,6 +39,7 @@ def tighten(
     on_output: Rows | None = None,
     deadline: float = np.inf,
     work: float = np.inf,
+    frugal: bool = False,
     refresh: Refresh | None = None,
     enclose: Enclosure = enclose_in_box,
 ) -> list[Interval] | None:
@@ -53,10 +54,12 @@ def tighten(
         on_output: Rows on the flat output.
         deadline: When to stop, on `time.monotonic`.
         work: When to stop, in the units of `Relaxation.work`: about 1e9 to the second.
+        frugal: Stop earlier if the LPs cost much and gain little.
         refresh: Called after each layer in which a bound moved.
         enclose: See `Encoder`.
     """
-    tightener = _Tightener(Encoder(program, bounds, enclose=enclose), deadline, work, on_input)
+    lp = Relaxation(deadline, frugal=frugal)
+    tightener = _Tightener(Encoder(program, bounds, enclose=enclose), lp, work, on_input)
     try:
         if on_output is None:
             tightener.while_encoding(everything, whole, refresh)
@@ -68,10 +71,10 @@ def tighten(
 
 
 class _Tightener:
-    def __init__(self, encoder: Encoder, deadline: float, work: float, region: Model | None):
+    def __init__(self, encoder: Encoder, lp: Relaxation, work: float, region: Model | None):
         self.encoder, self.steps = encoder, encoder.program.steps
-        self.lp, self.work, self.region = Relaxation(deadline), work, region
-        self._blocks_sent = 0
+        self.lp, self.work = lp, work
+        self._blocks_sent, self._constrained = 0, region is not None
         for _ in encoder.program.input_names:
             encoder.encode_next()
         self._extra = [] if region is None else [self._region_rows(region)]
@@ -90,7 +93,7 @@ class _Tightener:
 
     @property
     def spent(self) -> bool:
-        return self.lp.out_of_time or self.lp.work >= self.work
+        return self.lp.spent(self.work)
 
     def while_encoding(
         self, everything: bool, whole: Collection[int], refresh: Refresh | None
@@ -116,6 +119,7 @@ class _Tightener:
                 return
             encoder.encode_next()
         self._extra.append(encoder.rows_on(encoder.output, rows))
+        self._constrained = True
         self._send()
         self.lp.maximum(Form.constant(np.zeros(1)), 0, 1.0)
         for slot, step in enumerate(self.steps):
@@ -145,6 +149,8 @@ class _Tightener:
                 kept = candidates(step, operand)
                 kept &= kept.sum(axis=1, keepdims=True) > 1
                 wanted = np.bincount(step.groups[kept], minlength=len(wanted)) > 0
+                if slot in self.encoder.switches:  # their own operands have had their turn
+                    wanted[self.encoder.switches[slot].units] = False
             is_relu = isinstance(step, Piecewise) and step.curve.is_relu
             moved |= self._tighten_slot(slot, wanted, until_signed=is_relu)
         return moved
@@ -167,14 +173,20 @@ class _Tightener:
             self.lp.extend(builder.lower, builder.upper, rows)
         self._blocks_sent, self._extra = len(builder.row_blocks), []
 
+    def _may_gain(self, slot: int) -> BoolArray:
+        """Over a plain box, intervals are already exact for what is affine in the input."""
+        matrix = self.encoder.forms[slot].matrix
+        inner = (matrix.indices >= self.encoder.program.input_size) | self._constrained
+        return row_sums(matrix, inner.astype(np.float64)) > 0
+
     def _tighten_slot(self, slot: int, wanted: BoolArray, *, until_signed: bool = False) -> bool:
         """Solve up to two LPs for each wanted element, and tell whether any was solved."""
         if not wanted.any() or self.spent:
             return False
-        self._send()
-        if not len(self.lp.rows):
+        units = np.flatnonzero(wanted & self._may_gain(slot))
+        if not len(units):
             return False
-        units = np.flatnonzero(wanted)
+        self._send()
         lower, upper = (end.copy() for end in self.encoder.bounds[slot])
         ends = tighten_form(
             self.lp,
@@ -205,13 +217,15 @@ def tighten_form(
     nearer = ends.argmin(axis=0)
     for sides in (nearer, 1 - nearer):
         for element, side in enumerate(sides):
-            if lp.out_of_time or lp.work >= work:
+            if lp.spent(work):
                 break
             if not open_ends[side, element] or (until_signed and ends[:, element].min() <= 0):
                 continue
-            ends[side, element] = min(
-                ends[side, element], lp.maximum(form, element, 2.0 * side - 1)
-            )
+            found = lp.maximum(form, element, 2.0 * side - 1)
+            if found < ends[side, element]:
+                if 0 < width[element] < np.inf:
+                    lp.gain += (ends[side, element] - found) / width[element]
+                ends[side, element] = found
             if lp.point is not None:
                 # An end that some solution already reaches cannot be improved.
                 value = form.at(lp.point)

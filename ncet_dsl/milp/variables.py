@@ -10,10 +10,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.milp.model import Form, Model, Rows, widened
+from ncet_dsl.milp.model import Form, Interval, Model, Rows, widened
 from ncet_dsl.shapes.dims import Shape
 
 _COPIES = count(1)
+_PROVEN = "_ncet_proven_bounds"
 
 
 def flat(expression: cp.Expression) -> cp.Expression:
@@ -24,6 +25,18 @@ def flat(expression: cp.Expression) -> cp.Expression:
 def shaped(vector: cp.Expression, shape: Shape) -> cp.Expression:
     """A vector's elements in a shape, in C order."""
     return vector if vector.shape == shape else cp.reshape(vector, shape, order="C")
+
+
+def note_proven_bounds(variable: cp.Variable, bounds: Interval) -> None:
+    """Keep flat bounds with a variable, for copies that read it. Solvers never see them."""
+    setattr(variable, _PROVEN, bounds)
+
+
+def proven_limits(variable: cp.Variable) -> list[cp.Constraint]:
+    """The bounds noted on an encoding's variable, as constraints; none for any other."""
+    if (bounds := getattr(variable, _PROVEN, None)) is None:
+        return []
+    return [flat(variable) >= bounds[0], flat(variable) <= bounds[1]]
 
 
 class Variables:

@@ -9,7 +9,9 @@ wiring.cuts(values)             # ideal cuts that a fractional solution violates
 
 # mypy: allow-untyped-calls
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -19,9 +21,11 @@ from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.cuts import violated_cuts
 from ncet_dsl.milp.embedding import Embedding
 from ncet_dsl.milp.encoder import Encoder
-from ncet_dsl.milp.model import Form, Interval, row_sums
+from ncet_dsl.milp.model import Form, Interval, Model, row_sums
 from ncet_dsl.milp.region import Region, input_region
-from ncet_dsl.milp.variables import Variables, flat, shaped
+from ncet_dsl.milp.variables import Variables, flat, note_proven_bounds, shaped
+
+_LOOSEST_OUTPUT = 2.0**20
 
 
 class Port:
@@ -57,7 +61,7 @@ class Wiring:
         for name in program.output_names:
             if program.slots[name] not in self.ports:
                 self.ports[program.slots[name]] = self._output_port(name)
-        self.model = encoder.model()
+        self.model = self._with_loose_outputs(encoder.model())
         self.variables = Variables(self.model)
         self._ends = {slot: self._declare(port) for slot, port in self.ports.items()}
         self.binaries = self._declare_binaries()
@@ -79,12 +83,24 @@ class Wiring:
         value = encoder.define(slot, np.arange(len(form)), form, visible=True)
         return Port(name, encoder.builder.column_blocks[-1].columns, value)
 
+    def _with_loose_outputs(self, model: Model) -> Model:
+        """Give outputs bounds that their rows imply, so that presolve drops those nobody reads."""
+        lower, upper = model.lower.copy(), model.upper.copy()
+        for slot, port in self.ports.items():
+            if slot >= len(self.encoder.program.input_names):
+                ends = self.encoder.forms[slot].interval(model.lower, model.upper)
+                low, high = ((end - port.origin) / port.scale for end in ends)
+                modest = np.maximum(-low, high) < _LOOSEST_OUTPUT
+                lower[port.columns[modest]], upper[port.columns[modest]] = low[modest], high[modest]
+        return replace(model, lower=np.fmin(lower, model.lower), upper=np.fmax(upper, model.upper))
+
     def _declare(self, port: Port) -> tuple[cp.Variable, cp.Expression]:
         shape = self.encoder.program.shapes[port.name]
+        name, held = (port.name, shape) if port.in_own_units else (f"{port.name}.scaled", None)
+        variable, builder = self.variables.declare(name, port.columns, held), self.encoder.builder
+        note_proven_bounds(variable, (builder.lower[port.columns], builder.upper[port.columns]))
         if port.in_own_units:
-            variable = self.variables.declare(port.name, port.columns, shape)
             return variable, variable
-        variable = self.variables.declare(f"{port.name}.scaled", port.columns)
         return variable, cp.multiply(port.scale, variable) + port.origin
 
     def _declare_binaries(self) -> dict[int, tuple[cp.Variable, IndexArray]]:
@@ -93,12 +109,13 @@ class Wiring:
         for block in self.encoder.builder.column_blocks:
             if self.model.binary[block.columns].all():
                 found.setdefault(block.slot, []).append(np.array([block.columns, block.elements]))
-        declared = {}
+        declared, origins = {}, self.encoder.program.origins
+        steps = Counter(origins[slot].name for slot in found)
         for slot, blocks in found.items():
             columns, elements = np.hstack(blocks)
             order = np.argsort(elements, kind="stable")
-            name = f"{self.encoder.program.origins[slot].name}.binaries"
-            name += f".{slot}" if any(name in v.name() for v, _ in declared.values()) else ""
+            name = f"{origins[slot].name}.binaries"
+            name += f".{slot}" if steps[origins[slot].name] > 1 else ""
             declared[slot] = self.variables.declare(name, columns[order]), elements[order]
         return declared
 
