@@ -78,8 +78,8 @@ class Maximization:
             reason,
         )
         result = judged(found, self.best.gap)
-        if result.status != "optimal" and search.obstacle and search.milp and search.milp.refusal:
-            raise search.milp.refusal
+        if result.status != "optimal" and search.refusal:
+            raise search.refusal
         return result
 
 

@@ -19,7 +19,7 @@ from ncet_dsl.solving.solvers.run import run_solver
 from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName, Task
 
 _FIRST_SECONDS = 0.4
-_GROWTH = 4
+_GROWTH = 3
 _TIGHTENING_SHARE = 0.2
 _GAP_USED = 0.5
 _CUTOFF_ROOM = 10

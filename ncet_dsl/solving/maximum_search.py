@@ -7,17 +7,19 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.model import SlotBounds
 from ncet_dsl.solving.maximum_milp import MaximumMilp
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.climbing import Climbing
+from ncet_dsl.solving.search.derivatives import Derivatives
 from ncet_dsl.solving.search.duals import Subproblems
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.folding import fold
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failure
-from ncet_dsl.solving.search.monotone import is_concave, on_best_face
+from ncet_dsl.solving.search.monotone import on_best_face
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.relaxation import Lines
@@ -28,6 +30,8 @@ from ncet_dsl.solving.solvers.task import SolverName
 MethodName: TypeAlias = Literal["auto", "branching", "milp"]
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
+_BLUR, _PATIENCE_SECONDS = 4, 0.1
+_WIDEST_BOX = 1e100
 _LARGE_PROGRAM = 100_000
 """With more values than this, bounds may take all the time, so a point is looked for first."""
 
@@ -38,27 +42,31 @@ class MaximumSearch:
     Attributes:
         stage: The name of the latest step that could lower the bound.
         obstacle: Why no complete method is left, once that is so.
-        milp: The method that uses a solver, once there is one.
     """
 
     def __init__(self, best: Maximum, method: MethodName, solver: SolverName) -> None:
         self._best, self._method, self._solver = best, method, solver
         self.stage = self.obstacle = ""
-        self.milp: MaximumMilp | None = None
-        self._attack, self._race = Attack(best), Race([], [])
+        self._milp: MaximumMilp | None = None
+        self._attack, self._race = Attack(best), Race([], [], [])
         self._root_bound = self._deadline = np.inf
         self._steps = self._plan()
 
     @property
     def bound(self) -> float:
         """A proven upper bound. Branching says nothing of what is below the threshold."""
-        floors = dict.fromkeys(self._race.provers, self._best.threshold)
-        limits = [m.bound if m is self.milp else max(m.bound, floors[m]) for m in floors]
+        floor = self._best.threshold
+        limits = [m.bound if m is self._milp else max(m.bound, floor) for m in self._race.provers]
         return float(min([self._root_bound, *limits]))
 
     @property
     def closed(self) -> bool:
         return self.bound <= self._best.threshold
+
+    @property
+    def refusal(self) -> ExactnessContractError | None:
+        """Why the numbers are unfit for a solver, if they are and nothing else is left to try."""
+        return self._milp.refusal if self.obstacle and self._milp else None
 
     def step(self, deadline: float) -> None:
         """Do the next piece of work."""
@@ -90,9 +98,16 @@ class MaximumSearch:
             network = on_best_face(network, self._share_of_time(0.5))
             self._bound_face(network)
             yield "crown"
-        self._race = self._entrants(root.slots, network)
+        concave = False
+        if network is None:
+            drift = np.inf if np.abs([goal.lower, goal.upper]).max() > _WIDEST_BOX else 0.0
+        else:
+            derivatives = Derivatives(network, deadline=0.0)
+            drift, concave = derivatives.drift, derivatives.seem_concave
+        self._race = self._entrants(root.slots, network, concave)
         while not self._race.is_over:
             method = self._race.take_turn(self._deadline)
+            self._retire_if_blurred(method, drift)
             yield method.name if method in self._race.provers else self.stage
         self.obstacle = "; ".join(f"{m.name}: {m.obstacle}" for m in self._race.provers)
         yield self.stage
@@ -110,33 +125,48 @@ class MaximumSearch:
         self._root_bound = np.fmin(self._root_bound, linear.maximum()[0])
         self._best.offer(network.points(problem.corner(linear)))
 
-    def _entrants(self, slots: SlotBounds, network: FoldedNetwork | None) -> Race:
-        best, exact = self._best, not self._best.goal.program.inexact_slots
-        provers = [] if self._method == "milp" else self._branchers(slots, network)
-        if exact and self._method != "branching":
-            self.milp = MaximumMilp(best, slots, network, self._solver)
-            provers.append(self.milp)
-            if network is not None and network.inputs > _FEW_INPUTS and is_concave(network):
-                self.milp.share = 10.0
-            elif network is not None and self._method == "auto":
-                self.milp.share = 0.15
-        helpers: list[Method] = [Attacking(self._attack, best.goal, 0.05 if network else 0.1)]
-        if network is not None and network.inputs:
-            if self._method == "milp":
-                self._attack.run(best.goal, self._share_of_time(0.2))
-            helpers.append(Climbing(network, best, 0.2))
-        return Race(provers, helpers)
+    def _retire_if_blurred(self, method: Method, drift: float) -> None:
+        """No amount of branching brings a bound nearer than the rounding in it."""
+        best = self._best
+        near = not method.bound - best.value > _BLUR * drift
+        if isinstance(method, Branching) and near and method.spent > _PATIENCE_SECONDS:
+            method.obstacle = "the box is so wide that rounding is larger than the gap"
 
-    def _branchers(self, slots: SlotBounds, network: FoldedNetwork | None) -> list[Method]:
-        branching = partial(Branching, incumbent=self._best, pool=None)
+    def _entrants(self, slots: SlotBounds, network: FoldedNetwork | None, concave: bool) -> Race:
+        """The favourites are the methods that usually win on a network of this size and shape."""
+        best, goal = self._best, self._best.goal
+        favourites, outsiders = self._branchers(slots, network)
+        if self._method != "branching" and not goal.program.inexact_slots:
+            self._milp = MaximumMilp(best, slots, network, self._solver)
+            if self._method == "milp":
+                favourites, outsiders = [self._milp], []
+            elif network is None or (network.inputs > _FEW_INPUTS and concave):
+                favourites, outsiders = [self._milp], [*favourites, *outsiders]
+            else:
+                outsiders.append(self._milp)
+        helpers: list[Method] = [Attacking(self._attack, goal, 0.05)]
+        if network is not None and network.inputs:
+            helpers.append(Climbing(network, best, 0.2))
+        return Race(favourites, outsiders, helpers)
+
+    def _branchers(
+        self, slots: SlotBounds, network: FoldedNetwork | None
+    ) -> tuple[list[Method], list[Method]]:
+        branching = partial(Branching, share=1.0, incumbent=self._best, pool=None)
         bound, goal = np.array([self._root_bound]), self._best.goal
         if network is None:
-            return [branching("input splitting", 1.0, lambda _: ProgramBoxes(goal, slots, bound))]
+            return [
+                branching("input splitting", make=lambda _: ProgramBoxes(goal, slots, bound))
+            ], []
+        on_inputs = branching("input splitting", make=lambda _: FoldedBoxes(network, bound))
         on_relus = branching(
             "relu branching",
-            0.1 if 0 < network.inputs <= _FEW_INPUTS else 1.0,
-            lambda deadline: ReluBranching(tighten(network, 8, deadline), bound),
+            make=lambda deadline: ReluBranching(tighten(network, 8, deadline), bound),
         )
         if not 0 < network.inputs <= _SOME_INPUTS:
-            return [on_relus]
-        return [branching("input splitting", 1.0, lambda _: FoldedBoxes(network, bound)), on_relus]
+            return [on_relus], []
+        if network.inputs <= _FEW_INPUTS and network.units > 2 * network.inputs:
+            return [on_inputs], [on_relus]
+        if network.units <= 2 * network.inputs:
+            return [on_relus, on_inputs], []
+        return [on_inputs, on_relus], []

@@ -81,7 +81,7 @@ class ProblemRun:
             and len(self._stated.constraints) == len(wiring.constraints)
             and len(slots) == len(wiring.embedding.graph.outputs)
             and np.count_nonzero(weights) == np.count_nonzero(task.objective)
-            and not wiring.encoder.program.inexact_slots
+            and wiring.exact
         )
 
     def _maximize(self) -> None:

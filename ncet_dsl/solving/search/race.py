@@ -5,15 +5,20 @@ from collections.abc import Sequence
 
 from ncet_dsl.solving.search.methods import Method, failure
 
-_TRAILING = 0.1
+_TRAILING = 0.15
 """What is left of a method's share while another has done better in no more time."""
 
 
 class Race:
-    """Turns for `provers`, which lower the bound, and for `helpers`, which only look for points."""
+    """Turns for methods that lower the bound, and for `helpers`, which only look for points.
 
-    def __init__(self, provers: Sequence[Method], helpers: Sequence[Method]) -> None:
-        self.provers, self._helpers = provers, helpers
+    `outsiders` count as trailing until they have had a turn.
+    """
+
+    def __init__(
+        self, favourites: Sequence[Method], outsiders: Sequence[Method], helpers: Sequence[Method]
+    ) -> None:
+        self.provers, self._outsiders, self._helpers = [*favourites, *outsiders], outsiders, helpers
         self._records: list[tuple[Method, float, float]] = []
 
     @property
@@ -22,8 +27,10 @@ class Race:
 
     def take_turn(self, deadline: float) -> Method:
         """Run the method that is furthest behind its share."""
-        able = [method for method in (*self.provers, *self._helpers) if not method.obstacle]
-        method = min(able, key=lambda m: (m.spent + m.turn) / self._share(m))
+        shares = {m: m.share * self._standing(m) for m in self.provers if not m.obstacle}
+        lead = max(shares.values())
+        shares |= {m: m.share * lead for m in self._helpers if not m.obstacle}
+        method = min(shares, key=lambda m: (m.spent + m.turn) / shares[m])
         start = time.monotonic()
         try:
             method.run(min(start + method.turn, deadline), deadline)
@@ -33,10 +40,12 @@ class Race:
         self._records.append((method, method.spent, method.bound))
         return method
 
-    def _share(self, method: Method) -> float:
-        trails = method.spent and any(
+    def _standing(self, method: Method) -> float:
+        if not method.spent:
+            return _TRAILING if method in self._outsiders else 1.0
+        trails = any(
             rival is not method and not rival.obstacle and spent <= 1.2 * method.spent
             for rival, spent, bound in self._records
             if bound < method.bound
         )
-        return method.share * (_TRAILING if trails and method in self.provers else 1.0)
+        return _TRAILING if trails else 1.0

@@ -1,0 +1,36 @@
+"""Fixing monotone inputs keeps the maximum."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import ncet_dsl as nd
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.solving.results import Gap
+from ncet_dsl.solving.search.folding import fold
+from ncet_dsl.solving.search.maximum import Maximum
+from ncet_dsl.solving.search.monotone import on_best_face
+from ncet_dsl.solving.search.program_bounds import RootBounds
+from tests.support.milp import graph_of, network, optimum, random_layers
+
+
+def face_of(graph, low, high):
+    goal = Maximum(lower(graph), (low, high), np.ones(1), Gap()).goal
+    face = on_best_face(fold(goal, RootBounds(goal, np.inf).slots, np.inf), np.inf)
+    return np.clip([face.centre - face.radius, face.centre + face.radius], low, high)
+
+
+def test_only_the_monotone_inputs_are_fixed_and_at_the_right_end():
+    graph = graph_of(lambda x: nd.relu(x[0]) - nd.relu(x[1]) - nd.abs(x[2]), (3,))
+    low, high = face_of(graph, -np.ones(3), np.full(3, 2.0))
+    np.testing.assert_array_equal([low, high], [[2, -1, -1], [2, -1, 2]])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_face_holds_the_maximum_of_a_plain_milp(seed):
+    graph, radius = network(random_layers(seed, (20, 12, 10, 10, 1))), 0.05
+    low, high = face_of(graph, np.full(20, -radius), np.full(20, radius))
+    encoding = nd.form_milp(graph, (-radius, radius))
+    x, y = encoding.inputs["x"], encoding.outputs[0][0]
+    on_face = optimum(cp.Maximize, y, [*encoding.constraints, x >= low, x <= high])
+    assert on_face == pytest.approx(optimum(cp.Maximize, y, encoding.constraints), abs=1e-6)
