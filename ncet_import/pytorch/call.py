@@ -89,7 +89,6 @@ class Call:
         self.is_elementwise = False
         self.operands: list[Ref] = []
         self.jumps: list[Ref] = []
-        self.frozen: list[Tensor] = []
         self._dropped: Hashable = None
 
     def bind(self, operands: Sequence[tuple[Tensor, Labels]], result: Labels) -> list[Ref]:
@@ -157,6 +156,8 @@ class Call:
         used = {dim % max(x.ndim, 1) for dim in listed}
         labels: Labels = [None if axis in used else axis for axis in range(x.ndim)]
         (ref,) = self.bind([(x, labels)], [n for n in labels if keepdim or n is not None])
+        if not x.ndim:
+            return reshaped(ref, (1,)), (0,)
         return ref, tuple(a for a, label in enumerate(self.per_sample(labels)) if label is None)
 
     def trailing(self, x: Tensor, rank: int, *weights: Tensor | None) -> list[Any]:
@@ -167,13 +168,6 @@ class Call:
         ]
         refs = iter(self.bind([(x, labels), *given], labels))
         return [next(refs), *(None if w is None else next(refs) for w in weights)]
-
-    def constant(self, tensor: Tensor, role: str) -> Any:
-        """The values of a tensor that the graph cannot follow."""
-        if self.memory.depends_on_input(tensor):
-            raise reasons.dependent(role)
-        self.frozen.append(tensor)
-        return numbers(tensor)
 
     def is_positive(self, x: Ref) -> Ref:
         """1 where `x > 0`, else 0. The jump must cancel before it reaches an output."""

@@ -65,6 +65,10 @@ def numbers(tensor: Tensor) -> Array:
     return as_array(tensor if tensor.layout == torch.strided else tensor.to_dense(), "a tensor")
 
 
+def _digest(array: Array | IndexArray) -> Hashable:
+    return array.shape, sha256(array.tobytes()).digest()
+
+
 def _geometry(tensor: Tensor) -> Geometry:
     return tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())
 
@@ -83,6 +87,7 @@ class Memory:
         self._blocks = [Block(np.zeros(1), 0)]
         self._shadows: dict[int, _Shadow] = {}
         self._assembled: dict[Hashable, Ref] = {}
+        self._literals: dict[Hashable, Block] = {}
         self.not_finite: list[str] = []
         """The parameters that hold infinities or NaNs."""
 
@@ -111,7 +116,10 @@ class Memory:
         return np.asarray(spread * (self.batch + 1) + placed.layout.owners(shape) - SHARED)
 
     def literal_codes(self, values: Array) -> IndexArray:
-        return self._encoded(Placed(self.allocate(values.copy()), Layout(self.batch)), values.shape)
+        key = _digest(values)
+        if key not in self._literals:
+            self._literals[key] = self.allocate(values.copy())
+        return self._encoded(Placed(self._literals[key], Layout(self.batch)), values.shape)
 
     def _all_codes(self, shadow: _Shadow) -> IndexArray:
         size = shadow.storage.nbytes() // shadow.dtype.itemsize
@@ -190,9 +198,7 @@ class Memory:
 
     def fingerprint(self, tensor: Tensor) -> Hashable:
         """Equal for tensors that are the same value of the graph, of whichever sample."""
-        if not self.tracks(tensor):
-            return numbers(tensor).tobytes()
-        return self.decoded(tensor)[0].tobytes(), tensor.dtype
+        return _digest(self.decoded(tensor)[0]), tensor.dtype
 
     def layout(self, tensor: Tensor) -> Layout:
         if not self.tracks(tensor):
@@ -220,7 +226,7 @@ class Memory:
 
     def _at(self, addresses: IndexArray) -> Ref:
         """The value with these addresses. It is made once, so that proofs see that it is one."""
-        key = addresses.shape, sha256(addresses.tobytes()).digest()
+        key = _digest(addresses)
         if key not in self._assembled:
             sources = self._numbers_of_blocks(addresses)
             self._assembled[key] = assembled(sources, addresses, self._select)

@@ -42,8 +42,6 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
     """The recorded result, or None if this call does more than move elements."""
     memory, transcript = recorder.memory, recorder.transcript
     named = named_arguments(func, args, kwargs)
-    if len(named) == 1 and named[0][0].name == "condition":
-        return None
     if any(a.name in ("accumulate", "reduce") and value for a, value in named):
         return None
     steering = [t for a, value in named if a.name not in _DATA for t in tensors_in(value)]
@@ -52,13 +50,10 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
         return None
     result = func(*args, **kwargs)
     if is_steered:
-        if torch.Tag.dynamic_output_shape in func.tags and torch.bool in {
-            t.dtype for t in steering
-        }:
+        is_mask = any(tensor.dtype == torch.bool for tensor in steering)
+        if torch.Tag.dynamic_output_shape in func.tags and is_mask:
             transcript.forbid(reasons.dynamic_shape())
-        transcript.refuse(
-            reasons.dependent("index"), tensors_in((args, kwargs)), tensors_in(result)
-        )
+        transcript.refuse(reasons.dependent_index(), tensors_in((args, kwargs)), tensors_in(result))
         return result
     transcript.freeze(steering)
 

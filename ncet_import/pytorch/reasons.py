@@ -59,9 +59,15 @@ def unproven() -> NCETError:
     )
 
 
-def dependent(role: str) -> NCETError:
+def dependent_index() -> NCETError:
     return ExactnessContractError(
-        f"its {role} depends on an input. Make it a constant, or choose with {_INSTEAD}."
+        f"its index depends on an input. Make it a constant, or choose with {_INSTEAD}."
+    )
+
+
+def failed(error: Exception) -> NCETError:
+    return UnsupportedOperatorError(
+        f"its converter does not take these arguments ({type(error).__name__}: {error})."
     )
 
 

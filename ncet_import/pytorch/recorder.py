@@ -207,6 +207,9 @@ class Recorder(TorchDispatchMode):
         except NCETError as error:
             self.transcript.refuse(error, operands, results)
             return result
+        except Exception as error:  # an overload or a user's converter that does not fit the call
+            self.transcript.refuse(reasons.failed(error), operands, results)
+            return result
         placements = self.transcript.record(call, values, operands, results)
         if key is not None:
             self._per_sample[key] = placements

@@ -124,7 +124,9 @@ class Transcript:
                 self.memory.write(tensor, self.memory.literal_codes(numbers(tensor)))
             return
         for tensor in results:
-            if tensor.numel() and tensor.layout == torch.strided:
+            if tensor.layout != torch.strided:  # nothing can follow its elements
+                self.forbid(error)
+            elif tensor.numel():
                 layout = self._likely_layout(tensor)
                 sizes = layout.sample_shape(tuple(tensor.shape))
                 ref = nd.apply(Refused(sizes), *(causes or self._inputs))
@@ -139,7 +141,6 @@ class Transcript:
         self, call: Call, values: Any, operands: Sequence[Tensor], results: Sequence[Tensor]
     ) -> list[Placed | None]:
         """Note that each of `results` is the converter's value at the same position."""
-        self.freeze(call.frozen)
         for jump in call.jumps:
             self._offenders[jump.name] = Offender(self._operation, self.place, reasons.unproven())
         listed = list(values) if isinstance(values, tuple | list) else [values]

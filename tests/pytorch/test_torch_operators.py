@@ -71,6 +71,9 @@ x.scatter(1, index[:2].expand(len(x), 2), -x), x.index_fill(1, index, 1), x.inde
 x.scatter_reduce(1, index.expand(len(x), 4), -x, "amax"), x.index_reduce(1, index, -x, "amin")
 torch.zeros_like(x).scatter_reduce(1, index.expand(len(x), 4), x, "mean", include_self=False)
 x.T.index_put((index,), x.T.relu(), accumulate=True).T, x.masked_scatter(mask, x[:, 2:])
+torch.linalg.solve(w.expand(len(x), 4, 4), x), torch.cholesky_solve(x.T, w.tril() + 5 * torch.eye(4)).T
+torch.linalg.solve_triangular(w, x, upper=True, left=False, unitriangular=True)
+torch.stack([F.pad(row, (1, 1), value=2.0).relu() + row.dist(v, 1) for row in x])
 x.double().float(), x.type_as(v), x.to("cpu", copy=True), x.contiguous().detach(), x.data, x.real
 x + torch.ones(len(x), 4), x + x.new_zeros(x.shape), x * torch.full((x.size(0), 1), 2.0), x / x.size(1)
 x + F.one_hot(index, 4).sum(0), x + F.embedding(index, w)[0], x * v.sign().round(), x @ w.inverse()
@@ -113,9 +116,11 @@ x.sigmoid(), x.tanh(), x.erf(), x.exp(), x.sin(), x.cos(), F.silu(x), F.gelu(x),
 F.elu(x, 0.5), F.selu(x), F.celu(x, 2.0), F.softplus(x, 2), F.mish(x), F.hardswish(x), F.logsigmoid(x)
 F.softsign(x), F.tanhshrink(x), F.glu(x), x.sinh(), x.cosh(), x.expm1(), x.exp2(), 3**x, x.erfc()
 (x.abs() + 1).log(), x.abs().log1p(), x.abs().sqrt(), (x * x + 1).rsqrt(), 1 / (x**2 + 1), x**3
+x ** index, x.sigmoid().logit(0.1), x.hypot(v), F.mse_loss(x, x.relu(), reduction="none")
 x.softmax(1), x.log_softmax(-1), F.softmin(x, 2), x.logsumexp((1, 2)), x.logaddexp(v), x.prod(1)
 x.var(1), x.std(2, unbiased=False, keepdim=True), *torch.var_mean(x, (1, 2), correction=0), x.norm(dim=2)
 F.layer_norm(x, (4,), v, v), F.layer_norm(x, (3, 4)), F.group_norm(x.mT, 2, v, v), F.instance_norm(x)
+*torch.native_group_norm(x, None, None, len(x), 3, 4, 3, 1e-5)
 F.rms_norm(x, (4,), v), F.normalize(x, dim=2), F.cosine_similarity(x, x.relu() + 1, 2), x @ x.mT
 F.scaled_dot_product_attention(x, x, x, is_causal=True), F.scaled_dot_product_attention(x, x, x, causal)
 ((x @ x.mT).masked_fill(causal < 0, -inf) / 2).softmax(-1), F.local_response_norm(x, 2)

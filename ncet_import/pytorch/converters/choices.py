@@ -51,6 +51,11 @@ def logic(call: Call, *masks: Any) -> Ref:
     return a + b - 2 * (a * b)
 
 
+@rewrites("where")
+def indices_where(_: Rewriter, condition: Tensor, *branches: Any) -> Any:
+    return NotImplemented if branches else list(condition.nonzero().unbind(1))
+
+
 @converts("where")
 def where(call: Call, condition: Tensor, *branches: Any) -> Ref:
     mask, chosen, other = call.elementwise(condition, *branches)

@@ -51,6 +51,13 @@ def group_norm(
     return y if bias is None else y + bias.reshape(channels)
 
 
+@rewrites("native_group_norm")
+def native_group_norm(op: Rewriter, x: Tensor, weight: Weight, bias: Weight, *rest: Any) -> Any:
+    *_, groups, eps = rest
+    variance, mean = torch.var_mean(x.reshape(len(x), groups, -1), 2, correction=0)
+    return group_norm(op, x, groups, weight, bias, eps), mean, torch.rsqrt(variance + eps)
+
+
 @rewrites("instance_norm")
 def instance_norm(op: Rewriter, x: Tensor, weight: Weight, bias: Weight, *rest: Any) -> Any:
     mean, variance, uses_own_statistics, _, eps, _ = rest

@@ -75,12 +75,24 @@ def cross(_: Rewriter, x: Tensor, y: Tensor, dim: int = -1) -> Tensor:
     return x.roll(-1, dim) * y.roll(1, dim) - x.roll(1, dim) * y.roll(-1, dim)
 
 
-@rewrites("linalg_solve")
-def solve(op: Rewriter, matrix: Tensor, x: Tensor, left: bool = True) -> Any:
-    if op.depends_on_input(matrix) or matrix.ndim != 2:
+@rewrites("linalg_solve linalg_solve_triangular")
+def solve(op: Rewriter, matrix: Tensor, x: Tensor, **options: Any) -> Any:
+    """With a constant matrix, a solve is a product with the inverse."""
+    if op.depends_on_input(matrix) or not op.depends_on_input(x):
         return NotImplemented
-    inverse = torch.linalg.inv(matrix)
-    return inverse @ x if left else x @ inverse
+    identity = torch.eye(matrix.shape[-1], dtype=x.dtype, device=x.device).expand(matrix.shape)
+    inverse = getattr(torch.ops.aten, op.name)(matrix, identity, **options)
+    if not options.get("left", True):
+        return x @ inverse
+    is_vectors = op.name == "linalg_solve" and x.shape == matrix.shape[:-1]
+    return (inverse @ x[..., None])[..., 0] if is_vectors else inverse @ x
+
+
+@rewrites("cholesky_solve")
+def cholesky_solve(op: Rewriter, x: Tensor, factor: Tensor, upper: bool) -> Any:
+    if op.depends_on_input(factor) or not op.depends_on_input(x):
+        return NotImplemented
+    return torch.cholesky_inverse(factor, upper) @ x
 
 
 @rewrites("trace")

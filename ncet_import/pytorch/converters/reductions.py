@@ -19,7 +19,7 @@ from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
 def reduction(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cast: Any) -> Any:
     call.require_real(cast.get("dtype"))
     ref, dims = call.along(x, dim, keepdim)
-    return getattr(nd, call.name)(ref, dims, keepdim) if dims else ref
+    return getattr(nd, call.name)(ref, dims, keepdim)
 
 
 @rewrites("nansum nanmean")
@@ -39,7 +39,7 @@ def extreme_of_two(op: Rewriter, x: Tensor, other: Any = None, *rest: Any) -> An
 def extreme(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     ref, dims = call.along(x, dim, keepdim)
     function = nd.amax if call.name == "max" else nd.amin
-    return function(ref, dims, keepdim) if dims else ref, reasons.jumps()
+    return function(ref, dims, keepdim), reasons.jumps()
 
 
 @converts("aminmax")
@@ -51,8 +51,8 @@ def extremes(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = Fals
 @converts("cumsum")
 def cumsum(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Ref:
     call.require_real(dtype)
-    ref, dims = call.along(x, dim)
-    return compositions.cumsum(ref, dims[0]) if dims else ref
+    ref, (axis,) = call.along(x, dim)
+    return compositions.cumsum(ref, axis)
 
 
 @converts("cummax cummin")
@@ -126,6 +126,17 @@ def norm(
 @rewrites("cdist _cdist_forward")
 def distances(_: Rewriter, x: Tensor, y: Tensor, order: float, mode: Any) -> Any:
     return torch.linalg.vector_norm(x.unsqueeze(-2) - y.unsqueeze(-3), order, dim=-1)
+
+
+@rewrites("dist")
+def distance(_: Rewriter, x: Tensor, y: Tensor, order: float) -> Any:
+    return torch.linalg.vector_norm(x - y, order)
+
+
+@rewrites("mse_loss")
+def squared_error(_: Rewriter, x: Tensor, y: Tensor, reduction: int) -> Tensor:
+    squares = (x - y).square()
+    return (squares.mean() if reduction == 1 else squares.sum()) if reduction else squares
 
 
 @rewrites("var std var_mean std_mean")

@@ -63,15 +63,38 @@ def power(call: Call, base: Tensor | float, exponent: Tensor | float) -> Ref:
     if isinstance(exponent, Tensor) and not isinstance(base, Tensor) and base > 0:
         return nd.exp(call.elementwise(exponent)[0] * log(base))
     if isinstance(exponent, Tensor):
-        if exponent.numel() > 1:
-            raise UnsupportedOperatorError("only one constant exponent is. Use exp and log.")
-        exponent = call.constant(exponent, "exponent").item()
+        raise UnsupportedOperatorError("only a constant exponent is. Write exp(y * log(x)).")
     return nd.pow(call.elementwise(base)[0], float(exponent))
 
 
 @rewrites("logaddexp")
 def logaddexp(_: Rewriter, x: Tensor, y: Tensor) -> Tensor:
     return x + torch.nn.functional.softplus(y - x)
+
+
+@rewrites("logit")
+def logit(_: Rewriter, x: Tensor, eps: float | None) -> Tensor:
+    x = x if eps is None else x.clamp(eps, 1 - eps)
+    return x.log() - (1 - x).log()
+
+
+@rewrites("hypot")
+def hypot(_: Rewriter, x: Tensor, y: Tensor) -> Tensor:
+    return (x.square() + y.square()).sqrt()
+
+
+@rewrites("pow")
+def powers(op: Rewriter, base: Tensor | float, exponents: Tensor | float) -> Any:
+    """Each distinct constant exponent is applied to its own elements."""
+    if not isinstance(exponents, Tensor) or not isinstance(base, Tensor):
+        return NotImplemented
+    if op.depends_on_input(exponents) or not op.depends_on_input(base):
+        return NotImplemented
+    base, exponents = torch.broadcast_tensors(base, op.constant(exponents))  # type: ignore[no-untyped-call]
+    result = base.new_zeros(base.shape)
+    for exponent in exponents.unique():
+        result[exponents == exponent] = base[exponents == exponent] ** exponent.item()
+    return result
 
 
 @rewrites("glu")

@@ -81,12 +81,14 @@ def interpolate(call: Call, x: Tensor, size: list[int], aligns_corners: bool, *s
     return ref
 
 
-@rewrites("grid_sampler")
+@rewrites("grid_sampler grid_sampler_2d grid_sampler_3d")
 def sample_on_grid(op: Rewriter, x: Tensor, grid: Tensor, *modes: Any) -> Any:
     """On a constant grid it is linear, and sampling an identity matrix gives its weights."""
     if not op.depends_on_input(x) or op.depends_on_input(grid):
         return NotImplemented
     pixels = prod(x.shape[2:])
     identity = torch.eye(pixels, dtype=x.dtype, device=x.device).view(1, pixels, *x.shape[2:])
-    weights = torch.grid_sampler(identity.expand(len(x), *identity.shape[1:]), grid, *modes)
+    weights = torch.grid_sampler(
+        identity.expand(len(x), *identity.shape[1:]), op.constant(grid), *modes
+    )
     return (x.flatten(2) @ weights.flatten(2)).unflatten(2, grid.shape[1:-1])
