@@ -21,7 +21,7 @@ MEAN, DEVIATION = TYPICAL.mean(axis=0), TYPICAL.std(axis=0)
 
 def normalised(readings: nd.Ref) -> nd.Ref:
     """What the training pipeline does before the model sees a reading."""
-    return (readings - MEAN) / DEVIATION
+    return nd.div(readings - MEAN, DEVIATION)
 
 
 def batch(readings: NDArray[np.float64]) -> torch.Tensor:

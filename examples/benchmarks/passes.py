@@ -1,4 +1,4 @@
-"""Show what each pass does to the nodes, binaries and encoding time of the tasks of optimize.csv."""
+"""Show what each pass does to the nodes, binaries and encoding time of the optimize.csv tasks."""
 
 import argparse
 import time
@@ -38,7 +38,7 @@ def _row(graph: nd.Graph, box: nd.Bounds, repeats: int) -> list[int]:
 
 
 def measure(task: Maximization, repeats: int) -> Iterator[list[object]]:
-    """A row for the imported graph, and one for each pass that changes it."""
+    """A row for the imported graph, and one for each pass that changes it. Big-Ms are CROWN's."""
     graph = ni.from_onnx(task.network)
     (shape,) = graph.input_shapes.values()
     box = nd.Bounds(task.lower.reshape(shape), task.upper.reshape(shape))

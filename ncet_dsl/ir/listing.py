@@ -1,6 +1,6 @@
 """A graph as readable text."""
 
-from dataclasses import fields
+from dataclasses import MISSING
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -39,11 +39,12 @@ def call_text(node: Node) -> str:
     values = {
         k: _collapsed(v) if k in _PER_AXIS else v for k, v in node.operator.attributes.items()
     }
+    # A dataclass keeps each field's default on the class.
     attributes = [
-        f"{field.name}={_brief(values[field.name])}"
-        for field in fields(node.operator)
-        if isinstance(values[field.name], np.ndarray)
-        or values[field.name] != _USUAL.get(field.name, field.default)
+        f"{key}={_brief(value)}"
+        for key, value in values.items()
+        if isinstance(value, np.ndarray)
+        or value != _USUAL.get(key, getattr(type(node.operator), key, MISSING))
     ]
     return printable(f"{node.operator.kind}({', '.join([*node.operands, *attributes])})")
 

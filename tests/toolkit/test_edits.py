@@ -87,8 +87,8 @@ def test_an_inserted_layer_brings_its_parameters():
 
 
 def test_every_match_is_replaced_and_overlaps_only_once():
-    graph = graph_of(lambda x: -(-(-(-(-x)))), (3,))
-    changed = edit.replace_matches(graph, lambda a: -(-a), nd.identity)
+    graph = graph_of(lambda x: nd.neg(-nd.neg(-nd.neg(x))), (3,))
+    changed = edit.replace_matches(graph, lambda a: nd.neg(-a), nd.identity)
     assert kinds(changed) == ["identity", "identity", "neg"]
 
 

@@ -93,7 +93,7 @@ CASES = {
         (lambda x: nd.amax(y := nd.relu(x), 0) + y, (3,), "relu amax add"),
     ],
     passes.recover_maximum: [
-        (lambda x: nd.relu(x[0] - (b := x[1:])) + b, (3,), "slice reshape slice maximum"),
+        (lambda x: nd.relu(x[0] - (b := x[1:])) + b, (3,), "take slice maximum"),
         (lambda x: x + nd.relu(nd.abs(x) - x), (3,), "abs maximum"),
         (lambda x: nd.relu(x - nd.abs(x)) + x, (3,), "abs sub relu add"),
         (shared_relu, (3,), "abs sub relu add mul sub"),

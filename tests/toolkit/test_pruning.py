@@ -115,6 +115,12 @@ ENTRY_POINTS = {
     "robustness": lambda g, box: nd.verify(g, nd.local_robustness(g, np.zeros(3), box[1])),
     "monotonicity": lambda g, box: nd.verify(g, nd.monotonicity(g, box, 0)),
     "equivalence": lambda g, box: nd.equivalence(network(LAYERS), g, box, tolerance=1e-3),
+    "adversarial": lambda g, box: nd.find_adversarial(g, np.zeros(3), box[1]),
+    "radius": lambda g, box: nd.min_adversarial_radius(g, np.zeros(3), box[1]),
+    "accuracy": lambda g, box: nd.certified_accuracy(
+        g, np.zeros((1, 3)), [int(g.run(np.zeros(3))["y"].argmax())], box[1]
+    ),
+    "ball": lambda g, box: nd.propagate_bounds(g, nd.Ball(np.zeros(3), 0.9999 * box[1])),
     "prune_stable": prune_stable,
     "draw": lambda g, box: nd.draw(g, format="dot", bounds=box),
 }

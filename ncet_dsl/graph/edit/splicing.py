@@ -36,11 +36,8 @@ def _splice(
     state.scope, state.source = at.scope, at.source if is_ours else None
     refs = {}
     for name in dict.fromkeys(operands):
-        value = draft.value_of(name)
-        is_variable = value is None
-        refs[name] = (
-            state.add_input(name, draft.node(name).shape) if is_variable else state.constant(value)
-        )
+        value, shape = draft.value_of(name), draft.node(name).shape
+        refs[name] = state.add_input(name, shape) if value is None else state.constant(value)
     _check_call(function, operands)
     result = function(*(refs[name] for name in operands))
     if isinstance(result, tuple | list | dict | None):

@@ -112,8 +112,8 @@ def _change(name: str, before: Graph, after: Graph) -> Change:
         return {**dict.fromkeys(graph.parameters), **nodes, **aliases}
 
     def differs(key: str) -> bool:
-        weights = [graph.parameters.get(key, 0.0) for graph in (before, after)]
-        return old[key] != new[key] or not (weights[0] is weights[1] or np.array_equal(*weights))
+        first, second = (graph.parameters.get(key, 0.0) for graph in (before, after))
+        return old[key] != new[key] or not (first is second or np.array_equal(first, second))
 
     old, new = contents(before), contents(after)
     return Change(
@@ -128,7 +128,9 @@ def _samples(graph: Graph) -> dict[str, Array]:
     generator = np.random.default_rng(0)
     scales = np.logspace(-1, 1, _SAMPLES)
     return {
-        name: generator.uniform(*graph.domain[name], (_SAMPLES, *shape))
+        name: generator.uniform(
+            graph.domain[name].lower, graph.domain[name].upper, (_SAMPLES, *shape)
+        )
         if name in graph.domain
         else np.stack([generator.normal(0, scale, shape) for scale in scales])
         for name, shape in graph.input_shapes.items()
