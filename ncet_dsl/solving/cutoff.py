@@ -17,6 +17,7 @@ from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 CUTOFF_MARGIN = 10 * FEASIBILITY
 """How far each row of a case is relaxed, as the solver sees it, before infeasibility counts."""
+_MOST_ROUNDING = FEASIBILITY / 10
 _FEW_UNITS = 150
 _FIRST_SECONDS = 0.5
 
@@ -25,10 +26,12 @@ class CutoffMilp(Method):
     """Solves one case after another. A solver cannot resume, so each try at a case is longer."""
 
     def __init__(
-        self, incumbent: Incumbent, goal: Goal, slots: SlotBounds, network: FoldedNetwork | None
+        self, incumbent: Incumbent, goal: Goal, slots: SlotBounds, network: FoldedNetwork
     ) -> None:
-        small = network is None or network.units <= _FEW_UNITS
-        super().__init__("milp", 0.15 if small else 0.05)
+        super().__init__("milp", 0.5 if network.units <= _FEW_UNITS else 0.03)
+        # The model's rows are multiplied out like the folded network's, and lose as much.
+        if network.error[: network.units].max(initial=0.0) > _MOST_ROUNDING:
+            self.obstacle = "the network's rounding errors are too large for a solver"
         self._incumbent, self._goal, self._slots = incumbent, goal, slots
         self._open = list(range(len(goal.cases)))
         self._tightened = False

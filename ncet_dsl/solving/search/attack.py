@@ -26,26 +26,17 @@ class Attack:
         count = int(np.clip(_BATCH_ELEMENTS // self._width, 2, 32)) << growth
         count = max(1, min(count, _MEMORY_ELEMENTS // self._width))
         starts, cases = self._starts(goal, count)
-        self._ascend(
-            goal,
-            starts,
-            cases,
-            np.geomspace(0.5, 0.02 / (1 + growth**2), 10 + 20 * growth),
-            deadline,
-        )
+        steps = np.geomspace(0.5, 0.02 / (1 + growth**2), 10 + 20 * growth)
+        self._ascend(goal, starts, cases, steps, deadline)
         self.rounds += 1
 
     def polish(self, goal: Goal, deadline: float) -> None:
         """Climb from the incumbent, in steps that shrink until they no longer matter."""
         start = self.incumbent.point[None]
         case = _case_values(goal, start).argmax(axis=1)
-        self._ascend(
-            goal,
-            start,
-            case,
-            np.geomspace(0.05, 1e-4, 20 + 40 * np.clip(self.rounds - 1, 0, 6)),
-            deadline,
-        )
+        first = 0.3 if self.incumbent.satisfied else 0.05
+        steps = np.geomspace(first, 1e-4, 20 + 40 * np.clip(self.rounds - 1, 0, 6))
+        self._ascend(goal, start, case, steps, deadline)
 
     def _starts(self, goal: Goal, count: int) -> tuple[Array, IndexArray]:
         """Random points and corners, shared among the cases with the most promising first."""
@@ -93,7 +84,7 @@ class Attack:
 
 
 def _row_weights(at_rows: Array, rows: IndexArray, threshold: float) -> Array:
-    """Each sample pulls on the rows of its case by how far they fall short, or else on its least."""
+    """Each sample pulls on the rows of its case as far as they fall short, or on its least."""
     samples = np.arange(len(rows))[:, None]
     own = at_rows[samples, rows]
     least = own.min(axis=1, keepdims=True)

@@ -13,7 +13,13 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
-_ALPHA_RATE, _BETA_RATE, _MIX_RATE, _DECAY = 0.15, 0.6, 0.5, 0.9
+_ALPHA_RATE, _BETA_RATE, _MIX_RATE, _DECAY = 0.2, 0.15, 0.5, 0.93
+_GROWTH = 1.0
+_SCALE = 0.3
+_OPT = 2.0
+_PROX = 0.0
+_M = (0.7, 0.95)
+_FLOOR = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +104,7 @@ class Descent:
     """The best duals met, and an estimate of the relaxation's optimal `z` and `[t, h]`."""
 
     duals: Duals
+    last: Duals
     z: Array
     values: Array
 
@@ -107,7 +114,7 @@ def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) ->
     problems = problems.single()
     duals, best = (Duals(start.alpha.copy(), start.beta.copy(), start.mix.copy()) for _ in "ab")
     least = np.full(problems.rows.shape[1], np.inf, np.float32)
-    alpha, beta, mix = _Adam(), _Adam(), _Adam()
+    alpha, beta, mix, scale = _Adam(), _Adam(), _Adam(), _Adam()
     for step in range(steps):
         bound = problems.backward(duals)
         value = bound.maximum(problems.centre, problems.radius)
@@ -115,11 +122,17 @@ def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) ->
         least = np.where(better, value, least)
         for kept, new in zip(vars(best).values(), vars(duals).values(), strict=True):
             np.copyto(kept, new, where=better)
-        z, values = bound.follow(problems.corner(bound))
+        if _PROX and step and problems.centre is None:
+            t = np.clip(
+                t + bound.slopes * (_PROX / (np.abs(bound.slopes).mean(axis=0) + 1e-30)), -1, 1
+            )
+        else:
+            t = problems.corner(bound)
+        z, values = bound.follow(t)
         if step == 0:
             mean_z, mean_values = z.copy(), values.copy()
             pulls = np.abs(bound.on_units)
-            beta_scale = pulls + pulls.sum(axis=0) / max(len(pulls), 1)
+            beta_scale = pulls + _FLOOR * pulls.sum(axis=0) / max(len(pulls), 1)
         mean_z += (z - mean_z) * (2 / (step + 2))
         mean_values += (values - mean_values) * (2 / (step + 2))
         if step == steps - 1 or time.monotonic() >= deadline:
@@ -128,11 +141,16 @@ def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) ->
         move = alpha.step(np.minimum(bound.on_units, 0) * z, _ALPHA_RATE * rate)
         np.clip(duals.alpha - move, 0, 1, out=duals.alpha)
         if problems.signs is not None:
-            move = beta.step(problems.signs * z, _BETA_RATE * rate) * beta_scale
+            slack = problems.signs * z
+            move = beta.step(slack, _BETA_RATE * rate) * (beta_scale + _GROWTH * duals.beta)
+            if _SCALE:
+                duals.beta[...] *= np.exp(
+                    -scale.step((slack * duals.beta).sum(axis=0), _SCALE * rate)
+                )
             np.maximum(duals.beta - move, 0, out=duals.beta)
         if len(problems.rows) > 1:
             duals.mix[...] -= mix.step(_mix_gradient(problems, duals, values), _MIX_RATE * rate)
-    return Descent(best, mean_z, mean_values)
+    return Descent(best, duals, mean_z, mean_values)
 
 
 def _mix_gradient(problems: Subproblems, duals: Duals, values: Array) -> Array:
@@ -152,6 +170,7 @@ class _Adam:
 
     def __init__(self) -> None:
         self.count = 0
+        self._MEAN, self._SQUARE = _M
 
     def step(self, gradient: Array, rate: float) -> Array:
         """The move to subtract. The sums are kept unnormalised, which saves passes."""
@@ -166,6 +185,6 @@ class _Adam:
         self.count += 1
         mean_terms = (1 - self._MEAN**self.count) / (1 - self._MEAN)
         square_terms = (1 - self._SQUARE**self.count) / (1 - self._SQUARE)
-        move = self.mean / np.sqrt(self.square)
+        move = (self.mean + _OPT * gradient if _OPT else self.mean) / np.sqrt(self.square)
         move *= rate * square_terms**0.5 / mean_terms
         return np.asarray(move)

@@ -91,6 +91,21 @@ class FoldedNetwork:
         """The flat inputs of the few best of many coordinates."""
         return self.points(t[:, np.argsort(-self.scores(t))[:2]])
 
+    def with_goal(self, rows: IndexArray, signs: Array, units: int) -> "FoldedNetwork":
+        """The first `units` units, simplified, and a case for each of `rows` times its sign."""
+        kept = np.concatenate([np.arange(units), rows])
+        signs = np.concatenate([np.ones(units), signs])
+        return replace(
+            self,
+            weights=self.weights[kept, : self.inputs + units] * signs[:, None],
+            offset=self.offset[kept] * signs,
+            error=self.error[kept],
+            starts=tuple(start for start in self.starts if start <= units),
+            lower=self.lower[:units],
+            upper=self.upper[:units],
+            cases=np.arange(len(rows))[:, None],
+        ).simplified()
+
     def simplified(self) -> "FoldedNetwork":
         """Without stable or unused units, and with each unit scaled into `[-1, 1]`."""
         network = self._substituted()

@@ -1,5 +1,6 @@
 """The methods that take turns once the cheap stages have left a goal open."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -95,6 +96,12 @@ class Branching(Method):
     @property
     def bound(self) -> float:
         return self._bound
+
+
+def share_of_time(share: float, deadline: float) -> float:
+    """The time at which `share` of what is left until `deadline` will have passed."""
+    now = time.monotonic()
+    return now + share * (deadline - now)
 
 
 def failure(error: Exception) -> str:

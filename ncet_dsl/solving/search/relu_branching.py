@@ -10,7 +10,9 @@ from ncet_dsl.solving.search.leaves import solve_leaves
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
 _STEPS = 12
-_CANDIDATES = 4
+_CANDIDATES = 1
+_LAST = 0
+_ICPT = 0.2
 _BATCH_ELEMENTS = 1 << 16
 
 
@@ -46,7 +48,9 @@ class ReluBranching(Brancher):
         undecided = ~(bound < threshold)
         stuck = float(bound[undecided & ~splittable].max(initial=-np.inf))
         kept = np.flatnonzero(undecided & splittable)
-        parents = Domains(bound, {**state, **vars(descent.duals)}).take(kept)
+        parents = Domains(bound, {**state, **vars(descent.last if _LAST else descent.duals)}).take(
+            kept
+        )
         if not len(parents):
             return Expansion(parents, candidates, stuck)
         scores = _scores(problems, linear, descent).take(kept, axis=1)
@@ -64,6 +68,8 @@ class ReluBranching(Brancher):
         scores = np.where(parents.state["signs"] == 0, np.nan_to_num(scores), -np.inf)
         ranked = np.argsort(-scores, axis=0)[:_CANDIDATES]
         ranked = np.where(scores[ranked, members] > 0, ranked, ranked[0])
+        if _CANDIDATES == 1:
+            return ranked[0]
         estimates = []
         for units in ranked:
             children = _split(parents, units)
@@ -82,7 +88,7 @@ def _scores(problems: Subproblems, linear: Backward, descent: Descent) -> Array:
     lines = problems.lines
     gap = np.maximum(lines.above * descent.z + lines.intercept - np.maximum(descent.z, 0), 0)
     weight = np.maximum(linear.on_units, 0) + 1e-3 * np.abs(linear.on_units)
-    return np.asarray(weight * (gap + 0.2 * lines.intercept))
+    return np.asarray(weight * (gap + _ICPT * lines.intercept))
 
 
 def _split(parents: Domains, units: IndexArray) -> Domains:

@@ -40,4 +40,5 @@ def bound_folded_cases(network: FoldedNetwork, deadline: float) -> Array:
     lines = Lines.between(network.lower[:, None], network.upper[:, None])
     rows = network.units + network.cases.T
     batches = (rows[:, first : first + _BATCH] for first in range(0, rows.shape[1], _BATCH))
-    return np.concatenate([_bound(Subproblems(network, b, lines), 20, deadline) for b in batches])
+    found = [_bound(Subproblems(network, batch, lines), 20, deadline) for batch in batches]
+    return np.concatenate([np.zeros(0), *found])

@@ -1,0 +1,120 @@
+"""Tiny networks with known maxima, and ways to force one method of the search."""
+
+import os
+from concurrent.futures import Executor, Future
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.optimize import linprog
+
+import ncet_dsl as nd
+from ncet_dsl.solving.search import methods, strategy
+from ncet_dsl.solving.search.attack import Attack
+from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
+
+METHODS = ("input splitting", "relu branching", "milp")
+
+
+def random_layers(seed, sizes=(3, 4, 4, 2)):
+    random = np.random.default_rng(seed)
+    shapes = zip(sizes[1:], sizes, strict=False)
+    return [(random.normal(size=shape), 0.3 * random.normal(size=shape[0])) for shape in shapes]
+
+
+def network(layers, activation=nd.relu):
+    builder = nd.Builder()
+    value = builder.input("x", layers[0][0].shape[1:])
+    for weight, bias in layers[:-1]:
+        value = activation(nd.linear(value, weight, bias))
+    return builder.build(y=nd.linear(value, *layers[-1]))
+
+
+def graph_of(function, shape):
+    builder = nd.Builder()
+    return builder.build(y=function(builder.input("x", shape)))
+
+
+def highest(rows, sides):
+    """The maximum over `[-1, 1]` of the least of `rows @ [x, 1]`, where `sides @ [x, 1] >= 0`."""
+    table, inputs = np.vstack([rows, sides]), rows.shape[1] - 1
+    matrix = np.column_stack([-table[:, :-1], np.arange(len(table)) < len(rows)])
+    bounds = [(-1, 1)] * inputs + [(None, None)]
+    result = linprog([0] * inputs + [-1], matrix, table[:, -1], bounds=bounds)
+    return -result.fun if result.status == 0 else -np.inf
+
+
+def linear_pieces(layers):
+    """`(outputs, sides)` over `[x, 1]` for each activation pattern that occurs in `[-1, 1]`."""
+    identity = np.eye(layers[0][0].shape[1] + 1)
+    one = identity[-1:]
+    pieces = [(identity[:-1], one)]
+    for weight, bias in layers[:-1]:
+        pieces = [
+            (z * (signs > 0), np.vstack([sides, z * signs]))
+            for value, sides in pieces
+            for z in [weight @ value + bias[:, None] * one]
+            for signs in np.array([*product((-1, 1), repeat=len(bias))])[:, :, None]
+        ]
+        pieces = [piece for piece in pieces if highest(one, piece[1]) > 0]
+    weight, bias = layers[-1]
+    return [(weight @ value + bias[:, None] * one, sides) for value, sides in pieces]
+
+
+@cache
+def known_maxima(seed):
+    """For `random_layers(seed)` on `[-1, 1]`: the maxima of y0, y1, min(y0, y1) and y0 - x0."""
+    pieces = linear_pieces(random_layers(seed))
+    goals = (lambda y: y[:1], lambda y: y[1:], lambda y: y, lambda y: y[:1] - np.eye(4)[:1])
+    return [max(highest(goal(y), sides) for y, sides in pieces) for goal in goals]
+
+
+def below(graph, limit, box=(-1, 1)):
+    return nd.Property(box, nd.symbols(graph)["y"][0] < limit)
+
+
+def never_again(method, deadline):
+    method._shrink_due = np.inf
+
+
+def force(monkeypatch, name):
+    """Leave the named method to find both the proof and the counterexample."""
+    complete = strategy.Search._complete_methods
+
+    def only(search, *arguments):
+        return [method for method in complete(search, *arguments) if method.name == name]
+
+    monkeypatch.setattr(strategy.Search, "_complete_methods", only)
+    monkeypatch.setattr(strategy.Search, "_narrow", lambda *_: None)
+    monkeypatch.setattr(ShrinkingAndBranching, "_shrink", never_again)
+    monkeypatch.setattr(Attack, "_ascend", lambda *_, **__: None)
+    monkeypatch.setattr(methods, "_ALONE_SECONDS", 0.0)
+
+
+class InlineExecutor(Executor):
+    """Runs each call at once, unless `fault(call number)` gives a future to return instead."""
+
+    def __init__(self, fault=lambda number: None):
+        self.calls, self._fault = [], fault
+
+    def submit(self, function, *arguments):
+        self.calls.append(arguments)
+        future = self._fault(len(self.calls))
+        if future is None:
+            future = Future()
+            future.set_result(function(*arguments))
+        return future
+
+
+def failed_future():
+    future = Future()
+    future.set_exception(OSError("the worker is gone"))
+    return future
+
+
+def scaled_or_die_once(marker, item):
+    """A task for `run_many`. The first process to get item 3 dies."""
+    if item == 3 and not marker.exists():
+        marker.touch()
+        os._exit(1)
+    return 10 * item
