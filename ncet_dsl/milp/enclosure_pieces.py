@@ -98,7 +98,7 @@ class Pieces:
 
         def share_at(values: list[Array]) -> Array:
             share = _share(y.at(values), y.lower, y.upper)[right]
-            return share[terms] * parts.is_chosen(values)[pairs]
+            return np.asarray(share[terms] * parts.is_chosen(values)[pairs])
 
         share = self._fractions("share", len(pairs), share_at)
         both = self._fractions(

@@ -55,9 +55,10 @@ def _parse(path: Path) -> onnx.ModelProto:
     except OSError as error:
         raise FormatError(f"{path} cannot be read: {error.strerror}") from None
     try:
-        return onnx.ModelProto.FromString(content)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
     except DecodeError:
         raise FormatError(f"{path} is truncated, damaged, or not an ONNX model") from None
+    return model
 
 
 def _content(path: Path) -> bytes:

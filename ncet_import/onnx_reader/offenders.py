@@ -29,6 +29,10 @@ _NO_FAITHFUL_FORM = {
     "If": "its condition depends on an input. Write the choice with Max, Min or Clip.",
 }
 _REASONS = {name: why for names, why in _NO_FAITHFUL_FORM.items() for name in names.split()}
+_VERDICTS: dict[type[NCETError], str] = {
+    ExactnessContractError: "has no faithful form",
+    UnsupportedOperatorError: "is not implemented",
+}
 _ADVICE = {
     "Loop": "Unroll the loop before exporting.",
     "Scan": "Unroll the loop before exporting.",
@@ -86,10 +90,7 @@ def _kind(problems: Sequence[NCETError]) -> type[NCETError]:
 
 
 def _line(call: Call, problem: NCETError) -> str:
-    verdict = {
-        ExactnessContractError: "has no faithful form",
-        UnsupportedOperatorError: "is not implemented",
-    }.get(_kind([problem]), "is refused")
+    verdict = _VERDICTS.get(_kind([problem]), "is refused")
     reason = str(problem).partition("\n  at ")[0] or "an operand is not a real number."
     return f"{label(call.node)} {verdict}: {reason}{_exported_from(call.node)}"
 

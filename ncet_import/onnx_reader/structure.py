@@ -50,10 +50,10 @@ def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def _check_text(message: Message) -> None:
     """Protobuf hands out names that are not UTF-8 as bytes, which nothing else expects."""
+    texts: list[str | bytes] = []
     if isinstance(message, onnx.TensorProto):  # listing its fields would copy the weights
-        texts = [message.name]
+        texts.append(message.name)
     else:
-        texts = []
         for field, value in message.ListFields():
             if field.type == field.TYPE_MESSAGE:
                 for part in [value] if isinstance(value, Message) else value:

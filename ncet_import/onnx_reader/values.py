@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ncet_import.onnx_reader.call import Call
 
 _TYPES = onnx.TensorProto
-PRECISIONS = {
+PRECISIONS: dict[int, str] = {
     _TYPES.BFLOAT16: "bfloat16",
     _TYPES.FLOAT16: "float16",
     _TYPES.FLOAT: "float32",

@@ -123,6 +123,13 @@ def test_spellings_of_each_opset(opset, body):
     assert_imports(model_of("float[N,2,3,4] x", body, opset=opset, **stored))
 
 
+@pytest.mark.parametrize("channels", [1, 2])
+def test_col2im(channels):
+    body = "y = Col2Im<pads=[1,0,0,1], strides=[2,1], dilations=[1,2]>(x, size, block)"
+    model = model_of(f"float[N,{4 * channels},4] x", body, size=[3, 3], block=[2, 2])
+    assert assert_imports(model).output_shapes == {"y": (channels, 3, 3)}
+
+
 def test_clip_to_the_largest_float_is_no_limit():
     model = model_of("float[N,2] x", "y = Clip(x, a, b)", a=0.0, b=float(np.finfo("f").max))
     assert ni.from_onnx(model).node("y").operator.attributes == {"low": 0.0, "high": None}

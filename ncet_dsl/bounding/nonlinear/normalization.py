@@ -111,4 +111,5 @@ def _greatest(eps: float, spread: Spread) -> Array:
     fewest = np.maximum(np.maximum(fewest, top**2 / (width - 1)) - UNDERFLOW, least)
     most = top**2 / width + _mean_of_others((np.abs(centre) + reach) ** 2) + UNDERFLOW
     value = top / np.sqrt(np.where(top > 0, fewest, np.minimum(most, greatest)) + eps)
-    return np.fmin(value + error * np.abs(value) + UNDERFLOW, sqrt(width - 1) * (1 + error))
+    raised: Array = value + error * np.abs(value) + UNDERFLOW
+    return np.fmin(raised, sqrt(width - 1) * (1 + error))

@@ -64,7 +64,7 @@ def _logsumexp_of_others(x: Array) -> Array:
     before, after = np.full(x.shape, -np.inf), np.full(x.shape, -np.inf)
     before[..., 1:] = np.logaddexp.accumulate(x[..., :-1], axis=-1)
     after[..., -2::-1] = np.logaddexp.accumulate(x[..., :0:-1], axis=-1)
-    return np.logaddexp(before, after)
+    return np.asarray(np.logaddexp(before, after))
 
 
 def _lead_planes(box: Box) -> tuple[Plane, Plane]:

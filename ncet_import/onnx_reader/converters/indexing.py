@@ -71,11 +71,11 @@ def move(call: Call) -> Value:
 def _along_axis(call: Call) -> IndexArray:
     """The positions that the indices of GatherElements or ScatterElements name."""
     x, indices = call.x, _indices(call, 1)
-    key = list(np.indices(indices.shape, sparse=True))
+    key: list[NDArray[Any]] = list(np.indices(indices.shape, sparse=True))
     if indices.ndim != x.rank:
         raise FormatError("its indices and data differ in rank")
     key[from_end(call.attribute("axis", 0), x.rank)] = indices
-    return _positions(x)[tuple(key)]
+    return np.asarray(_positions(x)[tuple(key)])
 
 
 @converts("GatherElements")

@@ -39,7 +39,8 @@ def layer_norm(call: Call) -> Ref:
     shape = x.shape[from_end(call.attribute("axis", -1), x.rank) :]
     ref, affine = x.last(len(shape)), call.operands[1:]
     if all(value.shape == shape and not value.is_variable for value in affine):
-        return nd.layer_norm(ref, shape, *(value.last(len(shape)) for value in affine), eps=epsilon)
+        weight, *bias = (value.last(len(shape)) for value in affine)
+        return nd.layer_norm(ref, shape, weight, bias[0] if bias else None, epsilon)
     scaled = nd.layer_norm(ref, shape, eps=epsilon) * affine[0].tight(0)
     return scaled + affine[1].tight(0) if affine[1:] else scaled
 

@@ -1,5 +1,6 @@
 """Resize and Upsample, as one linear map along each axis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ _TRANSFORMS = (
     "asymmetric",
     "tf_half_pixel_for_nn",
 )
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -41,9 +42,9 @@ class _Axis:
         """Where each new element lies among the old ones."""
         places, scale = np.arange(self.new, dtype=dtype), dtype(self.scale)
         if transform == "asymmetric":
-            return places / scale
+            return np.asarray(places / scale)
         if transform == "tf_half_pixel_for_nn":
-            return (places + 0.5) / scale
+            return np.asarray((places + 0.5) / scale)
         if self.new == 1 and transform in ("align_corners", "pytorch_half_pixel"):
             return places
         if transform == "align_corners":

@@ -2,6 +2,7 @@
 
 from itertools import accumulate
 from math import prod
+from typing import Literal
 
 import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
@@ -12,7 +13,12 @@ from ncet_import.onnx_reader.call import Call, converts, from_end
 from ncet_import.onnx_reader.limits import check_size
 from ncet_import.onnx_reader.values import Value
 
-_PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wrap": "circular"}
+_PAD_MODES: dict[str, Literal["constant", "reflect", "replicate", "circular"]] = {
+    "constant": "constant",
+    "reflect": "reflect",
+    "edge": "replicate",
+    "wrap": "circular",
+}
 
 
 @converts("Reshape")

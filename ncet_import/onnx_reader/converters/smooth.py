@@ -30,12 +30,12 @@ def elu(call: Call) -> Ref:
 @converts("Selu")
 def selu(call: Call) -> Ref:
     alpha = call.attribute("alpha", single(1.6732632423543772))
-    return nd.elu(call.x.ref, alpha) * call.attribute("gamma", single(1.0507009873554805))
+    return nd.elu(call.x.ref, alpha) * float(call.attribute("gamma", single(1.0507009873554805)))
 
 
 @converts("Celu")
 def celu(call: Call) -> Ref:
-    alpha = call.attribute("alpha", 1.0)
+    alpha = float(call.attribute("alpha", 1.0))
     if alpha <= 0:
         raise UnsupportedOperatorError(f"alpha={alpha} is not implemented, only a positive one.")
     return nd.elu(call.x.ref / alpha) * alpha

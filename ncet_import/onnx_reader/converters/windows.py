@@ -14,6 +14,7 @@ from ncet_import.compositions import scatter
 from ncet_import.onnx_reader.call import Call, converts
 from ncet_import.onnx_reader.converters.shapes import sliced
 from ncet_import.onnx_reader.limits import check_size, check_windows
+from ncet_import.onnx_reader.values import Value
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ def average_pool(call: Call) -> Ref:
 
 
 @converts("Col2Im")
-def fold(call: Call) -> Ref:
+def fold(call: Call) -> Value:
     """Add each window's elements into a padded image, and crop that."""
     x, sizes, kernel = call.x, call.setting("image_shape", 1), call.setting("block_shape", 2)
     rank = len(sizes)
@@ -145,10 +146,12 @@ def fold(call: Call) -> Ref:
     axes = tuple(range(-rank, 0))
     windows = np.lib.stride_tricks.sliding_window_view(
         np.arange(prod(shape)).reshape(shape), tuple(map(span, kernel, dilation)), axes
-    )[(..., *(slice(None, None, step) for step in (*stride, *dilation)))]
-    targets = np.moveaxis(windows, axes, range(2, 2 + rank))
+    )
+    steps = tuple(slice(None, None, step) for step in (1, 1, *stride, *dilation))
+    targets = np.moveaxis(windows[steps], axes, range(2, 2 + rank))
     if x.shape != (shape[0], shape[1] * prod(kernel), prod(targets.shape[-rank:])):
         raise FormatError(f"shape {x.shape} does not hold the windows of an image of {sizes}")
     blank = call.builder.const(np.zeros(call.held(shape)))
     image = call.result(scatter(blank, targets, x.ref, "add"), len(shape))
-    return sliced(image, {a: slice(pads[a + rank], pads[a + rank] + sizes[a]) for a in axes})
+    crops = {axis: slice(pairs[axis][0], pairs[axis][0] + sizes[axis]) for axis in axes}
+    return call.result(sliced(image, crops), len(shape))
