@@ -102,6 +102,8 @@ def compile_problem(problem: cp.Problem) -> Compiled:
     """Compile a problem that is convex apart from its integers."""
     if not problem.variables():
         raise ArgumentError("solve: the problem has no variables")
+    if unset := [p.name() for p in problem.parameters() if p.value is None]:
+        raise ArgumentError(f"solve: the parameters {unset} have no value")
     many_axes = any(len(leaf.shape) > 2 for leaf in (*problem.variables(), *problem.parameters()))
     try:
         data, chain, inverse = problem.get_problem_data(

@@ -64,6 +64,11 @@ class ProblemRun:
         if replayed is not None and (self._best is None or replayed.value > self._best.value):
             self._best = replayed
             self._start = replayed.point if is_feasible(self._task, replayed.point) else point
+            self._report()
+
+    def _report(self) -> None:
+        if self._settings.report is not None:
+            self._settings.report(-np.inf if self._best is None else self._best.value, self._bound)
 
     @property
     def _closed(self) -> bool:
@@ -126,6 +131,7 @@ class ProblemRun:
             self._reason = "the solver finds the problem feasible or not, by its tolerance"
             return False
         self._bound = min(self._bound, outcome.bound)
+        self._report()
         if outcome.point is not None and not self._closed:
             self._repair(outcome.point)
         self._reason = {

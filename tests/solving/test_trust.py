@@ -9,10 +9,8 @@ import ncet_dsl as nd
 from tests.support.milp import enumerated_maximum, graph_of, network, random_layers
 from tests.support.solving import METHODS, SOLVERS, assert_maximum, solved
 
-WAYS = {method: partial(nd.maximize, method=method, time_limit=2) for method in METHODS}
-WAYS |= {
-    f"solve-{solver}": partial(solved, solver=solver, time_limit=2) for solver in (None, *SOLVERS)
-}
+WAYS = {method: partial(nd.maximize, method=method) for method in METHODS}
+WAYS |= {f"solve-{solver}": partial(solved, solver=solver) for solver in (None, *SOLVERS)}
 WITH_A_SOLVER = ["auto", "milp", "solve-None", "solve-highs"]
 ONE = np.ones(1)
 

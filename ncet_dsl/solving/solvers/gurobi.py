@@ -70,7 +70,7 @@ def _outcome(codes: Any, model: Any, columns: Any) -> Outcome:
         codes.UNBOUNDED: "unbounded",
         codes.INF_OR_UNBD: "no optimum",
         codes.TIME_LIMIT: "stopped",
-        codes.INTERRUPTED: "stopped",
+        codes.INTERRUPTED: "interrupted",  # Gurobi catches Ctrl-C itself
         codes.USER_OBJ_LIMIT: "stopped",
     }
     ending = endings.get(model.Status, "failed")
