@@ -45,8 +45,8 @@ def _product(first: Array, second: Array) -> Array:
 class ProductRelaxation:
     """With `x = a + dx`, `y = b + dy` and radii `r`, `s`, each term is `a b + b dx + a dy + dx dy`.
 
-    For any tilt `t` from -1 to 1, `dx dy <= r s + t (r dy - s dx)`, and likewise below. The ends are
-    McCormick's planes. CROWN takes `t = 0`, where substitution is two matrix products, and
+    For any tilt `t` from -1 to 1, `dx dy <= r s + t (r dy - s dx)`, and likewise below. The ends
+    are McCormick's planes. CROWN takes `t = 0`, where substitution is two matrix products, and
     alpha-CROWN tilts each term. Operands are `(boxes, 1, count, rows, columns)`.
     """
 
