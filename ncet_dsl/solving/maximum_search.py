@@ -155,9 +155,8 @@ class MaximumSearch:
         branching = partial(Branching, share=1.0, incumbent=self._best, pool=None)
         bound, goal = np.array([self._root_bound]), self._best.goal
         if network is None:
-            return [
-                branching("input splitting", make=lambda _: ProgramBoxes(goal, slots, bound))
-            ], []
+            boxes = ProgramBoxes(goal, slots, bound)
+            return [branching("input splitting", make=lambda _: boxes)], []
         on_inputs = branching("input splitting", make=lambda _: FoldedBoxes(network, bound))
         on_relus = branching(
             "relu branching",
