@@ -25,6 +25,9 @@ from ncet_dsl.options import Count, checked
 from ncet_dsl.source import SourceLine
 
 MAX_MANIFEST_BYTES = 64 << 20
+MAX_MANIFEST_VALUES = 4_000_000
+_LISTED_PROBLEMS = 1000
+"""pydantic can only list all its problems at once, which for millions takes gigabytes."""
 _MAX_INFLATION = 20
 """We write archives uncompressed; this leaves room for one that someone zipped again."""
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, RuntimeError, ValueError)
@@ -54,11 +57,17 @@ def load(path: FilePath, *, max_bytes: Count = 4 << 30, max_elements: Count = 1 
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror or error}") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(map(str, ("manifest", *problem["loc"])))
-        raise FormatError(f"{path}: damaged at {place:.200}: {problem['msg']}") from None
+        raise FormatError(f"{path}: the manifest is damaged: {_problem(error)}") from None
     except (NCETError, OverflowError, *_DAMAGE) as error:
         raise FormatError(f"{path}: damaged, or not an ncet-dsl archive: {error}") from None
+
+
+def _problem(error: ValidationError) -> str:
+    if error.error_count() > _LISTED_PROBLEMS:
+        return f"{error.error_count():,} entries are wrong"
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"]))
+    return f"{first['msg']} at {place:.200}" if place else first["msg"]
 
 
 def _check_sizes(archive: zipfile.ZipFile, file_size: int, max_bytes: int) -> None:
@@ -80,7 +89,10 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
 def _manifest(archive: zipfile.ZipFile) -> manifest.Manifest:
     if archive.getinfo("manifest.json").file_size > MAX_MANIFEST_BYTES:
         raise FormatError(f"its manifest is over the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
-    data = json.loads(_member(archive, "manifest.json"))
+    text = _member(archive, "manifest.json")
+    if sum(map(text.count, (b",", b"[", b"{"))) > MAX_MANIFEST_VALUES:  # before any is built
+        raise FormatError(f"its manifest is over the limit of {MAX_MANIFEST_VALUES:,} values")
+    data = json.loads(text)
     if not isinstance(data, dict) or data.get("format") != manifest.FORMAT:
         raise FormatError("this is not an ncet-dsl archive")
     if data.get("version") != manifest.VERSION:
@@ -136,8 +148,9 @@ def _node(record: manifest.NodeRecord, arrays: list[NDArray[Any]]) -> Node:
     try:
         operator = _operator(record, arrays)
     except ValidationError as error:
-        reason = error.errors()[0]["msg"]
-        raise FormatError(f"node {record.name!r} has a wrong attribute: {reason}") from None
+        raise FormatError(
+            f"node {record.name!r} has a wrong attribute: {_problem(error)}"
+        ) from None
     except (TypeError, KeyError) as error:
         raise FormatError(f"node {record.name!r} has a wrong attribute: {error}") from None
     source = SourceLine(**record.source.model_dump()) if record.source else None

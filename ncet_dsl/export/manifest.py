@@ -1,18 +1,28 @@
 """The schema of an archive's manifest, version 1."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+from pydantic import BaseModel, ConfigDict, FailFast, Field, JsonValue, model_validator
 
 FORMAT = "ncet-dsl graph"
 VERSION = 1
 
 Size = Annotated[int, Field(ge=0, lt=1 << 63)]
-Sizes = Annotated[list[Size], Field(max_length=32)]
+Sizes = Annotated[list[Size], Field(max_length=32, fail_fast=True)]
+Container = TypeVar("Container")
+Many = Annotated[Container, FailFast()]
+"""pydantic keeps every problem that it finds, which for millions would take gigabytes."""
 
 
 class _Record(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_length(cls, data: Any) -> Any:
+        if isinstance(data, dict) and len(data) > 2 * len(cls.model_fields):
+            raise ValueError("there are too many fields")
+        return data
 
 
 class ArrayRecord(_Record):
@@ -32,9 +42,9 @@ class NodeRecord(_Record):
     name: str
     operator: str
     attributes: dict[str, JsonValue]
-    arrays: dict[str, Size]
+    arrays: Many[dict[str, Size]]
     """The attributes that are arrays, by their position in the list of arrays."""
-    operands: list[str]
+    operands: Many[list[str]]
     shape: Sizes
     scope: str
     source: SourceRecord | None
@@ -54,13 +64,13 @@ class BoxRecord(_Record):
 class Manifest(_Record):
     format: str
     version: int
-    arrays: list[ArrayRecord]
-    nodes: list[NodeRecord]
-    inputs: list[str]
-    outputs: dict[str, str]
-    parameters: dict[str, ParameterRecord]
+    arrays: Many[list[ArrayRecord]]
+    nodes: Many[list[NodeRecord]]
+    inputs: Many[list[str]]
+    outputs: Many[dict[str, str]]
+    parameters: Many[dict[str, ParameterRecord]]
     source_dtype: str
-    domain: dict[str, BoxRecord]
+    domain: Many[dict[str, BoxRecord]]
 
     @model_validator(mode="after")
     def _check_uses(self) -> Self:

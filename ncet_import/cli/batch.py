@@ -147,7 +147,7 @@ def _report(tasks: list[_Task], log: ResultsLog, resumed: int) -> Report:
     found = Counter(row["status"] for row in rows)
     counts = {status: found[status] for status in reversed(EXIT_CODES)}
     worst = next(status for status in EXIT_CODES if found[status])
-    text = f"{len(rows)} instances: " + ", ".join(f"{n} {status}" for status, n in counts.items())
+    text = ", ".join(f"{status}: {count}" for status, count in counts.items())
     text += f" ({resumed} from an earlier run)" if resumed else ""
     data = {"status": worst, "counts": counts, "resumed": resumed, "instances": rows}
     return Report(text, data, EXIT_CODES[worst])

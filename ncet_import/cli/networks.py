@@ -13,8 +13,11 @@ _CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".safetensors", ".npz", ".h5", "
 
 def read_network(path: Path, options: Namespace) -> nd.Graph:
     """An ONNX file, an archive or, if the user trusts it, an exported PyTorch program."""
-    with path.open("rb") as file:
-        is_zip = file.read(2) == b"PK"
+    try:
+        with path.open("rb") as file:
+            is_zip = file.read(2) == b"PK"
+    except UnicodeEncodeError:
+        raise nd.FormatError(f"{path}: this name needs a UTF-8 locale; set LC_ALL") from None
     suffix = path.suffix.lower()
     if suffix == ".pt2":
         if not options.trusted:

@@ -12,7 +12,9 @@ from scipy.sparse import csr_array
 from ncet_dsl.solving.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined
 from ncet_import.vnnlib.syntax import Expression, Form, LineError
 
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+MAX_COMPARISONS = 2_000_000
+
+_NUMBER = re.compile(r"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d++)?", re.ASCII)
 _TOO_MANY = f"the property has more than the limit of {MAX_CASES:,} cases"
 _ONE = -1
 """The column of a linear term's constant."""
@@ -37,7 +39,7 @@ class Reading:
     def __init__(self, width: int) -> None:
         self.width = width
         self.columns: dict[str, int] = {}
-        self._blocks = 0
+        self._blocks = self._comparisons = 0
 
     def linear(self, expression: Expression, line: int) -> Linear:
         if isinstance(expression, str):
@@ -66,6 +68,9 @@ class Reading:
             raise LineError(line, f"expected a comparison, not {expression[:40]!r}")
         head, line, operands = head_of(expression), expression.line, expression[1:]
         if head in ("<=", "<", ">=", ">", "=") and len(operands) >= 2:
+            self._comparisons += (len(operands) - 1) * (2 if head == "=" else 1)
+            if self._comparisons > MAX_COMPARISONS:
+                raise LineError(line, f"there are over {MAX_COMPARISONS:,} comparisons, the limit")
             found = _comparisons(head, [self.linear(part, line) for part in operands], line)
             if holds:
                 return list(found)

@@ -93,7 +93,7 @@ def test_a_timeout_is_run_again_only_with_more_time(cli):
 def test_a_bad_instance_does_not_stop_the_rest_and_is_tried_again(cli, table):
     table.write_text(f"net.ncet,=new.vnnlib\n{TABLE}{TABLE}")
     ran = cli("verify instances.csv -o results.csv")
-    assert ran.code == 2 and "5 instances: 2 holds, 0 unknown, 2 violated, 1 error" in ran.out
+    assert ran.code == 2 and "holds: 2, unknown: 0, violated: 2, error: 1" in ran.out
     assert results() == [("'=new.vnnlib", "error"), *BOTH] and "No such file" in ran.out
     Path("=new.vnnlib.gz").write_bytes(gzip.compress(Path("safe.vnnlib").read_bytes()))
     assert cli(RUN).data["counts"] == {"holds": 3, "unknown": 0, "violated": 2, "error": 0}

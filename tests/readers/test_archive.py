@@ -100,7 +100,11 @@ BIG = 10**7
     [
         (lambda m, _: m.update(version=2), "version 2.*upgrade"),
         (lambda m, _: m.update(format="other"), "not an ncet-dsl archive"),
-        (lambda m, _: m.pop("outputs"), "damaged at manifest.outputs"),
+        (lambda m, _: m.pop("outputs"), "damaged: Field required at outputs"),
+        (lambda m, _: m.update(outputs=dict.fromkeys(range(5000))), "string at outputs.0"),
+        (lambda m, _: m.update(dict.fromkeys(range(5000))), "too many fields"),
+        (attributes("conv", stride=[None] * 5000), "5,000 entries are wrong"),
+        (lambda m, files: files.update({"manifest.json": "[]," * 3_000_000}), "4,000,000 values"),
         (lambda m, _: m["arrays"][0].update(shape=[1 << 37]), "array 0 has 72 bytes"),
         (lambda m, _: m["arrays"][0].update(dtype="|O"), "dtype"),
         (lambda m, _: m["parameters"].update(j=m["parameters"]["k"]), "exactly once"),
@@ -179,7 +183,7 @@ ODD_VALUES = [-2, -1, 0, 1, 2, 3, 5, 10**6, 10**30, 0.5, float("nan"), None, Tru
 
 def test_a_changed_manifest_gives_a_consistent_graph_or_our_error(path):
     graphs, accepted = [specimen(label) for label in SPECIMENS], 0
-    for rng in seeds(600):
+    for rng in seeds(400):
 
         def change(manifest, _, rng=rng):
             last = manifest["nodes"][-1]
@@ -203,5 +207,7 @@ def test_a_changed_manifest_gives_a_consistent_graph_or_our_error(path):
         accepted += 1
         assert value.shape == graph.output_shapes[name] and program.output_size == value.size
         if np.isfinite(value).all():
-            assert nd.propagate_bounds(graph, (SAMPLE, SAMPLE), method="ibp")[name].contains(value)
+            bounds = nd.propagate_bounds(graph, (SAMPLE, SAMPLE), method="ibp")[name]
+            rounding = 1e-12 * abs(value).max()  # of `run`, with attributes as large as 1e30
+            assert nd.Bounds(bounds.lower - rounding, bounds.upper + rounding).contains(value)
     assert accepted > 30

@@ -9,7 +9,7 @@ import pytest
 
 import ncet_dsl as nd
 import ncet_import as ni
-from ncet_import.vnnlib import reader, syntax
+from ncet_import.vnnlib import reader, syntax, terms
 from tests.support.fuzzing import damaged, damaged_bytes, seeds
 from tests.support.unsafe_sets import is_unsafe
 
@@ -81,8 +81,8 @@ def random_formula(rng, depth):
     if rng.random() < 0.05:
         return rng.choice(["true", "false"])
     if depth == 0:
-        terms = [random_term(rng, 2) for _ in range(rng.choice([2, 2, 2, 3]))]
-        return (rng.choice(["<=", "<", ">=", ">", "="]), *terms)
+        sides = [random_term(rng, 2) for _ in range(rng.choice([2, 2, 2, 3]))]
+        return (rng.choice(["<=", "<", ">=", ">", "="]), *sides)
     head = rng.choice(["and", "or", "or", "not", "=>"])
     count = 1 if head == "not" else rng.randint(2 if head == "=>" else 1, 3)
     return (head, *(random_formula(rng, rng.randrange(depth)) for _ in range(count)))
@@ -205,6 +205,9 @@ def test_limits_on_size(read, monkeypatch):
     monkeypatch.setattr(reader, "MAX_BYTES", 1 << 20)
     with pytest.raises(nd.FormatError, match="limit of 1 MiB"):
         read(gzip.compress(b" " * (2 << 20)))
+    monkeypatch.setattr(terms, "MAX_COMPARISONS", 10)
+    with pytest.raises(nd.FormatError, match="over 10 comparisons"):
+        read(f"{HEAD}(assert (<= {'Y_0 ' * 8}))")
     monkeypatch.setattr(syntax, "MAX_TOKENS", 100)
     for flood in ("()" * 100, "(+ 1" + " 1" * 200 + ")"):
         with pytest.raises(nd.FormatError, match="tokens"):
