@@ -21,6 +21,7 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from ncet_dsl.errors import ArgumentError, NCETError
 from ncet_dsl.extras import require
@@ -98,7 +99,9 @@ class Workers:
             self._greetings = [self._start(int) for _ in range(self.count)]
         return any(greeting.done() for greeting in self._greetings)
 
-    def submit(self, function: Callable[[Value, Any], Any], shared: Shared[Value], item: Any) -> None:
+    def submit(
+        self, function: Callable[[Value, Any], Any], shared: Shared[Value], item: Any
+    ) -> None:
         """Start a call. The function must be importable."""
         self._send(_Call(function, shared, item), with_value=False)
 
@@ -210,6 +213,7 @@ def _prepare_process() -> None:
     import numpy  # noqa: F401  (a library's threads can be limited only once it is loaded)
 
     threadpool_limits(1)
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
 
 
 def _run(function: Callable[[Any, Any], Any], key: str, pickled: bytes | None, item: Any) -> Any:
