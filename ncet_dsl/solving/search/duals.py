@@ -13,13 +13,7 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
-_ALPHA_RATE, _BETA_RATE, _MIX_RATE, _DECAY = 0.2, 0.15, 0.5, 0.93
-_GROWTH = 1.0
-_SCALE = 0.3
-_OPT = 2.0
-_PROX = 0.0
-_M = (0.7, 0.95)
-_FLOOR = 1.0
+_ALPHA_RATE, _BETA_RATE, _SCALE_RATE, _MIX_RATE, _DECAY = 0.2, 0.2, 0.3, 0.5, 0.93
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,12 +95,11 @@ class Subproblems:
 
 @dataclass(frozen=True, eq=False)
 class Descent:
-    """The best duals met, and an estimate of the relaxation's optimal `z` and `[t, h]`."""
+    """The best duals met, and an estimate of the relaxation's optimal `z` and `t`."""
 
     duals: Duals
-    last: Duals
     z: Array
-    values: Array
+    t: Array
 
 
 def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) -> Descent:
@@ -114,7 +107,7 @@ def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) ->
     problems = problems.single()
     duals, best = (Duals(start.alpha.copy(), start.beta.copy(), start.mix.copy()) for _ in "ab")
     least = np.full(problems.rows.shape[1], np.inf, np.float32)
-    alpha, beta, mix, scale = _Adam(), _Adam(), _Adam(), _Adam()
+    alpha, beta, scale, mix = _Adam(), _Adam(), _Adam(), _Adam()
     for step in range(steps):
         bound = problems.backward(duals)
         value = bound.maximum(problems.centre, problems.radius)
@@ -122,40 +115,35 @@ def descend(problems: Subproblems, start: Duals, steps: int, deadline: float) ->
         least = np.where(better, value, least)
         for kept, new in zip(vars(best).values(), vars(duals).values(), strict=True):
             np.copyto(kept, new, where=better)
-        if _PROX and step and problems.centre is None:
-            t = np.clip(
-                t + bound.slopes * (_PROX / (np.abs(bound.slopes).mean(axis=0) + 1e-30)), -1, 1
-            )
-        else:
-            t = problems.corner(bound)
-        z, values = bound.follow(t)
+        t = problems.corner(bound)
+        z, h = bound.follow(t)
         if step == 0:
-            mean_z, mean_values = z.copy(), values.copy()
+            sum_z, sum_t = z.copy(), t.copy()
             pulls = np.abs(bound.on_units)
-            beta_scale = pulls + _FLOOR * pulls.sum(axis=0) / max(len(pulls), 1)
-        mean_z += (z - mean_z) * (2 / (step + 2))
-        mean_values += (values - mean_values) * (2 / (step + 2))
+            pulls += pulls.sum(axis=0) / max(len(pulls), 1)
+        else:
+            sum_z += z
+            sum_t += t
         if step == steps - 1 or time.monotonic() >= deadline:
             break
         rate = _DECAY**step
         move = alpha.step(np.minimum(bound.on_units, 0) * z, _ALPHA_RATE * rate)
         np.clip(duals.alpha - move, 0, 1, out=duals.alpha)
         if problems.signs is not None:
+            # To prove a domain empty, its multipliers must be able to grow geometrically.
             slack = problems.signs * z
-            move = beta.step(slack, _BETA_RATE * rate) * (beta_scale + _GROWTH * duals.beta)
-            if _SCALE:
-                duals.beta[...] *= np.exp(
-                    -scale.step((slack * duals.beta).sum(axis=0), _SCALE * rate)
-                )
-            np.maximum(duals.beta - move, 0, out=duals.beta)
+            move = beta.step(slack, _BETA_RATE * rate) * (pulls + duals.beta)
+            growth = np.exp(-scale.step((slack * duals.beta).sum(axis=0), _SCALE_RATE * rate))
+            np.maximum(duals.beta * growth - move, 0, out=duals.beta)
         if len(problems.rows) > 1:
-            duals.mix[...] -= mix.step(_mix_gradient(problems, duals, values), _MIX_RATE * rate)
-    return Descent(best, duals, mean_z, mean_values)
+            duals.mix[...] -= mix.step(_mix_gradient(problems, duals, t, h), _MIX_RATE * rate)
+    return Descent(best, sum_z / (step + 1), sum_t / (step + 1))
 
 
-def _mix_gradient(problems: Subproblems, duals: Duals, values: Array) -> Array:
+def _mix_gradient(problems: Subproblems, duals: Duals, t: Array, h: Array) -> Array:
     network = problems.network
-    goal = network.weights[network.units :] @ values + network.offset[network.units :, None]
+    goal = network.weights[network.units :] @ np.vstack([t, h])
+    goal += network.offset[network.units :, None]
     rows = np.take_along_axis(goal, problems.rows - network.units, axis=0)
     return np.asarray(rows - (_softmax(duals.mix) * rows).sum(axis=0))
 
@@ -166,11 +154,12 @@ def _softmax(logarithms: Array) -> Array:
 
 
 class _Adam:
-    _MEAN, _SQUARE = 0.7, 0.95
+    """The latest gradient counts extra, which damps the swings about a kink."""
+
+    _MEAN, _SQUARE, _LATEST = 0.7, 0.95, 2.0
 
     def __init__(self) -> None:
         self.count = 0
-        self._MEAN, self._SQUARE = _M
 
     def step(self, gradient: Array, rate: float) -> Array:
         """The move to subtract. The sums are kept unnormalised, which saves passes."""
@@ -180,11 +169,13 @@ class _Adam:
             self.square *= self._SQUARE
             self.square += np.square(gradient)
         else:
-            self.mean: Array = gradient
+            self.mean: Array = gradient.copy()
             self.square: Array = np.square(gradient) + 1e-30
         self.count += 1
         mean_terms = (1 - self._MEAN**self.count) / (1 - self._MEAN)
         square_terms = (1 - self._SQUARE**self.count) / (1 - self._SQUARE)
-        move = (self.mean + _OPT * gradient if _OPT else self.mean) / np.sqrt(self.square)
+        move = self._LATEST * gradient
+        move += self.mean
+        move /= np.sqrt(self.square)
         move *= rate * square_terms**0.5 / mean_terms
         return np.asarray(move)

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, BoolArray, IndexArray
+from ncet_dsl.solving.search.tiles import Tiles
 
 _UNDERFLOW = 1e-150
 """Covers a product that underflows, even in a row that is then scaled up by 2**500."""
@@ -34,6 +35,8 @@ class FoldedNetwork:
     lower: Array
     upper: Array
     cases: IndexArray
+    tile_of: IndexArray
+    """The tile of each element of the flat input."""
 
     @property
     def units(self) -> int:
@@ -46,6 +49,11 @@ class FoldedNetwork:
     @cached_property
     def layers(self) -> tuple[slice, ...]:
         return tuple(slice(*ends) for ends in pairwise(self.starts))
+
+    @cached_property
+    def on_inputs(self) -> Tiles:
+        """The units' weights on `t`."""
+        return Tiles(self.weights[: self.units, : self.inputs], self.tile_of[self.radius > 0])
 
     @cached_property
     def single(self) -> "FoldedNetwork":
@@ -80,10 +88,14 @@ class FoldedNetwork:
         """The goal at `(inputs, batch)` coordinates."""
         values = np.empty((self.weights.shape[1], t.shape[1]), self.weights.dtype)
         values[: self.inputs] = t
+        z = (
+            self.on_inputs.apply(values[: self.inputs], self.units)
+            + self.offset[: self.units, None]
+        )
         for layer in self.layers:
-            known = self.inputs + layer.start
-            z = self.weights[layer, :known] @ values[:known] + self.offset[layer, None]
-            np.maximum(z, 0, out=values[known : self.inputs + layer.stop])
+            known = slice(self.inputs, self.inputs + layer.start)
+            z[layer] += self.weights[layer, known] @ values[known]
+            np.maximum(z[layer], 0, out=values[self.inputs :][layer])
         rows = self.weights[self.units :] @ values + self.offset[self.units :, None]
         return np.asarray(rows[self.cases].min(axis=1).max(axis=0))
 

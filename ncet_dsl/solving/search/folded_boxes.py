@@ -8,7 +8,7 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.search.domains import Domains
 from ncet_dsl.solving.search.duals import Subproblems, descend
 from ncet_dsl.solving.search.folded import FoldedNetwork
-from ncet_dsl.solving.search.input_splitting import PairBounds, InputSplitting, shares
+from ncet_dsl.solving.search.input_splitting import InputSplitting, PairBounds, shares
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
 _BATCH_ELEMENTS = 1 << 16
@@ -34,7 +34,9 @@ class FoldedBoxes(InputSplitting):
     def candidates(self, coordinates: Array) -> Array:
         return self.network.best_points(coordinates)
 
-    def bound_pairs(self, domains: Domains, cases: IndexArray, boxes: IndexArray, deadline: float) -> PairBounds:
+    def bound_pairs(
+        self, domains: Domains, cases: IndexArray, boxes: IndexArray, deadline: float
+    ) -> PairBounds:
         network, units = self.network, _UnitBounds(self.network, domains, deadline)
         rows = network.units + network.cases[cases].T
         centre, radius = units.centre.take(boxes, axis=1), units.radius.take(boxes, axis=1)
@@ -53,7 +55,7 @@ class FoldedBoxes(InputSplitting):
             slopes=np.stack([bound.slopes for bound in linear], axis=1),
             offsets=np.stack([bound.offset for bound in linear]),
             looseness=blame + _SLOPE_WEIGHT * shares(steepness) + 1e-3 * shares(units.radius),
-            guesses=descent.values[: network.inputs],
+            guesses=descent.t,
             state={"floor": units.floor, "ceiling": units.ceiling},
         )
 

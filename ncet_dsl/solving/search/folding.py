@@ -12,6 +12,7 @@ from ncet_dsl.primitives.steps import Affine
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.hinges import Hinges
+from ncet_dsl.solving.search.tiles import group_inputs
 
 MAX_WEIGHTS = 40_000_000
 _MAX_NOISE = 1e100
@@ -40,6 +41,8 @@ def fold(
             rows = np.arange(first, min(first + folder.chunk, argument.size))
             block = slice(start + first, start + first + len(rows))
             offset[block], error[block] = folder.expand(argument, rows, weights[block])
+    tile_of = np.zeros(len(folder.centre), dtype=np.intp)
+    tile_of[folder.free] = group_inputs(weights[:, : len(folder.free)])
     network = FoldedNetwork(
         centre=folder.centre,
         radius=folder.radius,
@@ -50,6 +53,7 @@ def fold(
         lower=np.concatenate([np.zeros(0), *(layer.lower for layer in hinges.layers)]),
         upper=np.concatenate([np.zeros(0), *(layer.upper for layer in hinges.layers)]),
         cases=goal.cases,
+        tile_of=tile_of,
     ).simplified()
     return network if (network.noise < _MAX_NOISE).all() else None
 

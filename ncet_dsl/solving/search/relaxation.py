@@ -67,7 +67,7 @@ class Backward:
                 multipliers[layer] += shifts[layer]
             self.offset += np.einsum("ij,ij->j", pull, lift)
         if top:
-            self.slopes += weights[:top, :inputs].T @ multipliers
+            self.slopes += network.on_inputs.apply_transposed(multipliers)
             self.offset += network.offset[:top] @ multipliers
             if coefficients.dtype == np.float64:
                 self.offset += network.noise[:top] @ np.abs(multipliers)
@@ -80,14 +80,13 @@ class Backward:
         return np.asarray(self.offset + spread.sum(axis=0))
 
     def follow(self, t: Array) -> tuple[Array, Array]:
-        """`z` and `[t, h]` when each unit keeps to its chosen line: the bound's derivatives."""
+        """`z` and `h` when each unit keeps to its chosen line: the bound's derivatives."""
         network, inputs = self.network, self.network.inputs
-        z = np.empty_like(self.on_units)
-        values = np.empty((inputs + len(z), t.shape[1]), z.dtype)
-        values[:inputs] = t
+        z = network.on_inputs.apply(t, len(self.on_units))
+        z += network.offset[: len(z), None]
+        h = np.empty_like(z)
         for layer, (slope, lift) in zip(self.layers, reversed(self._chosen), strict=True):
-            known = inputs + layer.start
-            np.matmul(network.weights[layer, :known], values[:known], out=z[layer])
-            z[layer] += network.offset[layer, None]
-            np.add(slope * z[layer], lift, out=values[known : inputs + layer.stop])
-        return z, values
+            if layer.start:
+                z[layer] += network.weights[layer, inputs : inputs + layer.start] @ h[: layer.start]
+            np.add(slope * z[layer], lift, out=h[layer])
+        return z, h

@@ -1,0 +1,59 @@
+"""The weights on a folded network's inputs, as dense tiles.
+
+After a convolution most units read only a patch of the image. Leaving out the units that do not
+read a tile saves most of the work, and keeps it in BLAS, which a sparse matrix would not.
+"""
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, IndexArray
+
+_TILE_INPUTS = 192
+_WORTH_TILING = 0.4
+"""The share of non-zero weights above which one dense product is as fast."""
+
+
+def group_inputs(weights: Array) -> IndexArray:
+    """A tile number for each column, such that the same rows read the columns of one tile."""
+    labels = np.zeros(weights.shape[1], dtype=np.intp)
+    if len(labels) < 3 * _TILE_INPUTS or np.count_nonzero(weights) >= _WORTH_TILING * weights.size:
+        return labels
+    reads = (weights != 0).astype(np.float32)
+    readers, left = reads.sum(axis=0), np.arange(len(labels))
+    while len(left) > _TILE_INPUTS:
+        distances = readers - 2 * (reads[:, left[0]] @ reads)
+        left = np.sort(left[np.argsort(distances[left], kind="stable")[_TILE_INPUTS:]])
+        labels[left] += 1
+    return labels
+
+
+class Tiles:
+    """A `(units, inputs)` matrix. Products may be cut short to the first units."""
+
+    def __init__(self, weights: Array, labels: IndexArray) -> None:
+        self._weights = weights
+        self._tiles: list[tuple[IndexArray, IndexArray, Array]] = []
+        for label in np.unique(labels) if labels.any() else ():
+            block = weights.take(columns := np.flatnonzero(labels == label), axis=1)
+            rows = np.flatnonzero(block.any(axis=1))
+            self._tiles.append((rows, columns, block[rows]))
+
+    def apply(self, t: Array, units: int) -> Array:
+        """The first `units` rows times `t`."""
+        if not self._tiles:
+            return np.asarray(self._weights[:units] @ t)
+        z = np.zeros((units, t.shape[1]), self._weights.dtype)
+        for rows, columns, block in self._tiles:
+            count = rows.searchsorted(units)
+            z[rows[:count]] += block[:count] @ t.take(columns, axis=0)
+        return z
+
+    def apply_transposed(self, multipliers: Array) -> Array:
+        """The first rows, transposed, times their multipliers."""
+        if not self._tiles:
+            return np.asarray(self._weights[: len(multipliers)].T @ multipliers)
+        slopes = np.empty((self._weights.shape[1], multipliers.shape[1]), multipliers.dtype)
+        for rows, columns, block in self._tiles:
+            count = rows.searchsorted(len(multipliers))
+            slopes[columns] = block[:count].T @ multipliers.take(rows[:count], axis=0)
+        return slopes
