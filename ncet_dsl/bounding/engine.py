@@ -118,20 +118,23 @@ def upper_bounds(
     """
     plan, effort = enclosure.plan, Effort(iterations, deadline, memory)
     shape = (enclosure.boxes, rows.shape[-2])
-    weights = np.broadcast_to(rows, (*shape, rows.shape[-1]))
-    targets = np.broadcast_to(-np.inf if target is None else target, shape)
-    inputs = enclosure.region.lower.shape[1]
-    result = Pass(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
+    weights = rows if rows.shape[:-1] == shape else np.broadcast_to(rows, (*shape, rows.shape[-1]))
+    targets = None if target is None else np.broadcast_to(target, shape)
     limit = rows_per_chunk(plan, plan.output, effort)
-    together = max(1, limit // max(1, shape[1]))
     with np.errstate(all="ignore"):
         owed = enclosure.objective({plan.output: weights}).offset
+        if 0 < owed.size <= limit:
+            objective = Objective({plan.output: weights}, owed, stop)
+            return descend(enclosure, objective, None, effort, targets)
+        inputs, together = enclosure.region.lower.shape[1], max(1, limit // max(1, shape[1]))
+        result = Pass(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
         for box in range(0, shape[0], together):
             boxes = np.arange(box, min(box + together, shape[0])) if together < shape[0] else None
             for row in range(0, shape[1], limit):
                 chunk = slice(box, box + together), slice(row, row + limit)
                 objective = Objective({plan.output: weights[chunk]}, owed[chunk], stop)
-                part = descend(enclosure, objective, boxes, effort, targets[chunk])
+                aim = None if targets is None else targets[chunk]
+                part = descend(enclosure, objective, boxes, effort, aim)
                 result.upper[chunk], result.offset[chunk] = part.upper, part.offset
                 result.slopes[chunk] = part.slopes
     return result

@@ -59,13 +59,16 @@ class Field:
         self.plan, self.stop = plan, max(plan.stops[slot], plan.inputs - 1)
         self.elements: dict[int, IndexArray] = {}
         self._terms: dict[int, list[tuple[LinearMap, IndexArray]]] = {}
-        needs = {slot: np.unique(units)}
+        needs = {slot: _union(plan.steps[slot].size, units)}
         while needs:
             slot = max(needs)
             self.elements[slot] = needs.pop(slot)
             if slot > self.stop:
                 for operand, need in zip(plan.steps[slot].operands, self._reads(slot), strict=True):
-                    needs[operand] = np.union1d(needs[operand], need) if operand in needs else need
+                    size = plan.steps[operand].size
+                    needs[operand] = (
+                        _union(size, needs[operand], need) if operand in needs else need
+                    )
         for slot in sorted(self.elements):
             if slot > self.stop and isinstance(step := plan.steps[slot], Elementwise):
                 self.elements[slot] = self.elements[step.operands[0]]
@@ -82,8 +85,8 @@ class Field:
         if isinstance(step, Elementwise):
             return [own]
         if isinstance(step, Max):
-            return [np.unique(step.groups[own])]
-        if isinstance(step, Affine) and len(own):
+            return [_union(self.plan.steps[step.operands[0]].size, step.groups[own])]
+        if isinstance(step, Affine):
             first = step.maps[0] if len(step.maps) == 1 else None
             if isinstance(first, Convolution) and first.copies == 1:
                 self.elements[slot], linear, columns = first.around(own)
@@ -121,6 +124,13 @@ class Field:
         return Affine(step.operands, tuple(maps), step.offset[own], step.offset_error[own])
 
 
+def _union(size: int, *parts: IndexArray) -> IndexArray:
+    present = np.zeros(size, dtype=bool)
+    for part in parts:
+        present[part] = True
+    return np.flatnonzero(present)
+
+
 def _some_rows(linear: LinearMap, rows: IndexArray) -> tuple[LinearMap, IndexArray]:
     """Some rows of a map, over the columns that they use, and those columns."""
     if isinstance(linear, Identity):
@@ -128,7 +138,7 @@ def _some_rows(linear: LinearMap, rows: IndexArray) -> tuple[LinearMap, IndexArr
     if isinstance(linear, Diagonal):
         return Diagonal(linear.scale[rows]), rows
     matrix = linear.sparse_rows(rows)
-    columns = np.union1d(matrix.indices, [0] * (matrix.nnz == 0)).astype(np.intp)
+    columns = _union(linear.shape[1], matrix.indices if matrix.nnz else np.zeros(1, np.intp))
     entries = matrix.data, columns.searchsorted(matrix.indices), matrix.indptr
     return Sparse(csr_array(entries, shape=(len(rows), len(columns)))), columns
 

@@ -6,6 +6,7 @@ worse slope, and rounding alone can reverse a tie. Intersection makes it so.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.descent import Effort
 from ncet_dsl.bounding.enclosure import Enclosure, Pass
 from ncet_dsl.bounding.engine import ITERATIONS, Propagation, enclose, upper_bounds
-from ncet_dsl.bounding.intervals import Interval, finite_or, meet, step_interval
+from ncet_dsl.bounding.intervals import Interval, meet, step_interval
 from ncet_dsl.bounding.refinement import refined
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.errors import InvalidBoundsError
@@ -23,6 +24,7 @@ from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Source, Step
 METHODS: tuple[Propagation, ...] = ("ibp", "crown", "alpha-crown")
 
 _ROW_ITERATIONS = 40
+_CLEARLY = 1e-6
 _BLOCK_ELEMENTS = 1 << 22
 _TUNED_WORK = 5e7
 """A hidden value whose backward pass takes more is read without descent."""
@@ -57,26 +59,29 @@ class Ladder:
         self.program, self.region, self.effort = program, region, effort
         self._rungs: list[_Rung] = []
         top = min(METHODS.index(method), METHODS.index(intermediate))
-        for name in METHODS[: top + 1]:
-            try:
-                self._rungs.append(_Rung(self._enclose(name), name))
-            except InvalidBoundsError:
-                # A loose interval may leave the domain of a curve where a tighter one stays in it.
-                if name == METHODS[top]:
-                    raise
+        for name in METHODS[min(top, 1) : top + 1]:
+            self._rungs += self._climb(name, needed=name == METHODS[top])
         for name in METHODS[top + 1 : METHODS.index(method) + 1]:
             self._rungs.append(_Rung(self._rungs[-1].enclosure, name))
 
-    def _enclose(self, method: Propagation) -> Enclosure:
-        known = self._rungs[-1].enclosure.bounds if self._rungs else {}
-        return enclose(
-            self.program,
-            self.region,
-            method,
-            known=known,
-            deadline=self.effort.deadline,
-            memory=self.effort.memory,
-        )
+    def _climb(self, method: Propagation, *, needed: bool) -> list[_Rung]:
+        known = self._rungs[-1].enclosure.bounds if self._rungs and method != "ibp" else {}
+        deadline, memory = self.effort.deadline, self.effort.memory
+        try:
+            enclosure = enclose(
+                self.program, self.region, method, known=known, deadline=deadline, memory=memory
+            )
+        except InvalidBoundsError:
+            # A loose interval may leave the domain of a curve where a tighter one stays in it.
+            if needed:
+                raise
+            return []
+        return [_Rung(enclosure, method)]
+
+    @cached_property
+    def _ground(self) -> list[_Rung]:
+        """The rung of intervals, unless it is among the others. It seldom wins, so it waits."""
+        return [] if self._rungs[0].method == "ibp" else self._climb("ibp", needed=False)
 
     def settled(self) -> list[Interval]:
         """The flat bounds that the top rung has for every slot of the first box."""
@@ -89,47 +94,42 @@ class Ladder:
 
     def upper(self, rows: Array) -> Array:
         """`(boxes, rows)` upper bounds of `rows @ flat output`."""
-        best = np.full((len(self.region.lower), rows.shape[-2]), np.inf)
+        best = np.empty((len(self.region.lower), rows.shape[-2]))
         # A pass returns its slopes on the inputs, so many rows are taken a block at a time.
         per_row = len(best) * (self.program.input_size + 4 * self.program.output_size)
         height = max(1, int(min(self.effort.memory / 64, _BLOCK_ELEMENTS) / per_row))
         for start in range(0, best.shape[1], height):
-            block, found = rows[..., start : start + height, :], best[:, start : start + height]
-            for rung in self._rungs:
-                np.minimum(found, _by_intervals(rung.enclosure, block), out=found)
-                for linear in self._passes(rung, block):
-                    np.minimum(found, linear.upper, out=found)
+            block = rows[..., start : start + height, :]
+            found = [self._candidates(rung, block) for rung in self._rungs]
+            by_intervals, full = found[0]
+            # The ground is no better than any rung's own intervals, but for rounding.
+            if not (full < by_intervals - _CLEARLY * np.abs(full)).all():
+                found += [self._candidates(rung, block) for rung in self._ground]
+            best[:, start : start + height] = np.min(found, axis=(0, 1))
         return best
+
+    def _candidates(self, rung: _Rung, rows: Array) -> tuple[Array, Array]:
+        """Bounds from the intervals of the last relaxed step, and from all the way back."""
+        enclosure, plan = rung.enclosure, rung.enclosure.plan
+        last = next(k for k in range(plan.output, -1, -1) if not isinstance(plan.steps[k], Affine))
+        shallow = upper_bounds(enclosure, rows, memory=self.effort.memory, stop=last).upper
+        shallow = np.minimum(shallow, _single_elements(enclosure, rows))
+        return shallow, shallow if rung.method == "ibp" else self._full_pass(rung, rows).upper
 
     def linear(self, rows: Array) -> Pass:
         """The top rung's linear upper bounds of `rows @ flat output`."""
-        return self._passes(self._rungs[-1], rows)[-1]
+        return self._full_pass(self._rungs[-1], rows)
 
-    def _passes(self, rung: _Rung, rows: Array) -> list[Pass]:
-        """Back to the intervals of the last relaxed step, and then back to the inputs."""
-        enclosure, effort = rung.enclosure, self.effort
-        steps = enclosure.plan.steps[: enclosure.plan.output + 1]
-        last = max(slot for slot, step in enumerate(steps) if not isinstance(step, Affine))
-        passes = [upper_bounds(enclosure, rows, memory=effort.memory, stop=last)]
-        if rung.method != "ibp" and last >= enclosure.plan.inputs:
-            iterations = _ROW_ITERATIONS if rung.method == "alpha-crown" else 0
-            passes.append(
-                upper_bounds(
-                    enclosure,
-                    rows,
-                    iterations=iterations,
-                    deadline=effort.deadline,
-                    memory=effort.memory,
-                )
-            )
-        return passes
+    def _full_pass(self, rung: _Rung, rows: Array) -> Pass:
+        iterations = _ROW_ITERATIONS if rung.method == "alpha-crown" else 0
+        deadline, memory = self.effort.deadline, self.effort.memory
+        return upper_bounds(
+            rung.enclosure, rows, iterations=iterations, deadline=deadline, memory=memory
+        )
 
     def interval(self, slot: int) -> Interval:
         """Bounds of a slot, tightened in every unit. What was read before makes no difference."""
-        bounds = self._whole(self._rungs[0], slot)
-        for rung in self._rungs[1:]:
-            bounds = meet(bounds, self._whole(rung, slot))
-        return bounds
+        return reduce(meet, (self._whole(rung, slot) for rung in (*self._ground, *self._rungs)))
 
     def _whole(self, rung: _Rung, slot: int) -> Interval:
         enclosure, plan = rung.enclosure, rung.enclosure.plan
@@ -172,14 +172,12 @@ def _follows_operand(step: Step, steps: tuple[Step, ...]) -> bool:
     return isinstance(step, Elementwise | Max)
 
 
-def _by_intervals(enclosure: Enclosure, rows: Array) -> Array:
-    """From the output's own interval, without rounding for a row that picks one element."""
+def _single_elements(enclosure: Enclosure, rows: Array) -> Array | float:
+    """The output's own bounds, with no rounding added, for the rows that pick one element."""
+    sign = rows.sum(axis=-1)
+    single = (np.abs(sign) == 1) & (np.count_nonzero(rows, axis=-1) == 1)
+    if not single.any():
+        return np.inf
+    picked = np.arange(enclosure.boxes)[:, None], np.abs(rows).argmax(axis=-1)
     lower, upper = enclosure.interval(enclosure.plan.output)
-    weights = np.broadcast_to(rows, (enclosure.boxes, *rows.shape[-2:]))
-    with np.errstate(all="ignore"):
-        rounded = np.nextafter(finite_or(Region(lower, upper).maximum(weights), np.inf), np.inf)
-    picked = np.abs(weights).argmax(axis=2)
-    low, high = (np.take_along_axis(end, picked, axis=1) for end in (lower, upper))
-    sign = weights.sum(axis=2)
-    single = (np.count_nonzero(weights, axis=2) == 1) & (np.abs(sign) == 1)
-    return np.where(single, np.where(sign > 0, high, -low), rounded)
+    return np.where(single, np.where(sign > 0, upper[picked], -lower[picked]), np.inf)

@@ -1,5 +1,7 @@
 """The relaxation of a maximum."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
@@ -8,6 +10,8 @@ from ncet_dsl.bounding.regions import dot
 from ncet_dsl.bounding.relaxations import Relaxation
 from ncet_dsl.primitives.maps import Gather
 from ncet_dsl.primitives.steps import Max
+
+_LAYOUTS: WeakKeyDictionary[Max, tuple[Gather, BoolArray]] = WeakKeyDictionary()
 
 
 class MaxRelaxation(Relaxation):
@@ -21,19 +25,21 @@ class MaxRelaxation(Relaxation):
 
     def __init__(self, step: Max, bounds: Interval, slack: Array, relative: float) -> None:
         members = step.groups.T
-        self.gather = Gather(members.ravel(), bounds[0].shape[1])
+        if step not in _LAYOUTS:
+            _LAYOUTS[step] = Gather(members.ravel(), bounds[0].shape[1]), ~_repeats(members)
+        self.gather, distinct = _LAYOUTS[step]
         lower, upper = (end[:, members][:, None] for end in bounds)
         floor = lower.max(axis=2, keepdims=True)
-        leader = lower.argmax(axis=2, keepdims=True) == np.arange(len(members))[:, None]
-        self.contends = ((upper > floor) & ~_repeats(members)) | leader
+        leader = _highest(lower)
+        self.contends = ((upper > floor) & distinct) | leader
         self.lower, self.upper = lower, upper
         tops = np.sort(np.where(self.contends, upper, floor), axis=2)
         lowest = np.maximum(floor, tops[:, :, -3:-2]) if len(members) > 2 else floor
         self.level, self.level_range = tops[:, :, -2:-1], lowest - tops[:, :, -2:-1]
         centres = np.where(self.contends, 0.5 * lower + 0.5 * upper, -np.inf)
-        rank = np.argsort(np.argsort(-centres, axis=2), axis=2)
-        self.first = (rank == 0).astype(np.float64)
-        second = (rank == 1) & self.contends
+        first = _highest(centres)
+        second = _highest(np.where(first, -np.inf, centres)) & self.contends & ~first
+        self.first = first.astype(np.float64)
         self.shift = second - self.first * second.any(axis=2, keepdims=True)
         self.alpha = np.zeros((len(lower), 1, step.size))
         owed = (slack + relative * magnitude(*bounds))[:, members]
@@ -70,6 +76,11 @@ class MaxRelaxation(Relaxation):
         risen = np.where(above > 0, (members - self.lower) / (self.upper - self.lower), 0.0)
         lifting = self.level_range[:, :, 0] * (1 - risen.sum(axis=2))
         return value, weights * np.where(weights > 0, lifting, (self.shift * members).sum(axis=2))
+
+
+def _highest(values: Array) -> BoolArray:
+    """True at one highest member of each group."""
+    return np.asarray(values.argmax(axis=2, keepdims=True) == np.arange(values.shape[2])[:, None])
 
 
 def _repeats(members: IndexArray) -> BoolArray:

@@ -99,6 +99,9 @@ def _near_chunks(wanted: BoolArray, where: IndexArray) -> Iterator[tuple[IndexAr
 
 def _chunks(wanted: BoolArray, limit: int) -> Iterator[tuple[IndexArray, IndexArray]]:
     """Boxes, and the `(boxes, rows)` ends to bound in each. Boxes of like counts go together."""
+    if len(wanted) == 1 and 0 < len(few := np.flatnonzero(wanted)) <= limit:
+        yield np.zeros(1, np.intp), few[None]
+        return
     counts = wanted.sum(axis=1)
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     ends = np.argsort(~wanted, axis=1, kind="stable")

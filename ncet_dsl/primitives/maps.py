@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
 
+_LARGE_MATRIX = 1 << 14
+
 
 class LinearMap(ABC):
     """A matrix of shape `(rows, columns)` that need not be stored as one."""
@@ -108,6 +110,11 @@ class Dense(LinearMap):
         return self._multiply(self.matrix, vectors)
 
     def apply_transposed(self, vectors: Array) -> Array:
+        if self.matrix.shape == self.shape and self.matrix.size >= _LARGE_MATRIX:
+            # Behind a ReLU, the units that are off leave whole columns of zeros.
+            used = np.flatnonzero(vectors.any(axis=0))
+            if len(used) < len(self.matrix) * (0.7 if len(vectors) > 8 else 0.3):
+                return vectors[:, used] @ self.matrix[used]
         return self._multiply(self.matrix.T, vectors)
 
     def sparse_rows(self, rows: IndexArray) -> csr_array:
