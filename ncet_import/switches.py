@@ -114,11 +114,13 @@ class _OneVariable(_Proof):
 
     def _formula(self) -> tuple[str, list[Node]]:
         """The latest value that the root is an elementwise function of, and that function."""
-        frontier, nodes = {self.root.name}, []
+        frontier = {self.root.name}
+        nodes: list[Node] = []
         for node in reversed(self.graph.nodes):
             if frontier == {node.name} and node.name not in self.jumping:
                 return node.name, nodes[::-1]
             if node.name in frontier:
+                _require(node.operands)
                 nodes.append(node)
                 frontier.remove(node.name)
                 frontier.update(filter(self.graph.depends_on_input, node.operands))
@@ -235,7 +237,7 @@ class _OneSwitch(_Proof):
                 factor = np.where(coefficient != 0, change.get(name, 0.0) / coefficient, factor)
         for name, rest in _sum(change, switch, -factor).items():
             _require(np.all(_cancels(rest, self.rounding, on.get(name, 0.0), off.get(name, 0.0))))
-        return self._written(off) + factor * nd.relu(self._written(switch))
+        return self._written(off) + nd.mul(factor, nd.relu(self._written(switch)))
 
     def _written(self, form: Form) -> Ref:
         terms = [self.ref(name) * k for name, k in form.items() if name and np.any(k)]

@@ -32,11 +32,12 @@ def examples_for(module: torch.nn.Module, shapes: Shapes) -> list[torch.Tensor]:
 def through_form_milp(package: str, module: torch.nn.Module, shapes: Shapes) -> Probe:
     """The same program serves ``ncet`` and ``ncet_import``."""
     import cvxpy as cp
+    from cvxpy.atoms.affine.hstack import hstack
 
     ncet = import_module(package)
     encoding = ncet.form_milp(module, [ncet.Bounds(-np.ones(n), np.ones(n)) for n in shapes])
     inputs, outputs = (
-        cp.hstack([cp.vec(part, order="C") for part in parts])
+        hstack([part.flatten(order="C") for part in parts])
         for parts in (encoding.inputs.values(), encoding.outputs)
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
@@ -131,7 +132,7 @@ class Call:
 
     def of_each_sample(self, mask: Tensor) -> BoolArray:
         """A constant mask in the shape of the result, per sample."""
-        return alike(self.layout.samples(numbers(mask))) != 0
+        return alike(self.layout.samples(numbers(mask))).astype(np.bool_)
 
     def require_real(self, dtype: torch.dtype | None) -> None:
         if dtype is not None and not dtype.is_floating_point:

@@ -9,10 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._fuser import optimized_execution
 
 from ncet_dsl import Graph
 from ncet_dsl.arrays import Array
-from ncet_dsl.errors import BroadcastWarning, NCETError
+from ncet_dsl.errors import BroadcastWarning, GraphCaptureError, NCETError
 from ncet_import.pytorch import custom, reasons
 from ncet_import.pytorch.escapes import EscapeGuard
 from ncet_import.pytorch.layout import Layout
@@ -44,12 +45,9 @@ def recorded(
 
 def _reads_lists(module: nn.Module) -> bool:
     """Whether TorchScript calls `tolist`, which no mode can see."""
-    scripts = [getattr(layer, "forward", None) for layer in module.modules()]
-    return any(
-        script.inlined_graph.findAllNodes("prim::tolist")
-        for script in scripts
-        if isinstance(script, torch.ScriptMethod | torch.jit.ScriptFunction)
-    )
+    forwards = [getattr(layer, "forward", None) for layer in module.modules()]
+    graphs = [getattr(forward, "inlined_graph", None) for forward in forwards]
+    return any(graph.findAllNodes("prim::tolist") for graph in graphs if graph is not None)
 
 
 @contextmanager
@@ -59,7 +57,7 @@ def _whole_operators() -> Iterator[None]:
         warnings.catch_warnings(),
         torch.no_grad(),
         torch._C._AutoDispatchBelowAutograd(),
-        torch.jit.optimized_execution(False),
+        optimized_execution(False),
         ExitStack() as stack,
     ):
         warnings.simplefilter("ignore", BroadcastWarning)  # the advice is for the DSL's users
@@ -104,11 +102,19 @@ class Capture:
                     transcript.refuse_output(error, tensor)
         self.graph: Graph = transcript.graph(refs)
         self.precision = transcript.precision
+        for name, value in source.module.state_dict().items():
+            if name in self.graph and transcript.memory.depends_on_input(value):
+                raise GraphCaptureError(
+                    f"the model reads {name!r} and then updates it from its input, so one call "
+                    "affects the next. Call .eval(), or make the state an input and an output."
+                )
 
     def _layout(self, transcript: Transcript, name: str, tensor: Tensor) -> Layout:
         is_constant = not transcript.memory.depends_on_input(tensor)
         other = self._in_other_batch.get(name) if is_constant else None
-        return output_layout(tensor, transcript.memory.layout(tensor), other)
+        return output_layout(
+            tensor, transcript.memory.layout(tensor), other, self.source.batch_axis
+        )
 
     @cached_property
     def _in_other_batch(self) -> dict[str, Tensor]:

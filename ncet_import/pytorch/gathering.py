@@ -40,7 +40,8 @@ def gathered(x: Ref, positions: IndexArray) -> Ref:
         return reshaped(x, positions.shape)
     if not x.shape:
         return nd.expand(x, positions.shape)
-    choices, followed = [], []
+    choices: list[IndexArray] = []
+    followed: list[int] = []
     for coordinate in np.unravel_index(positions, x.shape):
         axes = [a for a in range(positions.ndim) if np.diff(coordinate, axis=a).any()]
         if len(axes) > 1 or set(axes) & set(followed):

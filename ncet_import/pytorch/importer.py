@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
+import numpy as np
 import torch
+from pydantic import Field
 
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.ir.graph import Graph
@@ -26,6 +28,7 @@ def from_torch(
     *input_shapes: Sequence[int],
     input_names: Sequence[str] | None = None,
     dtype: torch.dtype | None = None,
+    batch_axis: Annotated[int, Field(ge=0)] | None = 0,
     trusted: bool = False,
 ) -> Graph:
     """Import a PyTorch model as it is, and check the result against it.
@@ -34,10 +37,11 @@ def from_torch(
 
     Args:
         model: A module, a function of tensors, an `ExportedProgram`, or the path of a saved
-            program, TorchScript module or pickled module. It takes batches along axis 0.
+            program, TorchScript module or pickled module.
         *input_shapes: The shape of one sample of each input. An exported program needs none.
         input_names: By default, the names of the arguments of `forward`.
         dtype: The dtype of the inputs. By default, that of the weights.
+        batch_axis: Where the model takes the batch in its inputs. None if it takes one sample.
         trusted: Whether to load a file, which can run code that is stored in it.
 
     Returns:
@@ -49,7 +53,8 @@ def from_torch(
         GraphCaptureError: The model branches on its input, fails to run, or differs from the graph.
         FormatError: The file is missing, damaged or not trusted.
     """
-    source = source_of(model, list(map(_shape, input_shapes)), input_names, dtype, trusted)
+    shapes = list(map(_shape, input_shapes))
+    source = source_of(model, shapes, input_names, dtype, batch_axis, trusted)
     if source.fixed_batch:
         return _imported(source, source.fixed_batch, is_batch_fixed=True)
     try:
@@ -78,6 +83,7 @@ def _imported(source: Source, batch: int, *, is_batch_fixed: bool) -> Graph:
 
 
 def _shape(given: object) -> Shape:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
     if not isinstance(given, Sequence) or not all(isinstance(n, Integral) for n in given):
         raise ArgumentError(
             "from_torch takes each input's shape without the batch axis, such as (4,) or "

@@ -20,8 +20,8 @@ class MixingError(ExactnessContractError):
     def __init__(self, what: str = "combines different samples of the batch") -> None:
         super().__init__(
             f"it {what}, so the result is not a function of one sample. Shapes are given without "
-            "the batch axis: check them and the axes used here, or replace batch statistics by "
-            "stored ones."
+            "the batch axis: check them and the axes used here, pass batch_axis=1 for layers "
+            "without batch_first, or replace batch statistics by stored ones."
         )
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from ncet_dsl.errors import NCETError
 from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import tensors_in
 
@@ -74,3 +75,27 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
     for tensor, found in zip(tensors_in(result), tensors_in(moved), strict=True):
         memory.write(tensor, found.cpu().numpy().astype(np.intp))
     return result
+
+
+def cast(recorder: "Recorder", func: Any, x: Tensor, options: dict[str, Any]) -> Any:
+    """A change of dtype, device or memory format, which moves the elements if it loses nothing."""
+    memory, transcript, dtype = recorder.memory, recorder.transcript, options.get("dtype", x.dtype)
+    if dtype == torch.bool != x.dtype:
+        with recorder:
+            return x != 0
+    result = func(x, **options)
+    if reason := _loss(x.dtype, result.dtype, transcript.dtype):
+        transcript.refuse(reason, [x], [result])
+        return result
+    if memory.depends_on_input(x):
+        transcript.dtypes.add(result.dtype)
+    memory.write(result, memory.whole(x) or memory.codes(x))
+    return result
+
+
+def _loss(before: torch.dtype, after: torch.dtype, of_inputs: torch.dtype) -> NCETError | None:
+    if after.is_complex or before.is_complex:
+        return reasons.missing("complex numbers")
+    if before in (after, torch.bool) or after in (torch.float64, torch.float32, of_inputs):
+        return None
+    return reasons.rounding(str(after)) if after.is_floating_point else reasons.jumps()

@@ -74,7 +74,8 @@ class Places:
 def _exported_place(module: fx.GraphModule, frame: FrameType) -> Place | None:
     """Where the running line of generated code came from, if the export recorded that."""
     name = linecache.getline(frame.f_code.co_filename, frame.f_lineno).partition("=")[0].strip()
-    meta = next((node.meta for node in module.graph.nodes if node.name == name), {})
+    metas = [node.meta for node in module.graph.nodes if node.name == name]
+    meta = metas[0] if metas else {}
     lines = _TRACEBACK_ENTRY.findall(meta.get("stack_trace") or "")
     if not lines or not meta.get("nn_module_stack"):
         return None

@@ -52,18 +52,21 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def output_layout(tensor: Tensor, found: Layout, in_other_batch: Tensor | None) -> Layout:
+def output_layout(
+    tensor: Tensor, found: Layout, in_other_batch: Tensor | None, batch_axis: int | None
+) -> Layout:
     """The layout to read an output in, given the one that its elements show."""
     batch = found.batch
+    fits = batch_axis is not None and tensor.shape[batch_axis:][:1] == (batch,)
     if batch == 1:
-        return Layout(1, 0) if tensor.shape[:1] == (1,) else Layout(1, owner=0)
+        return Layout(1, batch_axis) if fits else Layout(1, owner=0)
     if found.owner != SHARED:
         raise MixingError("is computed from a single sample of the batch")
     if found.axis is not None:
         return found
     # A constant has no owners, so only its size shows whether it has a batch axis.
     if in_other_batch is None:
-        return Layout(batch, 0) if tensor.shape[:1] == (batch,) else found
+        return Layout(batch, batch_axis) if fits else found
     sizes = zip(tensor.shape, in_other_batch.shape, strict=False)
     return Layout(batch, next((axis for axis, (a, b) in enumerate(sizes) if a != b), None))
 

@@ -11,9 +11,7 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
-from ncet_dsl.errors import (
-    NCETError,
-)
+from ncet_dsl.errors import NCETError
 from ncet_import.pytorch import custom, moves, reasons
 from ncet_import.pytorch.call import Call, Rewriter, tensors_in
 from ncet_import.pytorch.converters import CONVERTERS, REWRITES
@@ -98,7 +96,7 @@ class Recorder(TorchDispatchMode):
         if func._schema.is_mutable and (result := self._in_place(func, args, kwargs)) is not None:
             return result
         if name == "_to_copy":
-            return self._cast(func, args[0], kwargs)
+            return moves.cast(self, func, args[0], kwargs)
         if func._overloadname == "vec":  # sizes or scales, which the default overload gets resolved
             return self._decomposed(func, name, args, kwargs)
         arguments = _arguments(func, args, kwargs)
@@ -137,30 +135,6 @@ class Recorder(TorchDispatchMode):
             result = result.clone()  # a storage has codes for one dtype only
             self.transcript.refuse(reasons.missing(name), [args[0]], [result])
         return result
-
-    def _cast(self, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
-        dtype = options.get("dtype") or x.dtype
-        if dtype == torch.bool != x.dtype:
-            with self:
-                return x != 0
-        result = func(x, **options)
-        if reason := self._loss(x.dtype, dtype):
-            self.transcript.refuse(reason, [x], [result])
-            return result
-        if self.depends_on_input(x):
-            self.transcript.dtypes.add(dtype)
-        self.memory.write(result, self.memory.whole(x) or self.memory.codes(x))
-        return result
-
-    def _loss(self, before: torch.dtype, after: torch.dtype) -> NCETError | None:
-        """Why a cast is not the identity, if it is not."""
-        if after.is_complex or before.is_complex:
-            return reasons.missing("complex numbers")
-        if before in (after, torch.bool) or after in (torch.float64, torch.float32):
-            return None
-        if not after.is_floating_point:
-            return reasons.jumps()
-        return None if after == self.transcript.dtype else reasons.rounding(str(after))
 
     def _copy(self, target: Tensor, source: Tensor) -> Tensor:
         with self:

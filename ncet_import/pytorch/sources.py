@@ -6,6 +6,7 @@ import sys
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ class Source:
     shapes: dict[str, Shape]
     dtype: torch.dtype
     device: torch.device
-    fixed_batch: int | None = None
+    batch_axis: int | None
+    fixed_batch: int | None
 
     def tensors(self, batch: int) -> dict[str, Tensor]:
         """Inputs to record the model on."""
@@ -40,6 +42,7 @@ class Source:
     def __call__(self, inputs: dict[str, Tensor]) -> Any:
         runs_on_gpus = isinstance(self.module, nn.DataParallel)
         module = _unwrapped(self.module) if runs_on_gpus else self.module
+        inputs = {name: self._arranged(x) for name, x in inputs.items()}
         try:
             if "torch._dynamo" not in sys.modules:  # then nothing is compiled
                 return module(*inputs.values())
@@ -53,19 +56,45 @@ class Source:
                 "without the batch axis."
             ) from error
 
+    def _arranged(self, batch: Tensor) -> Tensor:
+        if self.batch_axis is None:
+            return batch[0]
+        return batch.movedim(0, self.batch_axis).contiguous()
+
 
 class ModelError(GraphCaptureError):
     """The model itself raised an exception."""
 
 
 class _Function(nn.Module):
+    """A function, with the modules that it calls. A single one keeps the names of its weights."""
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__()
         self.forward = function
-        # A method keeps the names of its module's weights.
-        if isinstance(owner := getattr(function, "__self__", None), nn.Module):
+        self.original_name = getattr(function, "__name__", type(function).__name__)
+        called = {
+            n: value for n, value in _visible(function).items() if isinstance(value, nn.Module)
+        }
+        owner = next(iter(called.values())) if len(called) == 1 else None
+        if owner is None or isinstance(owner, torch.jit.ScriptModule):
+            self._modules.update(called)
+        else:
+            self.owners = [owner]  # in a list it is no child, but its state is still restored
             for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
                 vars(self)[table] = vars(owner)[table]
+
+
+def _visible(function: object) -> dict[str, Any]:
+    """The objects that a function refers to, by name."""
+    if isinstance(function, partial):
+        return {"model": function.func, **_visible(function.func), **function.keywords}
+    if inspect.ismethod(function):
+        return {"model": function.__self__}
+    if not inspect.isfunction(function):
+        return {}
+    variables = inspect.getclosurevars(function)
+    return {**variables.globals, **variables.nonlocals}
 
 
 def source_of(
@@ -73,18 +102,20 @@ def source_of(
     shapes: Sequence[Shape],
     names: Sequence[str] | None,
     dtype: torch.dtype | None,
+    batch_axis: int | None,
     trusted: bool,
 ) -> Source:
     """`model` with its inputs. An exported program knows them itself."""
     if isinstance(model, str | os.PathLike):
         model = _loaded(Path(model), trusted)
-    batch = None
+    batch = 1 if batch_axis is None else None
     if isinstance(model, torch.export.ExportedProgram):
-        examples = _examples(model)
-        shapes = shapes or [_fixed_shape(name, x) for name, x in examples.items()]
+        examples = _examples(model, batch_axis or 0)
+        shapes = shapes or [_fixed_shape(name, x, batch_axis) for name, x in examples.items()]
         first = next(iter(examples.values()))
         names, dtype = names or list(examples), dtype or first.dtype
-        batch = first.shape[0] if isinstance(first.shape[0], int) else None
+        if batch_axis is not None and isinstance(first.shape[batch_axis], int):
+            batch = first.shape[batch_axis]
         model = model.module()
     if isinstance(model, type) or not callable(model):
         raise ArgumentError(
@@ -94,6 +125,8 @@ def source_of(
     module = model if isinstance(model, nn.Module) else _Function(model)
     if not shapes:
         raise ArgumentError("give each input's shape without the batch axis: from_torch(m, (4,))")
+    if (batch_axis or 0) > min(map(len, shapes)):
+        raise ArgumentError(f"batch_axis={batch_axis} is beyond the axes of the shapes {shapes}")
     names = names or input_names(module, len(shapes))
     if len(set(names)) != len(shapes) or len(names) != len(shapes):
         raise ArgumentError(f"{len(shapes)} shapes need as many distinct names, not {list(names)}")
@@ -101,7 +134,8 @@ def source_of(
     names = [f"{name}_" if name in weights else name for name in names]
     if (dtype := dtype or like.dtype) not in PRECISIONS:
         raise ArgumentError(f"the inputs must have a floating-point dtype, not {dtype!r}")
-    return Source(module, dict(zip(names, shapes, strict=True)), dtype, like.device, batch)
+    inputs = dict(zip(names, shapes, strict=True))
+    return Source(module, inputs, dtype, like.device, batch_axis, batch)
 
 
 def input_names(module: nn.Module, count: int) -> list[str]:
@@ -141,21 +175,22 @@ def _first_weight(module: nn.Module) -> Tensor:
     return next((weight for _, weight in weights if weight.is_floating_point()), torch.empty(0))
 
 
-def _examples(program: torch.export.ExportedProgram) -> dict[str, Tensor]:
+def _examples(program: torch.export.ExportedProgram, axis: int) -> dict[str, Tensor]:
     nodes = {node.name: node for node in program.graph.nodes}
-    examples = {
+    examples: dict[str, Any] = {
         str(name): nodes[name].meta.get("val") if name in nodes else None
         for name in program.graph_signature.user_inputs
     }
-    if not examples or not all(isinstance(x, Tensor) and x.ndim for x in examples.values()):
+    if not examples or not all(isinstance(x, Tensor) and x.ndim > axis for x in examples.values()):
         raise GraphCaptureError("export the program with batched tensors as its only inputs")
     return examples
 
 
-def _fixed_shape(name: str, example: Tensor) -> Shape:
-    if not all(isinstance(size, int) for size in example.shape[1:]):
+def _fixed_shape(name: str, example: Tensor, batch_axis: int | None) -> Shape:
+    shape = tuple(size for axis, size in enumerate(example.shape) if axis != batch_axis)
+    if not all(isinstance(size, int) for size in shape):
         raise ArgumentError(f"input {name!r} has dynamic sizes, so its shape must be given")
-    return tuple(example.shape[1:])
+    return shape
 
 
 def _loaded(path: Path, trusted: bool) -> Any:
@@ -173,7 +208,7 @@ def _loaded(path: Path, trusted: bool) -> Any:
             with path.open("rb") as file:
                 return torch.export.load(file)
         if "constants.pkl" in members:
-            return torch.jit.load(path, map_location="cpu")  # type: ignore[no-untyped-call]
+            return torch.jit.load(path, map_location="cpu")
         return torch.load(path, map_location="cpu", weights_only=False)
     except Exception as error:
         raise FormatError(

@@ -35,7 +35,7 @@ def untouched(module: nn.Module) -> Iterator[None]:
 
 
 def _started_gpus() -> int:
-    return torch.cuda.device_count() if torch.cuda.is_initialized() else 0  # type: ignore[no-untyped-call]
+    return torch.cuda.device_count() if torch.cuda.is_initialized() else 0
 
 
 def _parts(value: object) -> list[Any]:

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 
 import ncet_dsl as nd
-from ncet_dsl import Builder, Graph, Ref
+from ncet_dsl import Builder, Graph, Node, Ref
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import NCETError, UnsupportedOperatorError
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.compositions import reshaped
 from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import Call
-from ncet_import.pytorch.layout import Layout
+from ncet_import.pytorch.layout import Layout, MixingError
 from ncet_import.pytorch.memory import Memory, Placed, numbers
 from ncet_import.pytorch.offenders import Offender, Places, Refused, refusal
 from ncet_import.pytorch.sources import PRECISIONS
@@ -64,7 +64,7 @@ class Transcript:
         if not tensor.is_floating_point() or tensor.layout != torch.strided:
             if not name.endswith("num_batches_tracked"):
                 self._fixed.add(name)
-        elif not any(block.parameters for block in self.memory.blocks(tensor)):
+        else:  # of tied names the last one counts, as it does in load_state_dict
             block = self.memory.allocate(ref, frozenset([name]))
             self.memory.write(tensor, Placed(block, Layout(self.memory.batch)))
 
@@ -197,12 +197,21 @@ class Transcript:
         self._fixed |= constants & graph.parameters.keys()
         return result
 
+    def _offenders_among(self, nodes: Iterable[Node]) -> Iterator[Offender]:
+        """After a stand-in the batch axis is only a guess, so mixing is not reported there."""
+        guessed: set[str] = set()
+        for node in nodes:
+            offender, is_guess = self._offenders.get(node.name), guessed & {*node.operands}
+            if offender and not (is_guess and isinstance(offender.error, MixingError)):
+                yield offender
+            if is_guess or isinstance(node.operator, Refused):
+                guessed.add(node.name)
+
     def graph(self, outputs: Mapping[str, Ref]) -> Graph:
         """The finished graph. Raises the error that lists the offenders, if there are any."""
         roots = [*self._inputs, *outputs.values(), *self._unreadable]
         nodes = self.builder.build({ref.name: ref for ref in roots}).nodes
-        needed = [self._offenders[node.name] for node in nodes if node.name in self._offenders]
-        if offenders := [*self._forbidden, *needed] or self._bad_outputs:
+        if offenders := [*self._forbidden, *self._offenders_among(nodes)] or self._bad_outputs:
             raise refusal(offenders)
         graph = self.builder.build(outputs)
         store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)

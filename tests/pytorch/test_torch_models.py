@@ -4,6 +4,7 @@ import random
 from collections import namedtuple
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
+from torch.utils.checkpoint import checkpoint
 
 import ncet_dsl as nd
 import ncet_import as ni
@@ -200,6 +202,37 @@ def test_a_model_that_takes_a_single_sample(forward):
     imported(Formula(forward, net=mlp()), (4,), batch=1)
 
 
+def test_a_batch_axis_that_is_not_first():
+    layer, x = nn.TransformerEncoderLayer(4, 2, 8).eval(), torch.randn(3, 4)
+    with pytest.raises(nd.ExactnessContractError, match="batch_axis=1") as caught:
+        ni.from_torch(layer, (3, 4))
+    assert str(caught.value).count("\n- ") == 1
+    graph = ni.from_torch(layer, (3, 4), batch_axis=1)
+    np.testing.assert_allclose(graph.run(x)["output"], layer(x).detach(), atol=1e-5)
+
+
+def test_a_model_with_no_batch_axis():
+    w, x = torch.randn(1, 4), torch.randn(4)
+    graph = ni.from_torch(lambda x: torch.mv(w, x - x.mean()).relu(), (4,), batch_axis=None)
+    assert graph.output_shapes == {"output": (1,)}
+    np.testing.assert_allclose(graph.run(x)["output"], (w @ (x - x.mean())).relu(), atol=1e-6)
+
+
+def test_tied_weights_load_as_they_do_in_torch():
+    layer = nn.Linear(2, 2)
+    model = nn.Sequential(layer, nn.ReLU(), layer)
+    graph = imported(model, (2,))
+    weights = {name: torch.randn_like(value) for name, value in model.state_dict().items()}
+    model.load_state_dict(weights)
+    assert_equals_torch(ni.load_weights(graph, weights), model)
+
+
+def test_a_choice_between_formulas_of_two_inputs():
+    imported(lambda x, u: torch.where(x > u, 2 * x, x + u), (3,), (3,))
+    with pytest.raises(nd.ExactnessContractError, match="provably agree"):
+        ni.from_torch(lambda x, u: torch.where(x > 0, x, u), (3,), (3,))
+
+
 def test_a_model_that_cannot_take_a_single_sample():
     imported(lambda x: x.squeeze().sum(1), (1, 3))
 
@@ -267,9 +300,24 @@ def test_precisions(name, tolerance):
     assert graph.source_dtype == name
 
 
-def test_a_method_keeps_the_names_of_its_modules_weights():
+def test_a_function_keeps_the_names_of_its_modules_weights():
+    model, other = mlp(), nn.Linear(2, 2)
+    for function in (model.forward, partial(model), lambda x: model(x)[:, 0]):
+        assert list(imported(function, (4,)).parameters) == list(model.state_dict())
+    assert {"model.0.bias", "other.bias"} < {*imported(lambda x: other(model(x)), (4,)).parameters}
+
+
+class Ramp(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x.clamp(min=0)
+
+
+def test_autograd_and_functional_tools():
     model = mlp()
-    assert list(imported(model.forward, (4,)).parameters) == list(model.state_dict())
+    imported(lambda x: checkpoint(model, Ramp.apply(x), use_reentrant=False), (4,))
+    imported(lambda x: torch.vmap(model)(x), (4,))
 
 
 def test_import_in_inference_mode():

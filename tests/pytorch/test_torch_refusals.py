@@ -56,7 +56,7 @@ NO_FAITHFUL_FORM = {
         x @ x.T; x.flip(0); x + torch.arange(len(x))[:, None]; x.softmax(0); x.sum()
         torch.cat([x[:1].relu(), x[1:]])""",
     "rounds": "x.half().float(); x.bfloat16()",
-    "not a real number": "x + torch.tensor(float('inf')); x * torch.tensor([1, 1, 1, float('nan')])",
+    "not a real number": "x + torch.tensor(np.inf); x * torch.tensor([1, 1, 1, np.nan])",
 }
 
 
@@ -143,6 +143,16 @@ def remembers(model, x):
 )
 def test_the_self_check_names_the_first_difference(model, first):
     assert f"first at {first}" in refusal(model, nd.GraphCaptureError)
+
+
+def test_state_that_drifts_too_slowly_to_be_sampled():
+    def forward(model, x):
+        y = x - model.level
+        model.level += 1e-12 * x[0]
+        return y
+
+    model = Formula(forward, level=nn.Buffer(torch.zeros(4)))
+    assert "'level' and then updates it" in refusal(model, nd.GraphCaptureError)
 
 
 class Faulty(nn.Module):

@@ -28,8 +28,8 @@ def batch_norm(call: Call, x: Tensor, weight: Weight, bias: Weight, *rest: Any) 
 @converts("_native_batch_norm_legit_no_training _batch_norm_no_update")
 def stored_batch_norm(call: Call, x: Tensor, *rest: Any) -> Ref:
     weight, bias, mean, variance, _, eps = rest
-    ref, *stored = call.trailing(x, x.ndim - 1, mean, variance, weight, bias)
-    return nd.batch_norm(ref, *stored, eps=eps, dim=ref.ndim - x.ndim + 1)
+    ref, mean, variance, weight, bias = call.trailing(x, x.ndim - 1, mean, variance, weight, bias)
+    return nd.batch_norm(ref, mean, variance, weight, bias, eps=eps, dim=ref.ndim - x.ndim + 1)
 
 
 @converts("layer_norm native_layer_norm")

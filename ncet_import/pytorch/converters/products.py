@@ -71,7 +71,6 @@ def bilinear(_: Rewriter, x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | N
 
 @rewrites("linalg_cross")
 def cross(_: Rewriter, x: Tensor, y: Tensor, dim: int = -1) -> Tensor:
-    x, y = torch.broadcast_tensors(x, y)  # type: ignore[no-untyped-call]
     return x.roll(-1, dim) * y.roll(1, dim) - x.roll(1, dim) * y.roll(-1, dim)
 
 

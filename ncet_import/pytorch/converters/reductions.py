@@ -105,7 +105,7 @@ def quantile(
     steps = torch.ones(x.shape[dim], x.shape[dim], dtype=x.dtype, device=x.device).triu()
     above = torch.quantile(steps, q, 1, **options)
     shares = above - torch.nn.functional.pad(above[..., 1:], (0, 1))
-    y = torch.tensordot(shares, x.sort(dim).values, ([-1], [dim]))  # type: ignore[arg-type]
+    y = torch.tensordot(shares, x.sort(dim).values, ([-1], [dim]))
     return y.unsqueeze(dim % x.ndim + shares.ndim - 1) if keepdim else y
 
 

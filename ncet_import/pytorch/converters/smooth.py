@@ -90,7 +90,7 @@ def powers(op: Rewriter, base: Tensor | float, exponents: Tensor | float) -> Any
         return NotImplemented
     if op.depends_on_input(exponents) or not op.depends_on_input(base):
         return NotImplemented
-    base, exponents = torch.broadcast_tensors(base, op.constant(exponents))  # type: ignore[no-untyped-call]
+    base, exponents = torch.broadcast_tensors(base, op.constant(exponents))
     result = base.new_zeros(base.shape)
     for exponent in exponents.unique():
         result[exponents == exponent] = base[exponents == exponent] ** exponent.item()

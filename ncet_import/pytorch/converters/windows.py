@@ -88,7 +88,6 @@ def sample_on_grid(op: Rewriter, x: Tensor, grid: Tensor, *modes: Any) -> Any:
         return NotImplemented
     pixels = prod(x.shape[2:])
     identity = torch.eye(pixels, dtype=x.dtype, device=x.device).view(1, pixels, *x.shape[2:])
-    weights = torch.grid_sampler(
-        identity.expand(len(x), *identity.shape[1:]), op.constant(grid), *modes
-    )
+    grid = op.constant(grid)
+    weights = torch.grid_sampler(identity.expand(len(x), *identity.shape[1:]), grid, *modes)
     return (x.flatten(2) @ weights.flatten(2)).unflatten(2, grid.shape[1:-1])
