@@ -13,7 +13,9 @@ from ncet_dsl.solving.search import methods, strategy
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
 
-METHODS = ("input splitting", "relu branching", "milp")
+STAGES = {name: name for name in ("input splitting", "relu branching", "milp")}
+STAGES["shrinking"] = "relu branching"
+METHODS = tuple(STAGES)
 
 
 def random_layers(seed, sizes=(3, 4, 4, 2)):
@@ -28,11 +30,6 @@ def network(layers, activation=nd.relu):
     for weight, bias in layers[:-1]:
         value = activation(nd.linear(value, weight, bias))
     return builder.build(y=nd.linear(value, *layers[-1]))
-
-
-def graph_of(function, shape):
-    builder = nd.Builder()
-    return builder.build(y=function(builder.input("x", shape)))
 
 
 def highest(rows, sides):
@@ -82,11 +79,12 @@ def force(monkeypatch, name):
     complete = strategy.Search._complete_methods
 
     def only(search, *arguments):
-        return [method for method in complete(search, *arguments) if method.name == name]
+        return [method for method in complete(search, *arguments) if method.name == STAGES[name]]
 
     monkeypatch.setattr(strategy.Search, "_complete_methods", only)
     monkeypatch.setattr(strategy.Search, "_narrow", lambda *_: None)
-    monkeypatch.setattr(ShrinkingAndBranching, "_shrink", never_again)
+    if name != "shrinking":
+        monkeypatch.setattr(ShrinkingAndBranching, "_shrink", never_again)
     monkeypatch.setattr(Attack, "_ascend", lambda *_, **__: None)
     monkeypatch.setattr(methods, "_ALONE_SECONDS", 0.0)
 

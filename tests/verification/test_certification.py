@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from tests.support.verification import InlineExecutor, failed_future, graph_of
+from tests.support.milp import graph_of
+from tests.support.verification import InlineExecutor, failed_future
 
 # The scores are |x0| and |x1|, so a sample is robust up to half the difference between them.
 GRAPH = graph_of(abs, (2,))

@@ -13,11 +13,11 @@ from ncet_dsl.solving.search.domains import Frontier
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.relu_branching import ReluBranching
 from ncet_dsl.solving.solvers.task import Outcome
+from tests.support.milp import graph_of
 from tests.support.verification import (
     METHODS,
     below,
     force,
-    graph_of,
     known_maxima,
     network,
     random_layers,

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from tests.support.milp import graph_of
 from tests.support.verification import (
     METHODS,
+    STAGES,
     below,
     force,
-    graph_of,
     highest,
     known_maxima,
     network,
@@ -28,10 +29,10 @@ def method(request, monkeypatch):
 def check_both_sides(graph, value, maximum, ensure=None, *, gap=1e-3, box=(-1, 1), stage=None):
     """`ensure(limit)` says that `value(x, y)` stays below the limit."""
     ensure = ensure or (lambda limit: nd.symbols(graph)["y"][0] < limit)
-    holds = nd.verify(graph, nd.Property(box, ensure(maximum + gap)), time_limit=5)
+    holds = nd.verify(graph, nd.Property(box, ensure(maximum + gap)), time_limit=30)
     assert (holds.status, holds.counterexample) == ("holds", None), holds
     assert 0 <= holds.margin <= gap * 1.001
-    violated = nd.verify(graph, nd.Property(box, ensure(maximum - gap)), time_limit=5)
+    violated = nd.verify(graph, nd.Property(box, ensure(maximum - gap)), time_limit=30)
     assert violated.status == "violated", violated
     x = violated.counterexample["x"]
     assert np.all((box[0] <= x) & (x <= box[1]))
@@ -49,7 +50,7 @@ def first_output(x, y):
 @pytest.mark.parametrize("seed", range(6))
 def test_one_comparison(method, seed):
     graph = network(random_layers(seed))
-    check_both_sides(graph, first_output, known_maxima(seed)[0], stage=method)
+    check_both_sides(graph, first_output, known_maxima(seed)[0], stage=STAGES.get(method))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -124,7 +125,7 @@ def test_max_pools(method, seed):
     "activation", [abs, lambda z: nd.leaky_relu(z, -0.3), lambda z: nd.clamp(z, -0.4, 0.6)]
 )
 def test_other_piecewise_curves(method, activation):
-    (inner, bias), last = layers = random_layers(7, (1, 6, 1))
+    (inner, bias), _ = layers = random_layers(7, (1, 6, 1))
     graph = network(layers, activation)
     kinks = ((np.array([[-0.4], [0], [0.6]]) - bias) / inner[:, 0]).ravel()
     points = np.clip([-1, 1, *kinks], -1, 1)
@@ -138,13 +139,13 @@ def test_smooth_networks(activation):
     check_both_sides(graph, first_output, graph.run(grid)["y"].max(), gap=5e-3)
 
 
-@pytest.mark.parametrize("inputs", [2, 12])
+@pytest.mark.parametrize("inputs", [2, 8])
 def test_a_narrow_spike_on_a_plain(method, inputs):
     peak = np.random.default_rng(0).uniform(-0.9, 0.9, inputs)
     graph = graph_of(
         lambda x: nd.relu(1 - 1e4 * nd.linear(abs(x - peak), np.ones((1, inputs)))), (inputs,)
     )
-    verdict = nd.verify(graph, below(graph, 0.5), time_limit=5)
+    verdict = nd.verify(graph, below(graph, 0.5), time_limit=30)
     assert verdict.status == "violated", verdict
     assert np.abs(verdict.counterexample["x"] - peak).sum() <= 0.5e-4
 

@@ -71,10 +71,11 @@ class FoldedNetwork:
         """
         sizes = np.abs(self.weights).sum(axis=1) + np.abs(self.offset)
         sizes[: self.units] += 1
-        return np.asarray(self.error + self._rounding * sizes + _UNDERFLOW)
+        return np.asarray(self.error + self.rounding * sizes + _UNDERFLOW)
 
     @property
-    def _rounding(self) -> float:
+    def rounding(self) -> float:
+        """A limit on the relative rounding of any sum over rows or columns."""
         return float(8 * (sum(self.weights.shape) + 16) * UNIT_ROUNDOFF)
 
     def points(self, t: Array) -> Array:
@@ -139,8 +140,8 @@ class FoldedNetwork:
             through = weights[later, inputs + rows]
             sizes = np.abs(weights[rows, known]) @ magnitudes[known] + np.abs(offset[rows])
             own = np.abs(weights[later, known]) @ magnitudes[known] + np.abs(offset[later])
-            error[later] += np.abs(through) @ (error[rows] + self._rounding * sizes)
-            error[later] += self._rounding * (own + error[later])
+            error[later] += np.abs(through) @ (error[rows] + self.rounding * sizes)
+            error[later] += self.rounding * (own + error[later])
             weights[later, known] += through @ weights[rows, known]
             offset[later] += through @ offset[rows]
             weights[later, inputs + rows] = 0

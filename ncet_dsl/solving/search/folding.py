@@ -13,6 +13,7 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.hinges import Hinges
 from ncet_dsl.solving.search.tiles import group_inputs
+from ncet_dsl.solving.search.twins import without_twins
 
 MAX_WEIGHTS = 40_000_000
 _MAX_NOISE = 1e100
@@ -54,7 +55,8 @@ def fold(
         upper=np.concatenate([np.zeros(0), *(layer.upper for layer in hinges.layers)]),
         cases=goal.cases,
         tile_of=tile_of,
-    ).simplified()
+    )
+    network = without_twins(network).simplified()
     return network if (network.noise < _MAX_NOISE).all() else None
 
 

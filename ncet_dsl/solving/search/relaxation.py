@@ -32,8 +32,8 @@ class Lines:
 class Backward:
     """`coefficients . [t, h] <= slopes . t + offset`, for `h` the outputs of the first layers.
 
-    `shifts` are multipliers on constraints `shifts * z >= 0`. Column `i` uses the lines of
-    `owners[i]`. The pass works in place on `coefficients`, and is a proof only in float64.
+    `shifts` are multipliers on constraints `shifts * z >= 0`. The pass works in place on
+    `coefficients`, and is a proof only in float64.
     """
 
     def __init__(
@@ -42,7 +42,6 @@ class Backward:
         coefficients: Array,
         lines: Lines,
         shifts: Array | None = None,
-        owners: IndexArray | None = None,
     ) -> None:
         inputs, weights = network.inputs, network.weights
         top = len(coefficients) - inputs
@@ -55,12 +54,11 @@ class Backward:
             pull = self.on_units[layer]
             if layer.stop < top:
                 pull += weights[layer.stop : top, inputs:][:, layer].T @ multipliers[layer.stop :]
-            below, above, intercept = (
-                x[layer] if owners is None else x[layer].take(owners, axis=1)
-                for x in (lines.below, lines.above, lines.intercept)
-            )
             raised = (pull > 0).astype(pull.dtype)
-            slope, lift = below + raised * (above - below), raised * intercept
+            slope = lines.above[layer] - lines.below[layer]
+            slope *= raised
+            slope += lines.below[layer]
+            lift = np.multiply(raised, lines.intercept[layer], out=raised)
             self._chosen.append((slope, lift))
             np.multiply(pull, slope, out=multipliers[layer])
             if shifts is not None:

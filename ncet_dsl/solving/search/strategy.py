@@ -120,5 +120,5 @@ class Search:
             return others
         if network.inputs <= _FEW_INPUTS:
             for method in others:
-                method.share *= 0.15
+                method.share *= 0.06
         return [on_inputs(lambda _: FoldedBoxes(network, bounds)), *others]

@@ -33,10 +33,12 @@ class Tiles:
     def __init__(self, weights: Array, labels: IndexArray) -> None:
         self._weights = weights
         self._tiles: list[tuple[IndexArray, IndexArray, Array]] = []
-        for label in np.unique(labels) if labels.any() else ():
-            block = weights.take(columns := np.flatnonzero(labels == label), axis=1)
-            rows = np.flatnonzero(block.any(axis=1))
-            self._tiles.append((rows, columns, block[rows]))
+        if labels.any():
+            reads = np.not_equal(weights.T, 0, order="C")
+            for label in np.unique(labels):
+                columns = np.flatnonzero(labels == label)
+                rows = np.flatnonzero(reads[columns].any(axis=0))
+                self._tiles.append((rows, columns, weights[np.ix_(rows, columns)]))
 
     def apply(self, t: Array, units: int) -> Array:
         """The first `units` rows times `t`."""
