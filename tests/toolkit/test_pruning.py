@@ -177,3 +177,8 @@ def test_the_box_is_carried_along(pruned, carry, tmp_path):
 def test_what_could_wake_a_pruned_unit_is_refused(pruned, misuse):
     with pytest.raises(nd.NCETError, match="pruned for"):
         misuse(pruned)
+
+
+def test_an_output_element_that_became_constant_can_be_encoded():
+    graph = graph_of(lambda x: nd.clamp(x - np.array([5, 0]), 0.1), (2,))
+    assert output_range(nd.form_milp(prune_stable(graph, BOX), BOX)) == pytest.approx([0.2, 1.1])
