@@ -1,17 +1,35 @@
 """The schema of an archive's manifest, version 1."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, JsonValue, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    FailFast,
+    Field,
+    JsonValue,
+    WrapValidator,
+    model_validator,
+)
 
 FORMAT = "ncet-dsl graph"
 VERSION = 1
 
 Size = Annotated[int, Field(ge=0, lt=1 << 63)]
 Sizes = Annotated[list[Size], Field(max_length=32, fail_fast=True)]
-Container = TypeVar("Container")
-Many = Annotated[Container, FailFast()]
-"""pydantic keeps every problem that it finds, which for millions would take gigabytes."""
+Item = TypeVar("Item")
+
+
+def _entry_by_entry(value: Any, check: Callable[[Any], Any]) -> Any:
+    if not isinstance(value, dict):
+        return check(value)
+    return {name: check({name: item})[name] for name, item in value.items()}
+
+
+# These stop at the first problem. Otherwise pydantic keeps them all, and millions take gigabytes.
+Listed = Annotated[list[Item], FailFast()]
+Named = Annotated[dict[str, Item], WrapValidator(_entry_by_entry)]
 
 
 class _Record(BaseModel):
@@ -42,9 +60,9 @@ class NodeRecord(_Record):
     name: str
     operator: str
     attributes: dict[str, JsonValue]
-    arrays: Many[dict[str, Size]]
+    arrays: Named[Size]
     """The attributes that are arrays, by their position in the list of arrays."""
-    operands: Many[list[str]]
+    operands: Listed[str]
     shape: Sizes
     scope: str
     source: SourceRecord | None
@@ -64,13 +82,13 @@ class BoxRecord(_Record):
 class Manifest(_Record):
     format: str
     version: int
-    arrays: Many[list[ArrayRecord]]
-    nodes: Many[list[NodeRecord]]
-    inputs: Many[list[str]]
-    outputs: Many[dict[str, str]]
-    parameters: Many[dict[str, ParameterRecord]]
+    arrays: Listed[ArrayRecord]
+    nodes: Listed[NodeRecord]
+    inputs: Listed[str]
+    outputs: Named[str]
+    parameters: Named[ParameterRecord]
     source_dtype: str
-    domain: Many[dict[str, BoxRecord]]
+    domain: Named[BoxRecord]
 
     @model_validator(mode="after")
     def _check_uses(self) -> Self:
