@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray
+from ncet_dsl.bounding.intervals import UNDERFLOW
 from ncet_dsl.milp.model import Form, Model, Rows, rounding, row_sums, widened, with_entries
 from ncet_dsl.milp.size import check_nonzeros
 from ncet_dsl.primitives.maps import Dense, Gather, Identity, LinearMap
@@ -100,9 +101,12 @@ class ModelBuilder:
             copy = linear.sparse()
             return Form(copy @ form.matrix, copy @ form.offset, copy @ form.error)
         relative = rounding(linear.fan_in + summands) + COEFFICIENT_ERROR
-        error = (1 + relative) * form.error + relative * self.magnitude(form)
+        size = self.magnitude(form)
+        owed = (1 + relative) * form.error + relative * size
+        error, fed = linear.absolute.apply(np.array([owed, size + form.error > 0]))
         offset = linear.apply(form.offset[None])[0]
-        return Form(_product(linear, form.matrix), offset, linear.absolute.apply(error[None])[0])
+        # A product that underflows is off by an amount that is not relative to it.
+        return Form(_product(linear, form.matrix), offset, error + UNDERFLOW * (fed > 0))
 
     def model(self) -> Model:
         """All columns and rows so far."""
