@@ -52,18 +52,20 @@ def measure(
     box = nd.Bounds(task.lower.reshape(shape), task.upper.reshape(shape))
     module, plain_shape = plain_layers(task.network)
     forward = partial(module.double(), torch.from_numpy(task.lower).reshape(1, *plain_shape))
-    found = {}
+    found: dict[str, Measurement] = {}
     for method in methods:
-        bounds: list[nd.Bounds] = []
-
-        def bound(method: Method = method, bounds: list[nd.Bounds] = bounds) -> None:
-            bounds.append(nd.output_bounds(graph, box, task.c, method, time_limit=time_limit))
-
-        rounds = 7 if method in ("ibp", "crown") else 1
+        bound = partial(nd.output_bounds, graph, box, task.c, method, time_limit=time_limit)
+        start = process_time()
+        upper = float(bound().upper)
+        first = process_time() - start
+        # A quick call is repeated, as the first one also lowers the graph.
         with torch.no_grad():
-            times = [(cpu_seconds(bound), cpu_seconds(forward, 20)) for _ in range(rounds)]
+            times = [
+                (first if first > 1 else cpu_seconds(bound), cpu_seconds(forward, 20))
+                for _ in range(7 if first < 0.5 else 1)
+            ]
         ours, theirs = np.median(times, axis=0)
-        found[method] = Measurement(float(bounds[-1].upper), ours, ours / theirs)
+        found[method] = Measurement(upper, ours, ours / theirs)
     return found
 
 

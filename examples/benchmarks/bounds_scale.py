@@ -79,7 +79,7 @@ def cnn(side: int) -> nd.Graph:
 FAMILIES: dict[str, tuple[Callable[[int], nd.Graph], int, int]] = {
     "width": (partial(mlp, depth=3), 256, 2560),
     "depth": (partial(mlp, 64), 100, 1000),
-    "chain length": (chain, 500, 5000),
+    "chain length": (chain, 300, 3000),
     "image side": (cnn, 32, 101),
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -105,7 +106,7 @@ def _box(graph: Graph, name: str, batch: Shape, entry: Any) -> Region:
     shape = graph.node(name).shape
     box = _checked(name, batch, shape, entry)
     check_domain(graph, name, box)
-    return Region(*(end.reshape(batch[0] if batch else 1, int(np.prod(shape))) for end in box))
+    return Region(*(end.reshape(batch[0] if batch else 1, prod(shape)) for end in box))
 
 
 def _ball(graph: Graph, name: str, batch: Shape, ball: Ball) -> Region:

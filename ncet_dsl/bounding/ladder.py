@@ -103,7 +103,7 @@ class Ladder:
             found = [self._candidates(rung, block) for rung in self._rungs]
             by_intervals, full = found[0]
             # The ground is no better than any rung's own intervals, but for rounding.
-            if not (full < by_intervals - _CLEARLY * np.abs(full)).all():
+            if not (full + _CLEARLY * np.abs(full) < by_intervals).all():
                 found += [self._candidates(rung, block) for rung in self._ground]
             best[:, start : start + height] = np.min(found, axis=(0, 1))
         return best

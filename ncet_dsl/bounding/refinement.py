@@ -20,7 +20,7 @@ MOST_WORK = 2e11
 """A slot that would take more operations for one box keeps the bounds that it has."""
 
 _CHEAP_WORK = 2e6
-_EXCERPT_WORK, _EXCERPT_SHARE, _EXCERPT_ROWS = 1e7, 0.7, 32
+_EXCERPT_WORK, _EXCERPT_SHARE, _EXCERPT_ROWS = 3e7, 0.7, 32
 
 
 def undecided(curves: list[PiecewiseCurve] | None, lower: Array, upper: Array) -> BoolArray:

@@ -1,7 +1,7 @@
 """Convolution as a linear map."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 
@@ -63,8 +63,13 @@ class Sliding:
             reads.append(range(start, min(max(end, start + 1), size)))
             before.append(start + lead - first * step)
         image, counts = tuple(map(len, reads)), tuple(map(len, blocks))
-        sliding = Sliding(image, counts, self.kernel, self.stride, tuple(before), self.dilation)
+        sliding = _shared_sliding(
+            image, counts, self.kernel, self.stride, tuple(before), self.dilation
+        )
         return tuple(blocks), sliding, tuple(reads)
+
+
+_shared_sliding = lru_cache(maxsize=1024)(Sliding)
 
 
 def _flat_block(channels: int, shape: Shape, block: tuple[range, ...]) -> IndexArray:

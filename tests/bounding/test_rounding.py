@@ -17,7 +17,10 @@ ACTIVATIONS = {
     "leaky": (lambda z: nd.leaky_relu(z, 0.1), lambda z: np.maximum(z, z * Fraction(0.1))),
     "clamp": (lambda z: nd.clamp(z, -0.3, 1e7), lambda z: np.clip(z, *exact([-0.3, 1e7]))),
     "max": (lambda z: nd.maximum(z, nd.flip(z, (0,))), lambda z: np.maximum(z, z[::-1])),
-    "mean": (lambda z: nd.relu(z - nd.mean(z)) / 3, lambda z: np.maximum(z - z.sum() / 6, 0) / 3),
+    "mean": (
+        lambda z: nd.relu(z - nd.mean(z)) / 3,
+        lambda z: np.maximum(z - z.sum() / 6, 0) / Fraction(3),
+    ),
 }
 
 

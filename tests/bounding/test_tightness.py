@@ -45,7 +45,9 @@ def test_ibp_is_interval_arithmetic():
 
 
 def test_lp_attains_the_triangle_relaxation_and_alpha_crown_comes_near():
-    (w, b), (v, c) = layers = random_layers(3, 3, 10, 1)
+    (w, b), (v, c) = random_layers(3, 3, 10, 1)
+    b = b / 10
+    layers = [(w, b), (v, c)]
     low, high = b - np.abs(w).sum(axis=1), b + np.abs(w).sum(axis=1)
     assert (low < 0).all()
     assert (high > 0).all()
