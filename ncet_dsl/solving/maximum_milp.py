@@ -1,47 +1,42 @@
 """The MILP as a method of maximisation."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
-from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.milp.convexity import drop_needless_binaries
-from ncet_dsl.milp.encoder import Encoder, encode
-from ncet_dsl.milp.model import Rows, SlotBounds
-from ncet_dsl.milp.tightening import tighten
+from ncet_dsl.solving.maximum_models import Model
 from ncet_dsl.solving.results import contradicts
-from ncet_dsl.solving.search.folded import FoldedNetwork
-from ncet_dsl.solving.search.goal import Goal
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Method
 from ncet_dsl.solving.solvers.run import run_solver
-from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName, Task
+from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName
 
-_FIRST_SECONDS = 0.4
-_GROWTH = 3
-_TIGHTENING_SHARE = 0.2
-_GAP_USED = 0.5
-_CUTOFF_ROOM = 10
-"""The cutoff is this many gaps below the incumbent, which so stays well inside the model."""
+_FIRST_SECONDS = 0.3
+_GROWTH = 4
+_GAP_USED = 0.8
 
 
 class MaximumMilp(Method):
-    """Tightens the bounds and solves. A solver cannot resume, so each try is longer.
+    """A solver cannot resume, so each try is longer, and one that is in the lead may run on.
 
     Attributes:
         refusal: Why the model's numbers are unfit for a solver, if they are.
     """
 
     def __init__(
-        self, best: Maximum, slots: SlotBounds, face: FoldedNetwork | None, solver: SolverName
+        self,
+        best: Maximum,
+        models: Callable[[], list[Model]],
+        solver: SolverName,
+        rival_bound: Callable[[], float],
     ) -> None:
-        """`face` is the network on a part of the box where the maximum is attained."""
+        """`models` is called at the first turn. `rival_bound` is the other methods' best."""
         super().__init__("milp", 1.0)
-        self._best, self._slots, self._face, self._solver = best, slots, face, solver
-        self._loss = 0.0
+        self._best, self._solver, self._rival_bound = best, solver, rival_bound
+        self._make_models, self._models = models, list[Model]()
         self._bound, self._seconds = np.inf, _FIRST_SECONDS
-        self._tries, self._with_cutoff = 0, True
         self.refusal: ExactnessContractError | None = None
 
     @property
@@ -53,84 +48,46 @@ class MaximumMilp(Method):
         return self._seconds
 
     def run(self, until: float, deadline: float) -> None:
+        start, self._models = time.monotonic(), self._models or self._make_models()
         # A later try could not finish in what this one would leave.
-        if until + self._seconds > deadline:
+        if until + _GROWTH * self._seconds > deadline and self._bound < self._rival_bound():
             until = deadline
-        self._seconds *= _GROWTH
         try:
-            self._narrow_to_face(deadline)
-            outcome = self._solve(self._tightened(until), until)
+            outcome = self._solve(until, min(until + _GROWTH * self._seconds, deadline))
         except ExactnessContractError as error:
             self.refusal, self.obstacle = error, str(error)
             return
-        self._tries += 1
+        self._seconds = _GROWTH * max(self._seconds, (time.monotonic() - start) / 2)
         if outcome.ending in ("finished", "stopped", "interrupted"):
-            self._bound = min(self._bound, outcome.bound + self._loss)
+            self._bound = min(self._bound, outcome.bound)
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
         if contradicts(self._best.value, self._bound):
-            self.obstacle = "a known point lies beyond the solver's bound"
-        elif outcome.ending == "finished" and not self._with_cutoff:
-            self.obstacle = "the solver's optimum is not attained when its point is replayed"
+            self._bound = np.inf
+            self._next_model("a known point lies beyond the solver's bound")
         elif outcome.ending == "finished":
-            # A model built for the inputs above a cutoff may misjudge those below it.
-            self._with_cutoff = False
+            self._next_model("the solver's optimum is not attained when its point is replayed")
         elif outcome.ending != "stopped":
-            self.obstacle = outcome.detail or f"the solver's answer was {outcome.ending!r}"
+            self._next_model(outcome.detail or f"the solver's answer was {outcome.ending!r}")
 
-    def _narrow_to_face(self, deadline: float) -> None:
-        goal, face, self._face = self._best.goal, self._face, None
-        if face is not None and face.inputs < np.count_nonzero(goal.lower < goal.upper):
-            fixed = np.clip(face.centre, goal.lower, goal.upper)
-            lower, upper = np.where(face.radius > 0, [goal.lower, goal.upper], fixed)
-            self._slots = slot_bounds(
-                goal.program, lower, upper, "crown", known=self._slots, deadline=deadline
-            )
-            self._loss = float(face.noise[-1])
+    def _next_model(self, reason: str) -> None:
+        del self._models[0]
+        self._seconds /= _GROWTH
+        if not self._models:
+            self.obstacle = reason
 
-    def _tightened(self, until: float) -> SlotBounds:
-        """Bounds that hold wherever the incumbent can be beaten."""
-        best, goal = self._best, self._best.goal
-
-        def share_of_time() -> float:
-            return time.monotonic() + _TIGHTENING_SHARE * (until - time.monotonic())
-
-        self._slots = tighten(goal.program, self._slots, deadline=share_of_time()) or self._slots
-        if not (self._tries and self._with_cutoff):
-            return self._slots
-        least = best.value - _CUTOFF_ROOM * best.gap.at(best.value) - goal.offset
-        cutoff = Rows.of(goal.on_outputs, lower=least)
-        under = tighten(goal.program, self._slots, on_output=cutoff, deadline=share_of_time())
-        return under or self._slots
-
-    def _solve(self, slots: SlotBounds, until: float) -> Outcome:
-        best, (c,) = self._best, self._best.goal.on_outputs
-        encoder, inputs = encode(best.goal.program, slots), len(best.goal.program.input_names)
-        self.name = "milp" if drop_needless_binaries(encoder, c) else "linear program"
+    def _solve(self, until: float, deadline: float) -> Outcome:
+        best, posed, rival = self._best, self._models[0].posed(until), self._rival_bound()
+        self.name = "milp" if posed.task.integer.any() else "linear program"
         settings = Settings(
-            deadline=until,
+            deadline=deadline,
             solver=self._solver,
-            start=encoder.columns_at(np.clip(best.point, *np.hstack(slots[:inputs]))),
+            start=posed.start,
             relative_gap=_GAP_USED * best.gap.relative,
             absolute_gap=_GAP_USED * best.gap.absolute,
+            goes_on=lambda bound: time.monotonic() < until or bound <= rival,
         )
-        outcome = run_solver(_task(encoder, best.goal), settings)
+        outcome = run_solver(posed.task, settings)
         if outcome.point is not None:
-            best.offer(encoder.input_at(outcome.point)[None])
+            best.offer(posed.input_at(outcome.point)[None])
         return outcome
-
-
-def _task(encoder: Encoder, goal: Goal) -> Task:
-    model, form = encoder.model(), encoder.objective(goal.on_outputs[0])
-    objective = np.bincount(form.matrix.indices, form.matrix.data, model.width).astype(np.float64)
-    rows, constant = model.rows, float(form.offset[0] + form.error[0] + goal.offset[0])
-    return Task(
-        rows.matrix,
-        rows.lower,
-        rows.upper,
-        model.lower,
-        model.upper,
-        model.binary,
-        objective,
-        constant,
-    )

@@ -1,6 +1,5 @@
 """The order of work on one maximisation: shrink the problem, then let complete methods race."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Literal, TypeAlias
@@ -10,6 +9,7 @@ import numpy as np
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.model import SlotBounds
 from ncet_dsl.solving.maximum_milp import MaximumMilp
+from ncet_dsl.solving.maximum_models import models
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.climbing import Climbing
 from ncet_dsl.solving.search.derivatives import Derivatives
@@ -18,7 +18,7 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.folding import fold
 from ncet_dsl.solving.search.maximum import Maximum
-from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failure
+from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failure, share_of_time
 from ncet_dsl.solving.search.monotone import on_best_face
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds
 from ncet_dsl.solving.search.race import Race
@@ -55,9 +55,13 @@ class MaximumSearch:
     @property
     def bound(self) -> float:
         """A proven upper bound. Branching says nothing of what is below the threshold."""
-        floor = self._best.threshold
-        limits = [m.bound if m is self._milp else max(m.bound, floor) for m in self._race.provers]
-        return float(min([self._root_bound, *limits]))
+        solved = np.inf if self._milp is None else self._milp.bound
+        return float(
+            min(self._root_bound, max(self._branched_bound(), self._best.threshold), solved)
+        )
+
+    def _branched_bound(self) -> float:
+        return min((m.bound for m in self._race.provers if m is not self._milp), default=np.inf)
 
     @property
     def closed(self) -> bool:
@@ -78,8 +82,7 @@ class MaximumSearch:
             self.obstacle = failure(error)
 
     def _share_of_time(self, share: float) -> float:
-        now = time.monotonic()
-        return now + share * (self._deadline - now)
+        return share_of_time(share, self._deadline)
 
     def _plan(self) -> Iterator[str]:
         goal = self._best.goal
@@ -137,13 +140,17 @@ class MaximumSearch:
         best, goal = self._best, self._best.goal
         favourites, outsiders = self._branchers(slots, network)
         if self._method != "branching" and not goal.program.inexact_slots:
-            self._milp = MaximumMilp(best, slots, network, self._solver)
+            self._milp = MaximumMilp(
+                best, partial(models, best, slots, network), self._solver, self._branched_bound
+            )
             if self._method == "milp":
                 favourites, outsiders = [self._milp], []
             elif network is None or (network.inputs > _FEW_INPUTS and concave):
                 favourites, outsiders = [self._milp], [*favourites, *outsiders]
             else:
                 outsiders.append(self._milp)
+                # With many inputs a solver often starts slowly and still finishes first.
+                self._milp.share = 0.5 if network.inputs <= _FEW_INPUTS else 4.0
         helpers: list[Method] = [Attacking(self._attack, goal, 0.05)]
         if network is not None and network.inputs:
             helpers.append(Climbing(network, best, 0.2))

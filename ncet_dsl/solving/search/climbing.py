@@ -28,22 +28,26 @@ class Climbing(Method):
 
     def run(self, until: float, deadline: float) -> None:
         network, best = self._network, self._incumbent
-        free = network.radius > 0
-        t = np.clip((best.point - network.centre)[free] / network.radius[free], -1, 1)
-        active, height = _arguments(network, t) > 0, -np.inf
+        active, height = arguments_at(network, coordinates_of(network, best.point)) > 0, -np.inf
         while (top := _top_of_piece(network, active, deadline)) is not None:
             best.offer(network.points(top[:, None]))
             if time.monotonic() >= until and best.value > self._peak and height > -np.inf:
                 return
             height, before = network.scores(top[:, None])[0], height
-            edges = np.abs(_arguments(network, top)) < _ON_THE_EDGE
+            edges = np.abs(arguments_at(network, top)) < _ON_THE_EDGE
             if height - before <= (best.threshold - best.value) / 100 or not edges.any():
                 break
             active ^= edges
         self._peak = best.value
 
 
-def _arguments(network: FoldedNetwork, t: Array) -> Array:
+def coordinates_of(network: FoldedNetwork, point: Array) -> Array:
+    """The coordinates nearest to a flat input."""
+    free = network.radius > 0
+    return np.asarray(np.clip((point - network.centre)[free] / network.radius[free], -1, 1))
+
+
+def arguments_at(network: FoldedNetwork, t: Array) -> Array:
     """What each unit is given at these coordinates."""
     values = np.concatenate([t, np.zeros(network.units)])
     for layer in network.layers:

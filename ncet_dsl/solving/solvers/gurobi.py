@@ -14,13 +14,14 @@ _INFINITE = 1e100
 def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
     """Solve a task, which may have a quadratic objective and cones."""
     gurobi = require("gurobipy", "gurobi")
-    where = gurobi.GRB.Callback
+    where, had_enough = gurobi.GRB.Callback, Event()
 
     def watch(model: Any, place: int) -> None:
-        if place == where.MIP and settings.report:
+        if place == where.MIP:
             value, bound = model.cbGet(where.MIP_OBJBST), model.cbGet(where.MIP_OBJBND)
-            settings.report(_number(value), _number(bound))
-        if interrupt.is_set():
+            if settings.stops_at(_number(value), _number(bound)):
+                had_enough.set()
+        if had_enough.is_set() or interrupt.is_set():
             model.terminate()
 
     with (
@@ -36,6 +37,8 @@ def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
         model.Params.IntFeasTol = model.Params.FeasibilityTol = settings.feasibility
         model.Params.BestObjStop = settings.target
         model.optimize(watch)
+        if model.Status == gurobi.GRB.INTERRUPTED and not had_enough.is_set():
+            interrupt.set()  # Gurobi catches Ctrl-C itself
         return _outcome(gurobi.GRB, model, columns)
 
 
@@ -70,7 +73,7 @@ def _outcome(codes: Any, model: Any, columns: Any) -> Outcome:
         codes.UNBOUNDED: "unbounded",
         codes.INF_OR_UNBD: "no optimum",
         codes.TIME_LIMIT: "stopped",
-        codes.INTERRUPTED: "interrupted",  # Gurobi catches Ctrl-C itself
+        codes.INTERRUPTED: "stopped",
         codes.USER_OBJ_LIMIT: "stopped",
     }
     ending = endings.get(model.Status, "failed")

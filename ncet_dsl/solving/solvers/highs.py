@@ -48,10 +48,7 @@ def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
             event.interrupt()
 
     def watch(event: Any) -> None:
-        value = -event.data_out.mip_primal_bound
-        if settings.report:
-            settings.report(value, -event.data_out.mip_dual_bound)
-        if value >= settings.target:
+        if settings.stops_at(-event.data_out.mip_primal_bound, -event.data_out.mip_dual_bound):
             event.interrupt()
         poll(event)
 

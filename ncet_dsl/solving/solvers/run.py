@@ -40,7 +40,7 @@ def _objective_scale(task: Task) -> float:
 
 
 def _run_scaled(task: Task, settings: Settings) -> Outcome:
-    scale, report = _objective_scale(task), settings.report
+    scale, report, goes_on = _objective_scale(task), settings.report, settings.goes_on
     scaled = replace(
         task,
         objective=task.objective * scale,
@@ -52,6 +52,7 @@ def _run_scaled(task: Task, settings: Settings) -> Outcome:
         target=settings.target * scale,
         absolute_gap=settings.absolute_gap * scale,
         report=(lambda value, bound: report(value / scale, bound / scale)) if report else None,
+        goes_on=(lambda bound: goes_on(bound / scale)) if goes_on else None,
     )
     adapter = import_module(f"{__package__}.{settings.solver}")
     with deferred_interrupt() as interrupt:

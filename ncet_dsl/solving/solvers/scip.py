@@ -98,10 +98,8 @@ def _offer(model: Any, task: Task, columns: list[Any], bend: Any, start: Array) 
 
 def _configure(scip: Any, model: Any, settings: Settings, interrupt: Event) -> None:
     def watch(*_: object) -> None:
-        value = _number(model, model.getPrimalbound())
-        if settings.report:
-            settings.report(value, _number(model, model.getDualbound()))
-        if interrupt.is_set() or value >= settings.target:
+        value, bound = (_number(model, x) for x in (model.getPrimalbound(), model.getDualbound()))
+        if settings.stops_at(value, bound) or interrupt.is_set():
             model.interruptSolve()
 
     events = scip.SCIP_EVENTTYPE

@@ -97,6 +97,7 @@ class Settings:
         target: Stop at the first point whose objective reaches this.
         feasibility: How far a row, a bound or an integer may be off.
         report: Called now and then with the best objective and the bound so far.
+        goes_on: Called now and then with the bound so far. A false answer stops branch and bound.
     """
 
     deadline: float = np.inf
@@ -107,6 +108,13 @@ class Settings:
     absolute_gap: float = ABSOLUTE_GAP
     feasibility: float = FEASIBILITY
     report: Callable[[float, float], None] | None = None
+    goes_on: Callable[[float], bool] | None = None
+
+    def stops_at(self, value: float, bound: float) -> bool:
+        """Report a solver's progress, and tell whether it should stop there."""
+        if self.report is not None:
+            self.report(value, bound)
+        return value >= self.target or not (self.goes_on is None or self.goes_on(bound))
 
     @property
     def seconds_left(self) -> float:
