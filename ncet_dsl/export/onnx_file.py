@@ -7,6 +7,7 @@ from typing import Literal
 from onnx import ModelProto, NodeProto, helper, numpy_helper
 
 from ncet_dsl.errors import ResourceLimitError, UnsupportedOperatorError
+from ncet_dsl.export.onnx_domain import write_domain
 from ncet_dsl.export.onnx_operators import WRITERS, onnx_obstacle
 from ncet_dsl.export.onnx_writer import Writer, Written
 from ncet_dsl.files import FilePath, atomic_writer
@@ -40,6 +41,7 @@ def to_onnx(
     """
     _refuse_obstacles(graph)
     model = _model(_written(graph, dtype))
+    write_domain(model, graph)
     if path is not None:
         content = model.SerializeToString()
         with atomic_writer(path) as file:

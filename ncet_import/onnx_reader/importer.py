@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import onnx
 
 from ncet_dsl.errors import BroadcastWarning
+from ncet_dsl.export.onnx_domain import with_domain
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, checked
 from ncet_import.onnx_reader.assembly import assembled
@@ -42,7 +43,8 @@ def from_onnx(
         GraphCaptureError: The graph differs from the model, as when the model mixes samples.
     """
     file = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
-    plain = simplified(read_model(model))
+    source = read_model(model)
+    plain = simplified(source)
     interface = read_interface(plain.graph, batch_axis, input_shapes or {})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BroadcastWarning)  # the advice is for code, not files
@@ -51,4 +53,4 @@ def from_onnx(
     refuse_offenders(outputs.values(), conversion.calls, file)
     graph = assembled(conversion, outputs)
     check_against_runtime(graph, plain, conversion)
-    return graph
+    return with_domain(graph, source)

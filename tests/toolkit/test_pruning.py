@@ -182,3 +182,15 @@ def test_what_could_wake_a_pruned_unit_is_refused(pruned, misuse):
 def test_an_output_element_that_became_constant_can_be_encoded():
     graph = graph_of(lambda x: nd.clamp(x - np.array([5, 0]), 0.1), (2,))
     assert output_range(nd.form_milp(prune_stable(graph, BOX), BOX)) == pytest.approx([0.2, 1.1])
+
+
+def test_the_box_survives_onnx():
+    model = nd.to_onnx(prune_stable(network(LAYERS), BOX))
+    graph = ni.from_onnx(model)
+    assert [end.tolist() for end in graph.domain["x"]] == [[-1] * 3, [1] * 3]
+    with pytest.raises(nd.InvalidBoundsError, match="pruned"):
+        nd.form_milp(graph, WIDER)
+    for damaged in ("{", "[]", '{"y": [[0], [1]]}', '{"x": [[0, 0, NaN], [1, 1, 1]]}'):
+        model.metadata_props[0].value = damaged
+        with pytest.raises(nd.FormatError, match="not a box"):
+            ni.from_onnx(model)
