@@ -17,6 +17,7 @@ from ncet_dsl.solving.cutoff import CutoffMilp
 from ncet_dsl.solving.parallel import Workers
 from ncet_dsl.solving.progress import Report, progress_line
 from ncet_dsl.solving.properties import Property
+from ncet_dsl.solving.results import TIMED_OUT
 from ncet_dsl.solving.search.program_bounds import bound_goals
 from ncet_dsl.solving.search.strategy import Search
 from ncet_dsl.solving.unsafe import Query
@@ -114,7 +115,7 @@ class _Run:
             return made(status="violated", counterexample=inputs, margin=0.0 - best.value)
         if not self.open:
             return made(status="holds", margin=self.margin)
-        reasons = dict.fromkeys(s.obstacle or "the time limit was reached" for s in self.open)
+        reasons = dict.fromkeys(s.obstacle or TIMED_OUT for s in self.open)
         return made(status="unknown", reason="; ".join(reasons), margin=self.margin)
 
     @property

@@ -22,16 +22,21 @@ def without_twins(network: FoldedNetwork) -> FoldedNetwork:
     """
     weights, inputs = network.weights, network.inputs
     error, lower, upper = network.error.copy(), network.lower.copy(), network.upper.copy()
-    magnitudes = np.concatenate([np.ones(inputs), np.maximum(-lower, upper), [1.0]])
+    magnitudes = np.concatenate([np.ones(inputs), np.maximum(-lower, upper)])
+    direction = magnitudes * np.random.default_rng(0).normal(size=len(magnitudes))
+    keys = network.offset.copy()
     for layer in network.layers:
-        rows = np.column_stack([weights[layer], network.offset[layer]]) * magnitudes
-        twins, leaders, signs, distances = _twins(rows)
-        if not len(twins):
+        keys[layer] += weights[layer] @ direction
+        twins, leaders = _alike(keys[: layer.stop], layer.start)
+        signs = np.where((keys[twins] > 0) == (keys[leaders] > 0), 1.0, -1.0)
+        gaps, allowed = _gaps(network, magnitudes, twins, leaders, signs)
+        if not (close := gaps <= allowed).any():
             continue
-        twins, leaders, later = twins + layer.start, leaders + layer.start, slice(layer.stop, None)
+        twins, leaders, signs, gaps = twins[close], leaders[close], signs[close], gaps[close]
+        later = slice(layer.stop, None)
         through = weights[later, inputs + twins]
-        sizes = np.abs(weights[later]) @ magnitudes[:-1]
-        error[later] += np.abs(through) @ (error[twins] + error[leaders] + distances)
+        sizes = np.abs(weights[later]) @ magnitudes
+        error[later] += np.abs(through) @ (error[twins] + error[leaders] + 2 * gaps)
         np.add.at(weights[later].T, inputs + leaders, through.T)
         sizes += np.abs(through) @ magnitudes[inputs + leaders]
         error[later] += network.rounding * (sizes + error[later])
@@ -40,15 +45,21 @@ def without_twins(network: FoldedNetwork) -> FoldedNetwork:
     return replace(network, error=error, lower=lower, upper=upper)
 
 
-def _twins(rows: Array) -> tuple[IndexArray, IndexArray, Array, Array]:
-    """Rows that repeat another up to sign: with that row, the sign, and a limit on the gap."""
-    keys = rows @ np.random.default_rng(0).normal(size=rows.shape[1])
-    order = np.argsort(np.abs(keys), kind="stable")
+def _alike(keys: Array, first: int) -> tuple[IndexArray, IndexArray]:
+    """The keys from `first` on that about repeat an earlier one's size, and the earliest such."""
+    order = np.argsort(np.abs(keys))
     ranked = np.abs(keys[order])
-    repeats = np.diff(ranked, prepend=-np.inf) <= 1e3 * _ALIKE * ranked
-    twins, leaders = order[repeats], order[~repeats][np.cumsum(~repeats) - 1][repeats]
-    signs = np.where((keys[twins] > 0) == (keys[leaders] > 0), 1.0, -1.0)
-    gaps = np.abs(rows[twins] - signs[:, None] * rows[leaders]).sum(axis=1)
-    slack = _ALIKE * np.abs(rows[twins]).sum(axis=1)
-    alike = gaps <= slack
-    return twins[alike], leaders[alike], signs[alike], 2 * slack[alike]
+    is_new = ~(np.diff(ranked, prepend=-np.inf) <= 1e3 * _ALIKE * ranked)
+    leaders = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
+    repeats = (order != leaders) & (order >= first)
+    return order[repeats], leaders[repeats]
+
+
+def _gaps(
+    network: FoldedNetwork, magnitudes: Array, twins: IndexArray, leaders: IndexArray, signs: Array
+) -> tuple[Array, Array]:
+    """How far the rows of each pair can differ, and how much of that is down to rounding."""
+    weights, offset = network.weights, network.offset
+    gaps = np.abs(weights[twins] - signs[:, None] * weights[leaders]) @ magnitudes
+    sizes = np.abs(weights[twins]) @ magnitudes + np.abs(offset[twins])
+    return gaps + np.abs(offset[twins] - signs * offset[leaders]), _ALIKE * sizes

@@ -34,9 +34,8 @@ class LayerBlocks:
         self.readers: list[Array] = []
         for layer in network.layers:
             block = network.weights[layer.stop : units, inputs:][:, layer]
-            self.readers.append(
-                block[: np.flatnonzero(block.any(axis=1)).max(initial=-1) + 1].copy()
-            )
+            last = np.flatnonzero(block.any(axis=1)).max(initial=-1)
+            self.readers.append(block[: last + 1].copy())
 
 
 class UnitBounds:
