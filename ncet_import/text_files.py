@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import zlib
 
 from ncet_dsl.errors import FormatError
@@ -9,7 +10,7 @@ from ncet_dsl.files import FilePath, as_path
 
 
 def read_text(path: FilePath, max_bytes: int) -> str:
-    """The UTF-8 text of a file, without a BOM and with `\\n` line ends."""
+    """The Unicode text of a file, without a BOM and with `\\n` line ends."""
     source = as_path(path)
     try:
         with source.open("rb") as file:
@@ -19,7 +20,8 @@ def read_text(path: FilePath, max_bytes: int) -> str:
         raise FormatError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if len(data) > max_bytes:
         raise FormatError(f"{path}: the text is over the limit of {max_bytes >> 20} MiB")
-    if b"\0" in data:
-        raise FormatError(f"{path}: this is not UTF-8 text. If it is UTF-16, save it as UTF-8.")
     # Other bytes do no harm in a comment, and elsewhere the reader refuses what replaces them.
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace").read()
+    if "\0" in text:
+        raise FormatError(f"{path}: this is not a text file")
+    return text

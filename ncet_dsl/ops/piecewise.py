@@ -111,7 +111,7 @@ class PiecewiseLinear(_Activation, kind="piecewise_linear"):
         x, where = values[0], namespace(values[0]).where
         y = self.values[0] + self.left_slope * (x - self.knots[0])
         for (x0, y0), (x1, y1) in pairwise(zip(self.knots, self.values, strict=True)):
-            y = where(x > x0, y0 + (y1 - y0) * ((x - x0) / (x1 - x0)), y)
+            y = where(x >= x0, y0 + (y1 - y0) * ((x - x0) / (x1 - x0)), y)
         end = self.knots[-1]
         return where(x >= end, self.values[-1] + self.right_slope * (x - end), y)
 

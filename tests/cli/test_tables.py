@@ -140,6 +140,7 @@ def rows_of(table, content):
     [
         TABLE.replace("\n", "\r\n"),
         TABLE.encode("utf-8-sig"),
+        TABLE.encode("utf-16"),
         TABLE.replace("\n", "\n\n,,\n"),
         TABLE.replace(",", " , ").rstrip(),
         TABLE.replace(",", "\t"),
