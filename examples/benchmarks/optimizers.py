@@ -5,7 +5,7 @@ local, so that a tool's process holds only that tool's libraries.
 """
 
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,8 +42,8 @@ def omlt(task: Maximization) -> Solve:
     return prepare(task)
 
 
-def plain(task: Maximization) -> Solve:
-    """``nd.form_milp`` with default options, then a plain solve."""
+def plain(task: Maximization, **options: Any) -> Solve:
+    """``nd.form_milp``, by default with its default options, then a plain solve."""
     import ncet_dsl as nd
     from examples.benchmarks.cvxpy_highs import solve_encoding
 
@@ -51,7 +51,7 @@ def plain(task: Maximization) -> Solve:
 
     def solve(time_limit: float) -> Answer:
         deadline = time.perf_counter() + time_limit
-        encoding = nd.form_milp(graph, box)
+        encoding = nd.form_milp(graph, box, **options)
         return solve_encoding(encoding, task.c, seconds_left(deadline))
 
     return solve

@@ -19,6 +19,7 @@ from ncet_dsl.milp.model import Form
 from ncet_dsl.milp.relaxation import EmptyRegionError
 from ncet_dsl.milp.safety import check_exact
 from ncet_dsl.milp.size import check_program_size
+from ncet_dsl.milp.trial import check_by_trial
 from ncet_dsl.milp.wiring import Wiring
 from ncet_dsl.options import checked
 
@@ -102,7 +103,9 @@ def embed(
     elif formulation == "epigraph":
         _keep_epigraph(encoder)
     exact = formulation != "epigraph" and not program.inexact_slots
-    return encoding_of(Wiring(encoder, embedding, region, exact=exact))
+    wiring = Wiring(encoder, embedding, region, exact=exact)
+    check_by_trial(wiring)
+    return encoding_of(wiring)
 
 
 def _keep_epigraph(encoder: Encoder) -> None:

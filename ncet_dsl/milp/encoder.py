@@ -31,6 +31,9 @@ from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
 
 Enclosure: TypeAlias = Callable[["Encoder", int], Form]
 
+_LONG_SUM = 16
+_MODEST_RANGE = 2.0**20
+
 
 def enclose_in_box(encoder: "Encoder", slot: int) -> Form:
     """Columns for the step's elements that nothing ties to its operands."""
@@ -70,6 +73,8 @@ class Encoder:
             form = self._input(slot)
         elif isinstance(step, Affine):
             form = self._affine(step)
+            if slot in self._substitution.streams:
+                form = self._shortened(slot, form)
         elif isinstance(step, Piecewise):
             form = encode_piecewise(self, slot, step)
         elif isinstance(step, Max):
@@ -92,6 +97,15 @@ class Encoder:
         for linear, operand in zip(step.maps, step.operands, strict=True):
             total = total + self.builder.mapped(linear, self.forms[operand], summands=summands)
         return total
+
+    def _shortened(self, slot: int, form: Form) -> Form:
+        """A sum that has grown long may get columns, unless its bounds are too loose for them."""
+        if form.matrix.nnz < _LONG_SUM * len(form):
+            return form
+        units, (lower, upper) = np.arange(len(form)), self.bounds[slot]
+        scale = self.scales.of(slot, units, upper - lower, form.error)
+        modest = np.all(np.maximum(-lower, upper) < _MODEST_RANGE * scale)
+        return self.settle(slot, units, form) if modest else form
 
     def value_columns(
         self, slot: int, units: IndexArray, scale: Array, *, visible: bool = False
@@ -120,6 +134,8 @@ class Encoder:
         """Like `value_columns`, with rows that make the new columns equal to `form`."""
         lower, upper = (end[units] for end in self.bounds[slot])
         scale = self.scales.of(slot, units, upper - lower, form.error)
+        # A fixed value keeps its own units, so a finer row would only enlarge its coefficient.
+        scale = np.where(visible & (lower == upper), np.maximum(scale, 1.0), scale)
         value = self.value_columns(slot, units, scale, visible=visible)
         self.builder.add("value", units, (form - value).times(1 / scale), equal=True)
         return value

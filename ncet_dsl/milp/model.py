@@ -46,7 +46,10 @@ def with_entries(matrix: csr_array, data: Array) -> csr_array:
 
 def row_sums(matrix: csr_array, data: Array) -> Array:
     """The sum over each row of one number for each stored entry."""
-    return np.asarray(with_entries(matrix, data) @ np.ones(matrix.shape[1]))
+    sums, starts = np.zeros(matrix.shape[0]), matrix.indptr[:-1]
+    filled = starts < matrix.indptr[1:]
+    sums[filled] = np.add.reduceat(data, starts[filled])
+    return sums
 
 
 def rounding(terms: ArrayLike) -> Array:
@@ -98,7 +101,8 @@ class Form:
 
     def __add__(self, other: "Form") -> "Form":
         width = max(self.matrix.shape[1], other.matrix.shape[1])
-        matrix = widened(self.matrix, width) + widened(other.matrix, width)
+        left, right = widened(self.matrix, width), widened(other.matrix, width)
+        matrix = left + right if left.nnz and right.nnz else left if left.nnz else right
         return Form(matrix, self.offset + other.offset, self.error + other.error)
 
     def __sub__(self, other: "Form") -> "Form":
@@ -107,8 +111,9 @@ class Form:
     def times(self, factor: ArrayLike) -> "Form":
         """Each element times its factor."""
         factor = np.broadcast_to(factor, len(self))
-        data = self.matrix.data * np.repeat(factor, np.diff(self.matrix.indptr))
-        matrix = with_entries(self.matrix, data).copy()
+        old = self.matrix
+        data = old.data * np.repeat(factor, np.diff(old.indptr))
+        matrix = csr_array((data, old.indices.copy(), old.indptr.copy()), shape=old.shape)
         matrix.eliminate_zeros()
         return Form(matrix, self.offset * factor, self.error * np.abs(factor))
 
@@ -127,7 +132,10 @@ class Form:
 
     def magnitude(self, lower: Array, upper: Array) -> Array:
         """The largest sum of the terms' absolute values, for columns within these bounds."""
-        used = self.matrix.indices
+        used, width = self.matrix.indices, self.matrix.shape[1]
+        if len(used) > width:
+            sizes = with_entries(self.matrix, np.abs(self.matrix.data))
+            return np.asarray(sizes @ np.maximum(-lower[:width], upper[:width]) + abs(self.offset))
         reach = np.maximum(-lower[used], upper[used]) * np.abs(self.matrix.data)
         return row_sums(self.matrix, reach) + np.abs(self.offset)
 

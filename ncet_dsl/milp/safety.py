@@ -11,6 +11,8 @@ LARGEST_NUMBER = 2.0**26
 """The limit on a scaled big-M, coefficient or range. HiGHS gives wrong optima near 1e9."""
 _LARGEST_BOUND = 1e150
 _LARGEST_LOSS = 1e-5
+_LARGEST_ROUNDING = 2.0**-7
+"""For a row's worst-case rounding, which is some hundred times what occurs."""
 _ORDER_PRESERVING = ("softmax", "log_softmax", "sigmoid", "tanh")
 
 
@@ -54,6 +56,12 @@ def check_safe(program: Program, builder: ModelBuilder) -> None:
                 f"no solver can take {program.origins[rows.slot]} safely: some of its weights are "
                 "so small beside the others that a solver drops them, and yet they matter over "
                 "this box. Narrow the input box."
+            )
+        if rows.rows.error.max() > _LARGEST_ROUNDING:
+            raise ExactnessContractError(
+                f"no solver can take {program.origins[rows.slot]} safely: it is a difference of "
+                "terms so large that their float64 rounding shows in the outputs. Narrow the input "
+                "box, or remove the terms that cancel."
             )
     slot, size = max(sizes, key=lambda entry: entry[1], default=(0, 0.0))
     if not size <= LARGEST_NUMBER:

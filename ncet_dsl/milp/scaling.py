@@ -27,7 +27,7 @@ def power_of_two(value: Array) -> Array:
 
 
 def origin_and_scale(bounds: Interval, scale: Array, *, defined: bool) -> tuple[Array, Array]:
-    """For values that users see: their own units where these are harmless, else centred ones.
+    """For values that users see: their own units where these are harmless, else scaled ones.
 
     A value that is `defined` by a scaled row of its own is resolved by that row, however small.
     """
@@ -35,8 +35,8 @@ def origin_and_scale(bounds: Interval, scale: Array, *, defined: bool) -> tuple[
     lower, upper = bounds
     near = np.maximum(-lower, upper) <= _NATURAL**2 * scale
     natural = (near & (scale >= finest) & (scale <= _NATURAL)) | (lower == upper)
-    around_zero = (lower <= 0) & (upper >= 0)
-    origin = np.where(natural | around_zero, 0.0, lower / 2 + upper / 2)
+    # Measured from the end nearest zero, a value is never larger: solvers' relative gaps hold.
+    origin = np.where(natural, 0.0, np.clip(0.0, lower, upper))
     return origin, np.where(natural, 1.0, scale)
 
 

@@ -106,9 +106,8 @@ class _Cells:
         lower, upper = self.lower[twice], self.upper[twice]
         low, high = self.lower[worst, axis], self.upper[worst, axis]
         first = np.arange(len(worst))
-        upper[first, axis] = lower[len(worst) + first, axis] = np.clip(
-            low / 2 + high / 2, low, high
-        )
+        middle = np.clip(low / 2 + high / 2, low, high)
+        upper[first, axis] = lower[len(worst) + first, axis] = middle
         ends, pull = self._bounded(Region(lower, upper), self.ends[twice], deadline)
         self._sample(lower, upper)
         self.lower, self.upper, self.ends, self._pull = (

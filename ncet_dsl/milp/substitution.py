@@ -1,5 +1,7 @@
 """Whether stable units are substituted into later rows, or get columns of their own."""
 
+from collections import Counter
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -25,13 +27,16 @@ class Substitution:
         counts = np.array([len(units) for units in needed])
         picks = np.linspace(0, counts.sum() - 1, min(_SAMPLED_ROWS, counts.sum())).astype(np.intp)
         self._rows_per_sample = counts.sum() / max(len(picks), 1)
+        uses = Counter(operand for step in program.steps for operand in step.operands)
+        self.streams = {k for k, n in uses.items() if n > 1 and len(program.steps[k].operands) > 1}
+        """Sums that several steps read, as in a residual network. Their forms grow with depth."""
         self._readers: dict[int, csr_array] = {}
         starts = np.cumsum(counts) - counts
         pending: dict[int, Array] = {}
         for slot in range(len(program.steps) - 1, -1, -1):
             step = program.steps[slot]
             reads = pending.pop(slot, np.zeros((len(picks), step.size)))
-            if not isinstance(step, Affine):
+            if not isinstance(step, Affine) or slot in self.streams:
                 self._readers[slot] = csr_array(reads)
             reads[:, needed[slot]] = 0.0
             own = np.flatnonzero((picks >= starts[slot]) & (picks < starts[slot] + counts[slot]))

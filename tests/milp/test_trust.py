@@ -98,6 +98,36 @@ def test_weights_that_a_solver_would_drop_are_refused():
         nd.form_milp(graph_of(lopsided, (2,)), ([-1e7, -1], [1e7, 1]))
 
 
+@pytest.mark.parametrize(("seed", "reach"), [(18, 1e7), (12, 1e6), (8, 1e5), (3, 1e7)])
+def test_a_small_maximum_on_a_huge_box_is_right_or_refused(seed, reach):
+    *hidden, (weight, bias) = random_layers(seed, (2, 3, 2, 1))
+    layers = [*hidden, (-np.abs(weight) * np.where(seed % 2, [1, -0.2], 1), bias)]
+    try:
+        encoding = nd.form_milp(network(layers), (-reach, reach))
+    except nd.ExactnessContractError as error:
+        assert "Narrow the input box" in str(error)
+    else:
+        expected = enumerated_maximum(layers, -reach, reach, np.ones(1))
+        assert output_range(encoding)[1] == pytest.approx(expected, rel=2e-4, abs=1e-5)
+
+
+def test_a_solver_measures_its_gap_against_no_more_than_the_value():
+    encoding = nd.form_milp(graph_of(lambda x: 1e9 * nd.abs(x) + 1e3, (1,)), (-1, 1))
+    output = encoding.outputs[0][0]
+    (column,) = output.variables()
+    column.save_value(np.zeros(1))
+    assert 0 <= output.value <= 1e3
+
+
+@pytest.mark.parametrize("activation", [nd.relu, nd.identity])
+def test_terms_that_cancel_beyond_float64_are_refused(activation):
+    def cancelling(x):
+        return activation(nd.linear(nd.linear(x, [[1e17], [1], [1e17]]), [[1, 1, -1]]))
+
+    with pytest.raises(nd.ExactnessContractError, match="terms that cancel"):
+        nd.form_milp(graph_of(cancelling, (1,)), (-1, 1))
+
+
 def test_every_inexact_node_is_named():
     def classifier(x):
         return nd.softmax(nd.tanh(x).named("squash") * nd.relu(x), 0).named("probabilities")
