@@ -30,17 +30,10 @@ def continuous(call: Call, result: Value, earlier: Collection[Value]) -> Value:
     jumping = {value.ref.name for value in variables if value.jumps}
     refs = {value.ref.name: value.ref for value in variables if value.ref.name not in jumping}
     graph = call.builder.build({result.ref.name: result.ref})
-    for node in graph.nodes:
-        within = jumping.intersection(node.operands) and node.name not in refs
-        if within or node.operator.kind == "jump":
-            jumping.add(node.name)
     if (found := without_jumps(graph, jumping, refs)) is None:
         return replace(result, jumps=True)
-    ref, constants = found
-    for node in reversed(graph.nodes):
-        if node.name in constants:
-            constants.update(node.operands)
-    call.frozen |= constants & graph.parameters.keys()
+    ref, parameters = found
+    call.frozen |= parameters
     call.replace(_before_jumps(call))
     return computed(ref, result.rank, result.element)
 

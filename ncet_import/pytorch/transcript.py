@@ -23,6 +23,7 @@ from ncet_import.pytorch.memory import Memory, Placed, numbers
 from ncet_import.pytorch.offenders import Offender, Places, Refused, refusal
 from ncet_import.pytorch.sources import PRECISIONS
 from ncet_import.switches import without_jumps
+from ncet_import.switches.proof import ROUNDING
 
 
 class Transcript:
@@ -182,19 +183,11 @@ class Transcript:
         if not call.jumps and not self._jumping & operands.keys():
             return ref
         graph = self.builder.build({ref.name: ref})
-        for node in graph.nodes:
-            if node.operator.kind == "jump" or (
-                self._jumping.intersection(node.operands) and node.name not in self._refs
-            ):
-                self._jumping.add(node.name)
-        rounding = 2.0**-49 if self.dtype == torch.float64 else 2.0**-24
+        rounding = ROUNDING if self.dtype == torch.float64 else 2.0**-24
         if (found := without_jumps(graph, self._jumping, self._refs, rounding)) is None:
             return ref
-        result, constants = found
-        for node in reversed(graph.nodes):
-            if node.name in constants:
-                constants.update(node.operands)
-        self._fixed |= constants & graph.parameters.keys()
+        result, parameters = found
+        self._fixed |= parameters
         return result
 
     def _offenders_among(self, nodes: Iterable[Node]) -> Iterator[Offender]:

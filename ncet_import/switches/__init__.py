@@ -1,0 +1,74 @@
+"""Proofs that a formula with comparisons in it is continuous, and its form without them.
+
+An importer writes `x > 0` as `Jump`, and `where`, masks and signs as arithmetic on jumps. Two
+kinds of formula are then recognised: any piecewise-linear function of one value, and a choice
+between linear branches whose difference is a multiple of the compared difference.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import ncet_dsl as nd
+from ncet_dsl import Graph, Operator, Ref
+from ncet_dsl import Node as Node
+from ncet_dsl.arrays import Array as Array
+from ncet_dsl.errors import ExactnessContractError
+from ncet_dsl.ir.lowering import Lowering, Operand
+from ncet_dsl.ir.operator import Tensor
+from ncet_dsl.shapes.dims import Shape
+from ncet_import.switches.one_switch import OneSwitch
+from ncet_import.switches.one_variable import OneVariable
+from ncet_import.switches.proof import ROUNDING, UnprovenError
+
+
+class Jump(Operator):
+    """1 where the operand is positive, else 0. It never stays in an imported graph."""
+
+    kind = "jump"
+
+    def shape(self, *shapes: Shape) -> Shape:
+        return shapes[0]
+
+    def evaluate(self, *values: Tensor) -> Tensor:
+        return (values[0] > 0) * 1.0
+
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        raise ExactnessContractError("a jump has no faithful form")
+
+
+def without_jumps(
+    graph: Graph, jumping: set[str], refs: Mapping[str, Ref], rounding: float = ROUNDING
+) -> tuple[Ref, set[str]] | None:
+    """The graph's only output without jumps, if it provably has none.
+
+    Args:
+        graph: The graph built so far.
+        jumping: The nodes that are elementwise formulas with jumps in them. The nodes that
+            were built from them since, and are not in `refs`, are added.
+        refs: The values that the result may be written with, by name.
+        rounding: The relative error of the constants: 0.1 in Python is not 0.1 in float32.
+
+    Returns:
+        The new value, and the parameters whose values the proof rests on.
+    """
+    for node in graph.nodes:
+        is_within = jumping.intersection(node.operands) and node.name not in refs
+        if is_within or isinstance(node.operator, Jump):
+            jumping.add(node.name)
+    root = graph.node(graph.output_names[0])
+    for proof in (OneVariable, OneSwitch):
+        attempt = proof(graph, root, {*jumping, root.name}, refs, rounding)
+        try:
+            with np.errstate(all="ignore"):
+                result = attempt.result()
+        except UnprovenError:
+            continue
+        full = result if result.shape == root.shape else nd.expand(result, root.shape)
+        for node in reversed(graph.nodes):
+            if node.name in attempt.constants:
+                attempt.constants.update(node.operands)
+        return full, attempt.constants & graph.parameters.keys()
+    return None
