@@ -1,6 +1,7 @@
 """Running calls on worker processes or on any executor, with large shared values sent once."""
 
 import contextlib
+import importlib
 import multiprocessing
 import os
 import pickle
@@ -93,10 +94,10 @@ class Workers:
         """Whether the work should simply be done in this process."""
         return self._own and self.count == 1
 
-    def ready(self) -> bool:
-        """Whether a worker has answered yet. The first call wakes them, and does not wait."""
+    def ready(self, modules: tuple[str, ...]) -> bool:
+        """Whether a worker has loaded `modules`. The first call wakes them, and does not wait."""
         if not self._greetings:
-            self._greetings = [self._start(int) for _ in range(self.count)]
+            self._greetings = [self._start(_load, modules) for _ in range(self.count)]
         return any(greeting.done() for greeting in self._greetings)
 
     def submit(
@@ -214,6 +215,11 @@ def _prepare_process() -> None:
 
     threadpool_limits(1)
     tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
+
+
+def _load(modules: tuple[str, ...]) -> None:
+    for module in modules:
+        importlib.import_module(module)
 
 
 def _run(function: Callable[[Any, Any], Any], key: str, pickled: bytes | None, item: Any) -> Any:

@@ -12,6 +12,7 @@ import ncet_dsl as nd
 from ncet_dsl.solving.search import methods, strategy
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
+from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
 
 STAGES = {name: name for name in ("input splitting", "relu branching", "milp")}
 STAGES["shrinking"] = "relu branching"
@@ -86,6 +87,9 @@ def force(monkeypatch, name):
     if name != "shrinking":
         monkeypatch.setattr(ShrinkingAndBranching, "_shrink", never_again)
     monkeypatch.setattr(Attack, "_ascend", lambda *_, **__: None)
+    monkeypatch.setattr(
+        SmoothedAttack, "run", lambda attack, *_: setattr(attack, "obstacle", "off")
+    )
     monkeypatch.setattr(methods, "_ALONE_SECONDS", 0.0)
 
 

@@ -38,12 +38,14 @@ class Crew:
     def __init__(self, pool: Workers, brancher: Brancher, incumbent: Incumbent) -> None:
         self._pool, self._brancher, self._incumbent = pool, brancher, incumbent
         self._shared = Shared((brancher, incumbent))
+        self._modules = (__name__, type(brancher).__module__, type(incumbent).__module__)
         self._failed = False
 
     def explore(self, frontier: Frontier, until: float, deadline: float) -> None:
         """Hand out parts until `until`. Those not back by `deadline` stay open."""
         while len(frontier) and not self._incumbent.satisfied and time.monotonic() < until:
-            if self._pool.ready() and not self._failed and len(frontier) >= self._pool.count:
+            ready = self._pool.ready(self._modules) and not self._failed
+            if ready and len(frontier) >= self._pool.count:
                 self._deal(frontier, until, deadline)
             else:
                 soon = min(time.monotonic() + _SHORT_TURN_SECONDS, deadline)

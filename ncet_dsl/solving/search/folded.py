@@ -85,20 +85,18 @@ class FoldedNetwork:
         points[:, free] += t.T * self.radius[free]
         return points
 
+    def rows_at(self, t: Array) -> Array:
+        """`z`, the units' arguments and then the goal's rows, at `(inputs, batch)` coordinates."""
+        inputs, units, t = self.inputs, self.units, t.astype(self.weights.dtype, copy=False)
+        z = np.vstack([self.on_inputs.apply(t, units), self.weights[units:, :inputs] @ t])
+        z += self.offset[:, None]
+        for layer in self.layers:
+            z[layer.stop :] += self.weights[layer.stop :, inputs:][:, layer] @ z[layer].clip(0)
+        return z
+
     def scores(self, t: Array) -> Array:
         """The goal at `(inputs, batch)` coordinates."""
-        values = np.empty((self.weights.shape[1], t.shape[1]), self.weights.dtype)
-        values[: self.inputs] = t
-        z = (
-            self.on_inputs.apply(values[: self.inputs], self.units)
-            + self.offset[: self.units, None]
-        )
-        for layer in self.layers:
-            known = slice(self.inputs, self.inputs + layer.start)
-            z[layer] += self.weights[layer, known] @ values[known]
-            np.maximum(z[layer], 0, out=values[self.inputs :][layer])
-        rows = self.weights[self.units :] @ values + self.offset[self.units :, None]
-        return np.asarray(rows[self.cases].min(axis=1).max(axis=0))
+        return np.asarray(self.rows_at(t)[self.units :][self.cases].min(axis=1).max(axis=0))
 
     def best_points(self, t: Array) -> Array:
         """The flat inputs of the few best of many coordinates."""

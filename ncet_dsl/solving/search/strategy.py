@@ -17,6 +17,7 @@ from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failur
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds, SlotBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
+from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
 from ncet_dsl.solving.search.tightening import bound_folded_cases
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
@@ -79,17 +80,24 @@ class Search:
         if self._network is not None:
             self._narrow(bound_folded_cases(self._network, self._deadline))
             yield "alpha-crown"
-        if self._network is None or self._network.inputs > _SOME_INPUTS:
+            blurred = SmoothedAttack(self._network, self.incumbent, 0.08)
+            helpers = [blurred, Attacking(self.attack, self.goal, 0.03)]
+            if self._network.inputs > _SOME_INPUTS:
+                blurred.run(self._deadline, self._share(0.2))
+                yield "attack"
+        else:
+            helpers = [Attacking(self.attack, self.goal, 0.1)]
             self.attack.run(self.goal, self._share(0.2))
             yield "attack"
-        if self._network is None:
             self._narrow(root.cases(self.goal, 0.0, self._share(0.5), optimised=True))
             yield "alpha-crown"
             root.optimise(self._share(0.6))
             self._narrow(root.cases(self.goal, 0.0, self._share(0.5), optimised=True))
             yield "alpha-crown"
         self._methods = self._complete_methods(root.slots)
-        race = Race(self._methods, [], [Attacking(self.attack, self.goal, 0.1)])
+        for helper in helpers:  # the workers wait while a helper runs
+            helper.share /= 1 if self._pool is None else self._pool.count
+        race = Race(self._methods, [], helpers)
         while not race.is_over:
             yield race.take_turn(self._deadline).name
         self.obstacle = "; ".join(f"{m.name}: {m.obstacle}" for m in self._methods)
