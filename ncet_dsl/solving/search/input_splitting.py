@@ -9,6 +9,8 @@ from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.solving.search.clipping import clip_boxes
 from ncet_dsl.solving.search.domains import Brancher, Domains, Expansion
 
+_NEARLY_FREE = 32
+"""A batch of this many boxes costs little more than a batch of two."""
 _NARROWEST = 2.0**-44
 """The share of its first width below which a coordinate is not split."""
 
@@ -37,7 +39,9 @@ class InputSplitting(Brancher):
         self.lower, self.upper, self.bounds = lower[:, None], upper[:, None], bounds
 
     @abstractmethod
-    def bound_pairs(self, domains: Domains, cases: IndexArray, boxes: IndexArray, deadline: float) -> PairBounds:
+    def bound_pairs(
+        self, domains: Domains, cases: IndexArray, boxes: IndexArray, deadline: float
+    ) -> PairBounds:
         """Bound the given cases, each in its box."""
 
     @abstractmethod
@@ -53,9 +57,7 @@ class InputSplitting(Brancher):
         boxes, cases = np.nonzero(domains.state["open"].T)
         linear = self.bound_pairs(domains, cases, boxes, deadline)
         lower, upper = (domains.state[end].take(boxes, axis=1) for end in ("lower", "upper"))
-        lower, upper, bound = clip_boxes(
-            lower, upper, linear.slopes, linear.offsets, threshold
-        )
+        lower, upper, bound = clip_boxes(lower, upper, linear.slopes, linear.offsets, threshold)
         kept = np.flatnonzero(~(bound < threshold))
         if not len(kept):
             return Expansion(domains.take(kept), self.candidates(lower[:, :0]), -np.inf)
@@ -80,7 +82,8 @@ class InputSplitting(Brancher):
         divisible = splittable.any(axis=0)
         stuck = float(limit[~divisible].max(initial=-np.inf))
         scores = np.where(splittable, np.nan_to_num(scores), -1)[:, divisible]
-        return Expansion(_halves(parents.take(divisible), scores), candidates, stuck)
+        children = _pieces(parents.take(divisible), scores, min(self.batch, _NEARLY_FREE))
+        return Expansion(children, candidates, stuck)
 
     def _splittable(self, lower: Array, upper: Array) -> BoolArray:
         middle = lower / 2 + upper / 2
@@ -91,6 +94,16 @@ class InputSplitting(Brancher):
 def shares(weights: Array) -> Array:
     """Each column divided by its sum; a column of zeros stays one."""
     return np.asarray(weights / (weights.sum(axis=0) + 1e-300))
+
+
+def _pieces(parents: Domains, scores: Array, wanted: int) -> Domains:
+    """Halves, and halves of those for as long as that gives no more than `wanted`."""
+    children = _halves(parents, scores)
+    if not 0 < 2 * len(children) <= wanted:
+        return children
+    left = scores.copy()
+    left[scores.argmax(axis=0), np.arange(len(parents))] /= 2
+    return _pieces(children, np.hstack([left, left]), wanted)
 
 
 def _halves(parents: Domains, scores: Array) -> Domains:

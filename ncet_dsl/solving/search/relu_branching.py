@@ -17,13 +17,13 @@ _BATCH_ELEMENTS = 1 << 16
 class ReluBranching(Brancher):
     """Each domain is one case of the goal, with the signs of some units fixed."""
 
-    def __init__(self, network: FoldedNetwork, bounds: Array) -> None:
-        """`bounds` has a limit for each case."""
+    def __init__(self, network: FoldedNetwork, bounds: Array, steps: int | None = None) -> None:
+        """`bounds` has a limit for each case. `steps` of descent are spent on each domain."""
         self.network, self.bounds = network, bounds
         self.batch = int(
             np.clip(_BATCH_ELEMENTS // (network.units + network.inputs // 4 + 1), 32, 512)
         )
-        self._steps = _STEPS_IF_SPARSE if network.tile_of.any() else _STEPS
+        self._steps = steps or (_STEPS_IF_SPARSE if network.tile_of.any() else _STEPS)
         self._lines = Lines.between(network.lower[:, None], network.upper[:, None])
 
     def root(self) -> Domains:
