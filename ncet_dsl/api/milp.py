@@ -85,13 +85,14 @@ def embed(
     partitions: int = 2,
     tightening: Tightening = "auto",
     enclose: Enclosure = enclose_in_box,
+    deadline: float = np.inf,
 ) -> MILPEncoding:
     """The encoding of any graph. Steps with no exact form go to `enclose`, and make it inexact."""
     program = lower(embedding.graph)
     check_program_size(program)
     region = embedding.outer_region(input_bounds)
     try:
-        bounds = proven_bounds(program, region.box, region.polytope, tightening)
+        bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except EmptyRegionError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
     encoder = encode(program, bounds, every_relu_binary=every_relu_binary, enclose=enclose)

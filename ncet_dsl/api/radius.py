@@ -7,16 +7,19 @@ from typing import Literal
 import cvxpy as cp
 import numpy as np
 
-from ncet_dsl.api.milp import form_milp
+from ncet_dsl.api.milp import embed
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
 from ncet_dsl.ir.lowering import lower
+from ncet_dsl.milp.embedding import Embedding
 from ncet_dsl.milp.encoding import MILPEncoding
+from ncet_dsl.milp.safety import check_exact
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.adversarial import Contest, Margin
+from ncet_dsl.solving.nearest_attack import drawn_in, sparse_attack
 from ncet_dsl.solving.progress import Report, progress_line
 from ncet_dsl.solving.results import (
     INTERRUPTED,
@@ -27,10 +30,10 @@ from ncet_dsl.solving.results import (
     judged,
     negated,
 )
+from ncet_dsl.solving.search.methods import share_of_time
 from ncet_dsl.solving.solve import solve
 from ncet_dsl.solving.solvers.choice import chosen_solver
 from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP
-from ncet_dsl.solving.sparse_attack import sparse_attack
 
 _BISECTION_SHARE = 0.5
 _HALVINGS = 60
@@ -77,6 +80,8 @@ def min_adversarial_radius(
     contest = Contest.read(graph, x, reach, label, target, clip, output, margin)
     if not Bounds(*contest.box).contains(contest.centre):
         raise InvalidBoundsError("min_adversarial_radius: x itself lies outside clip")
+    if norm == 1:
+        check_exact(lower(graph))
     order, gap = 1 if norm == 1 else np.inf, Gap(relative_gap, absolute_gap)
     with progress_line("min_adversarial_radius", 1.0, progress) as report:
         nearest = _Nearest(contest, order, float(reach), gap, chosen_solver(solver), report)
@@ -95,7 +100,7 @@ class _Nearest:
         room = np.abs(np.array(contest.box) - contest.centre).max(axis=0)
         self._radius, self._bound = min(reach, float(np.linalg.norm(room, order))), 0.0
         self._point: Array | None = None
-        self._method, self._reason = "", TIMED_OUT
+        self._method, self._reason, self._deadline = "", TIMED_OUT, np.inf
 
     @property
     def _finished(self) -> bool:
@@ -105,15 +110,14 @@ class _Nearest:
 
     def advance(self, deadline: float) -> None:
         contest, exact = self._contest, not lower(self._contest.graph).inexact_slots
-        now = time.monotonic()
-        halfway = now + _BISECTION_SHARE * (deadline - now)
+        halfway, self._deadline = share_of_time(_BISECTION_SHARE, deadline), deadline
         try:
             self._offer(contest.centre)
             if self._order == 1:
-                self._offer(sparse_attack(contest, halfway))
+                self._attack_in_l1(halfway)
             else:
                 self._bisect(halfway if exact else deadline)
-            if not self._finished and (exact or self._order == 1):
+            if not self._finished and exact:
                 self._solve(deadline)
         except KeyboardInterrupt:
             self._reason = INTERRUPTED
@@ -122,6 +126,7 @@ class _Nearest:
         if point is None:
             return
         contest = self._contest
+        point = drawn_in(contest, point, self._order, share_of_time(0.2, self._deadline))
         distance = float(np.linalg.norm(point - contest.centre, self._order))
         lead = contest.replayed(point).value or 0.0
         # A solver's point meets the margin to within its tolerance only.
@@ -132,12 +137,22 @@ class _Nearest:
             self._point, self._radius = point, distance
             self._report(self._radius, self._bound)
 
+    def _attack_in_l1(self, deadline: float) -> None:
+        """A greedy search stalls where the network is flat, so dense attacks are thinned too."""
+        contest = self._contest
+        if not self._finished:
+            self._offer(sparse_attack(contest, deadline))
+        for share in (1.0, 0.3, 0.1) if self._point is None else ():
+            radius = share * np.abs(np.array(contest.box) - contest.centre).max()
+            soon = min(share_of_time(0.3, deadline), time.monotonic() + _LONGEST_TRY)
+            self._offer(_flat_input(contest.within(radius).settle(soon)))
+
     def _bisect(self, deadline: float) -> None:
         """Verify at one radius after another, while that is quick."""
         self._method = "bisection"
         seconds = min((deadline - time.monotonic()) / 4, _LONGEST_TRY)
         ceiling = trial = self._radius
-        for _ in range(_HALVINGS):
+        for attempt in range(_HALVINGS):
             if self._finished or time.monotonic() >= deadline:
                 return
             found = self._contest.within(trial).settle(min(time.monotonic() + seconds, deadline))
@@ -151,6 +166,9 @@ class _Nearest:
                 self._reason = "verification could not decide the radii in between"
                 return
             trial = (self._bound + ceiling) / 2
+            if attempt % 2 and self._point is not None and ceiling == self._radius:
+                # The point is often the nearest already, and then one proof ends the search.
+                trial = max(trial, ceiling - 0.9 * self._gap.at(ceiling))
 
     def _solve(self, deadline: float) -> None:
         """One MILP for each rival, the likeliest first, and each within the best radius so far."""
@@ -164,11 +182,11 @@ class _Nearest:
             if time.monotonic() >= deadline:
                 return
             if model is None or self._radius < 0.9 * encoded_radius:
-                model, encoded_radius = self._encoded(), self._radius
+                model, encoded_radius = self._encoded(deadline), self._radius
             bounds.append(self._solve_rival(*model, lead, deadline))
         self._bound, self._method = max(self._bound, min(bounds)), "milp"
 
-    def _encoded(self) -> tuple[MILPEncoding, cp.Expression, cp.Variable]:
+    def _encoded(self, deadline: float) -> tuple[MILPEncoding, cp.Expression, cp.Variable]:
         """The network near the sample, the distance, and the step in units of the radius."""
         contest, radius = self._contest.within(self._radius), self._radius or 1.0
         (shape,), size = contest.graph.input_shapes.values(), len(contest.centre)
@@ -179,7 +197,8 @@ class _Nearest:
             length, limits = cp.max(parts), []
         moved = cp.reshape(contest.centre + radius * (parts[0] - parts[1]), shape, order="C")
         box = contest.box[0].reshape(shape), contest.box[1].reshape(shape)
-        encoding = form_milp(contest.graph, box, inputs=moved, input_constraints=limits)
+        embedding = Embedding.read(contest.graph, moved, limits)
+        encoding = embed(embedding, box, deadline=share_of_time(0.3, deadline))
         return encoding, radius * length, parts
 
     def _solve_rival(

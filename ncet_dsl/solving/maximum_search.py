@@ -30,6 +30,8 @@ from ncet_dsl.solving.solvers.task import SolverName
 MethodName: TypeAlias = Literal["auto", "branching", "milp"]
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
+_DESCENT_STEPS = 12
+"""Closing a gap takes better multipliers than clearing a margin does."""
 _BLUR, _PATIENCE_SECONDS = 4, 0.1
 _WIDEST_BOX = 1e100
 _LARGE_PROGRAM = 100_000
@@ -167,7 +169,9 @@ class MaximumSearch:
         on_inputs = branching("input splitting", make=lambda _: FoldedBoxes(network, bound))
         on_relus = branching(
             "relu branching",
-            make=lambda deadline: ReluBranching(tighten(network, 8, deadline), bound),
+            make=lambda deadline: ReluBranching(
+                tighten(network, 8, deadline), bound, _DESCENT_STEPS
+            ),
         )
         if not 0 < network.inputs <= _SOME_INPUTS:
             return [on_relus], []
