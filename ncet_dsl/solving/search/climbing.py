@@ -49,19 +49,12 @@ def coordinates_of(network: FoldedNetwork, point: Array) -> Array:
 
 def arguments_at(network: FoldedNetwork, t: Array) -> Array:
     """What each unit is given at these coordinates."""
-    values = np.concatenate([t, np.zeros(network.units)])
-    for layer in network.layers:
-        argument = network.weights[layer] @ values + network.offset[layer]
-        values[network.inputs :][layer] = np.maximum(argument, 0)
-    return np.asarray(network.weights[:-1] @ values + network.offset[:-1])
+    return network.rows_at(t[:, None])[: network.units, 0]
 
 
 def _top_of_piece(network: FoldedNetwork, active: BoolArray, deadline: float) -> Array | None:
     """The best coordinates at which just these units are on."""
-    linear = np.column_stack([network.weights[:, : network.inputs], network.offset])
-    for layer in network.layers:
-        through = network.weights[layer.stop :, network.inputs :][:, layer] * active[layer]
-        linear[layer.stop :] += through @ linear[layer]
+    linear = network.linear_piece(active)
     sides, ones = linear[:-1] * np.where(active, 1.0, -1.0)[:, None], np.ones(network.inputs)
     sides = sides[sides[:, -1] < np.abs(sides[:, :-1]).sum(axis=1)]
     limits = -sides[:, -1], np.full(len(sides), np.inf)

@@ -94,6 +94,14 @@ class FoldedNetwork:
             z[layer.stop :] += self.weights[layer.stop :, inputs:][:, layer] @ z[layer].clip(0)
         return z
 
+    def linear_piece(self, active: BoolArray) -> Array:
+        """Every row as a function of `[t, 1]`, where just the `active` units are on."""
+        linear = np.column_stack([self.weights[:, : self.inputs], self.offset])
+        for layer in self.layers:
+            through = self.weights[layer.stop :, self.inputs :][:, layer] * active[layer]
+            linear[layer.stop :] += through @ linear[layer]
+        return linear
+
     def scores(self, t: Array) -> Array:
         """The goal at `(inputs, batch)` coordinates."""
         return np.asarray(self.rows_at(t)[self.units :][self.cases].min(axis=1).max(axis=0))

@@ -23,22 +23,12 @@ def solve_leaves(problems: Subproblems, deadline: float) -> tuple[Array, Array]:
     for leaf in range(signs.shape[1]):
         if (seconds := deadline - time.monotonic()) <= 0:
             break
-        linear = _linear_rows(problems, signs[:, leaf] > 0)
+        linear = network.linear_piece(signs[:, leaf] > 0)
         sides = linear[: network.units] * signs[:, leaf, None]
         if solution := _maximise(linear[problems.rows[:, leaf]], sides, seconds):
             points[:, leaf], weights, beta[:, leaf] = solution
             mix[:, leaf] = np.log(weights + 1e-300)
     return problems.backward(Duals(np.zeros(signs.shape), beta, mix)).maximum(), points
-
-
-def _linear_rows(problems: Subproblems, active: Array) -> Array:
-    """Every row as a function of `[t, 1]`."""
-    network = problems.network
-    linear = np.column_stack([network.weights[:, : network.inputs], network.offset])
-    for layer in network.layers:
-        through = network.weights[layer.stop :, network.inputs :][:, layer] * active[layer]
-        linear[layer.stop :] += through @ linear[layer]
-    return linear
 
 
 def _maximise(rows: Array, sides: Array, seconds: float) -> tuple[Array, Array, Array] | None:
