@@ -5,16 +5,12 @@ kinds of formula are then recognised: any piecewise-linear function of one value
 between linear branches whose difference is a multiple of the compared difference.
 """
 
-from collections.abc import Collection, Mapping
-from functools import reduce
-from typing import Any, TypeAlias
+from collections.abc import Mapping
 
 import numpy as np
 
 import ncet_dsl as nd
 from ncet_dsl import Graph, Operator, Ref
-from ncet_dsl import Node as Node
-from ncet_dsl.arrays import Array as Array
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Tensor
