@@ -183,7 +183,7 @@ def test_files_as_people_save_them(read, content):
         (HEAD + "(assert (xor true true))", "'xor'"),
         ("(vnnlib-version <2.0>)", "VNN-LIB 2"),
         ("", ":1: 0 X variables"),
-        (bytes(range(256))[::-1], "not a text file"),
+        (bytes(range(1, 256)) + bytes(1), "not a text file"),
         (gzip.compress(CLEAN.encode())[:-20], "ended before"),
         (HEAD + "(assert " + "(not " * 5000, ":8: .*limit of 200"),
         (HEAD + "(assert (or (<= Y_0 1) (<= Y_1 1)))" * 60, ":8: .*100,000 cases"),
