@@ -1,5 +1,6 @@
 """`form_milp`: a network as exact CVXPY constraints."""
 
+import time
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -90,7 +91,7 @@ def embed(
     """The encoding of any graph. Steps with no exact form go to `enclose`, and make it inexact."""
     program = lower(embedding.graph)
     check_program_size(program)
-    region = embedding.outer_region(input_bounds)
+    region = embedding.outer_region(input_bounds, (3 * time.monotonic() + deadline) / 4)
     try:
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except EmptyRegionError:

@@ -35,7 +35,7 @@ from ncet_dsl.solving.solve import solve
 from ncet_dsl.solving.solvers.choice import chosen_solver
 from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP
 
-_BISECTION_SHARE = 0.5
+_SEARCH_SHARE = 0.8
 _HALVINGS = 60
 _LONGEST_TRY = 10.0
 
@@ -110,13 +110,13 @@ class _Nearest:
 
     def advance(self, deadline: float) -> None:
         contest, exact = self._contest, not lower(self._contest.graph).inexact_slots
-        halfway, self._deadline = share_of_time(_BISECTION_SHARE, deadline), deadline
+        search_ends, self._deadline = share_of_time(_SEARCH_SHARE, deadline), deadline
         try:
             self._offer(contest.centre)
             if self._order == 1:
-                self._attack_in_l1(halfway)
+                self._attack_in_l1(share_of_time(0.3, deadline))
             else:
-                self._bisect(halfway if exact else deadline)
+                self._bisect(search_ends if exact else deadline)
             if not self._finished and exact:
                 self._solve(deadline)
         except KeyboardInterrupt:

@@ -1,7 +1,5 @@
 """The user's expressions as a network's inputs: reading them, and the box that they stay in."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod
@@ -55,15 +53,15 @@ class Embedding:
     @property
     def parameters(self) -> list[cp.Parameter]:
         """The parameters that the inputs or their constraints depend on."""
-        parts = [*self.expressions.values(), *self.constraints]
+        parts: list[cp.Expression | cp.Constraint] = [*self.expressions.values(), *self.constraints]
         return [parameter for part in parts for parameter in _parameters(part)]
 
-    def outer_region(self, given: Any) -> Region:
+    def outer_region(self, given: Any, deadline: float = np.inf) -> Region:
         """The finite region that holds the inputs whatever values the parameters take."""
         lasting = [(span, e) for span, e in self.spans() if not _parameters(e)]
         constraints = [c for c in self.constraints if not _parameters(c)]
         try:
-            region = input_region(self._given_box(given), lasting, constraints)
+            region = input_region(self._given_box(given), lasting, constraints, deadline)
         except EmptyRegionError:
             raise InvalidBoundsError(
                 f"the bounds and input_constraints of {list(self.expressions)} leave no input"

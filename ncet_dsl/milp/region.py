@@ -1,12 +1,13 @@
 """What the user's linear constraints and variable attributes say about a network's input."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
+from cvxpy.constraints.nonpos import Inequality
+from cvxpy.constraints.zero import Equality
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array
@@ -35,6 +36,7 @@ def input_region(
     box: Interval,
     expressions: Sequence[tuple[slice, cp.Expression]],
     constraints: Sequence[cp.Constraint],
+    deadline: float = np.inf,
 ) -> Region:
     """A region that holds every input in `box` that the constraints allow.
 
@@ -52,7 +54,7 @@ def input_region(
         return Region(_meet((lower[:size], upper[:size]), _through_pairs(rows, lower, upper, size)))
     for _ in range(2):  # the proofs' rounding grows with the box, so a huge one takes two passes
         before = lower[:size].copy(), upper[:size].copy()
-        lp = Relaxation()
+        lp = Relaxation(deadline)
         lp.extend(lower, upper, [rows])
         found = tighten_form(lp, Form.of_columns(np.arange(size)), before, work=_MOST_WORK)
         lower[:size], upper[:size] = _meet(before, found)
@@ -61,7 +63,23 @@ def input_region(
     return Region((lower[:size], upper[:size]), Model(lower, upper, model.binary, rows))
 
 
+def connected(
+    expressions: Sequence[cp.Expression], constraints: Sequence[cp.Constraint]
+) -> list[cp.Constraint]:
+    """The constraints that reach the expressions through shared variables. No other bounds them."""
+    sets = DisjointSet([None])
+    held = [[variable.id for variable in constraint.variables()] for constraint in constraints]
+    for ids in [[None, *(v.id for e in expressions for v in e.variables())], *held]:
+        for number in ids:
+            sets.add(number)
+            sets.merge(ids[0], number)
+    pairs = zip(constraints, held, strict=True)
+    return [constraint for constraint, ids in pairs if ids and sets.connected(None, ids[0])]
+
+
 def _is_linear(constraint: cp.Constraint) -> bool:
+    if isinstance(constraint, Equality | Inequality) and constraint.expr.is_affine():
+        return True
     return bool(cp.Problem(cp.Minimize(0), [constraint]).is_lp())
 
 

@@ -55,6 +55,8 @@ class Maximization:
                 search.step(deadline)
                 if report is not None:
                     report(self.best.value, search.bound)
+            if search.closed:
+                search.polish(deadline)
         except KeyboardInterrupt:
             self.interrupted = True
 

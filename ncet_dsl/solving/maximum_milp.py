@@ -13,7 +13,8 @@ from ncet_dsl.solving.search.methods import Method
 from ncet_dsl.solving.solvers.run import run_solver
 from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName
 
-_FIRST_SECONDS = 0.3
+_FIRST_SECONDS, _SECOND_SECONDS = 0.08, 1.2
+"""The first try is for the models that presolve and cuts settle at the root."""
 _GROWTH = 4
 _GAP_USED = 0.8
 
@@ -57,7 +58,8 @@ class MaximumMilp(Method):
         except ExactnessContractError as error:
             self.refusal, self.obstacle = error, str(error)
             return
-        self._seconds = _GROWTH * max(self._seconds, (time.monotonic() - start) / 2)
+        longer = _GROWTH * max(self._seconds, (time.monotonic() - start) / 2)
+        self._seconds = max(longer, _SECOND_SECONDS)
         if outcome.ending in ("finished", "stopped", "interrupted"):
             self._bound = min(self._bound, outcome.bound)
         if outcome.ending == "interrupted":

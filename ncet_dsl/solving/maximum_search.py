@@ -50,6 +50,7 @@ class MaximumSearch:
         self._best, self._method, self._solver = best, method, solver
         self.stage = self.obstacle = ""
         self._milp: MaximumMilp | None = None
+        self._climbing: Climbing | None = None
         self._attack, self._race = Attack(best), Race([], [], [])
         self._root_bound = self._deadline = np.inf
         self._steps = self._plan()
@@ -83,6 +84,13 @@ class MaximumSearch:
         except Exception as error:
             self.obstacle = failure(error)
 
+    def polish(self, deadline: float) -> None:
+        """Once the gap is closed, move the point from near the peak onto it."""
+        self._root_bound = self.bound  # the threshold may now rise, and the bound need not
+        if self._climbing is not None and self._climbing.turn < np.inf:
+            with np.errstate(all="ignore"):
+                self._climbing.run(0.0, deadline)
+
     def _share_of_time(self, share: float) -> float:
         return share_of_time(share, self._deadline)
 
@@ -102,6 +110,8 @@ class MaximumSearch:
         else:
             network = on_best_face(network, self._share_of_time(0.5))
             self._bound_face(network)
+            if network.units and network.inputs:
+                self._climbing = Climbing(network, self._best, 0.2)
             yield "crown"
         concave = False
         if network is None:
@@ -152,11 +162,9 @@ class MaximumSearch:
             else:
                 outsiders.append(self._milp)
                 # With many inputs a solver often starts slowly and still finishes first.
-                self._milp.share = 0.5 if network.inputs <= _FEW_INPUTS else 4.0
-        helpers: list[Method] = [Attacking(self._attack, goal, 0.05)]
-        if network is not None and network.inputs:
-            helpers.append(Climbing(network, best, 0.2))
-        return Race(favourites, outsiders, helpers)
+                self._milp.share = 0.5 if network.inputs <= _FEW_INPUTS else 3.0
+        helpers = [Attacking(self._attack, goal, 0.05), self._climbing]
+        return Race(favourites, outsiders, [method for method in helpers if method is not None])
 
     def _branchers(
         self, slots: SlotBounds, network: FoldedNetwork | None
