@@ -90,14 +90,20 @@ def certified_accuracy(
     counts = dict.fromkeys(("holds", "violated", "unknown"), 0)
     hidden = None if progress is None else not progress
     with tqdm(total=len(samples), desc="certify", unit="sample", disable=hidden) as bar:
-        for sample, result in run_many(_certify, setting, samples, workers=workers, executor=executor):
-            verdicts[sample[0]] = verdict = _lost(result) if isinstance(result, Exception) else result
+        for sample, result in run_many(
+            _certify, setting, samples, workers=workers, executor=executor
+        ):
+            verdicts[sample[0]] = verdict = (
+                _lost(result) if isinstance(result, Exception) else result
+            )
             counts[verdict.status] += 1
             bar.set_postfix(counts, refresh=False)
             bar.update()
     shares = (count / len(samples) for count in (correct, counts["holds"], counts["unknown"]))
     accuracy, certified, unknown = shares
-    return Certification(accuracy, certified, unknown, tuple(v for _, v in sorted(verdicts.items())))
+    return Certification(
+        accuracy, certified, unknown, tuple(v for _, v in sorted(verdicts.items()))
+    )
 
 
 def _samples(inputs: Array, labels: Array) -> list[tuple[int, Array, int]]:

@@ -36,4 +36,6 @@ class Verdict:
 
     def __str__(self) -> str:
         cause = f": {self.reason}" if self.reason else ""
-        return f"{self.status}{cause} ({self.stage}, margin {self.margin:.4g}, {self.seconds:.2f} s)"
+        return (
+            f"{self.status}{cause} ({self.stage}, margin {self.margin:.4g}, {self.seconds:.2f} s)"
+        )

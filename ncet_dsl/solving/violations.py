@@ -21,7 +21,9 @@ def goal_of(program: Program, region: UnsafeRegion) -> Goal:
     numbers: dict[bytes, int] = {}
     cases = []
     for part in region.conjunctions:
-        on_inputs = np.zeros((len(part.limit), inputs)) if part.on_inputs is None else part.on_inputs
+        on_inputs = (
+            np.zeros((len(part.limit), inputs)) if part.on_inputs is None else part.on_inputs
+        )
         table = np.column_stack([-on_inputs, -part.on_outputs, part.limit, part.strict])
         rows = table if len(table) else always[None]
         cases.append([numbers.setdefault(row.tobytes(), len(numbers)) for row in rows])

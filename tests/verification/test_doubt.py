@@ -12,6 +12,7 @@ from ncet_dsl.solving import cutoff
 from ncet_dsl.solving.search.domains import Frontier
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.relu_branching import ReluBranching
+from ncet_dsl.solving.search.strategy import Search
 from ncet_dsl.solving.solvers.task import Outcome
 from tests.support.milp import graph_of
 from tests.support.verification import (
@@ -86,6 +87,14 @@ def test_a_violation_between_float32_numbers_is_not_reported_for_float32(ticking
     graph = graph_of(lambda x: -abs(x - peak), (1,))
     assert nd.verify(graph, below(graph, -1e-9)).status == "violated"
     assert nd.verify(single(graph), below(graph, -1e-9), time_limit=2).status == "unknown"
+
+
+def test_the_attack_sees_a_peak_beyond_units_that_are_off(monkeypatch):
+    monkeypatch.setattr(Search, "_complete_methods", fail)
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (1, 100))
+    graph = graph_of(lambda x: nd.relu(nd.linear(x, signs, [-90.0])), (100,))
+    verdict = nd.verify(graph, below(graph, 1))
+    assert (verdict.status, verdict.stage) == ("violated", "attack")
 
 
 def test_a_thin_counterexample_is_pushed_deeper():

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.solving.search.folded import FoldedNetwork
+from ncet_dsl.solving.search.folded import FoldedNetwork, as_single
 from ncet_dsl.solving.search.relaxation import Backward, Lines
 
 _ALPHA_RATE, _BETA_RATE, _SCALE_RATE, _MIX_RATE, _DECAY = 0.2, 0.2, 0.3, 0.5, 0.93
@@ -46,8 +46,8 @@ class Subproblems:
     def initial(self) -> Duals:
         """CROWN's slopes, and rows weighted to the same size."""
         shape = (len(self.lines.below), self.rows.shape[1])
-        alpha = np.broadcast_to(self.lines.below, shape).astype(np.float32)
-        mix = np.zeros(self.rows.shape, np.float32)
+        alpha = as_single(np.broadcast_to(self.lines.below, shape))
+        mix = as_single(np.zeros(self.rows.shape))
         if len(self.rows) > 1:
             sizes = np.abs(self.network.weights[self.network.units :]).sum(axis=1) + 1e-30
             mix -= np.log(sizes)[self.rows - self.network.units]
@@ -84,10 +84,9 @@ class Subproblems:
         """The same in float32."""
         lines = (self.lines.below, self.lines.above, self.lines.intercept)
         signs, centre, radius = (
-            None if x is None else x.astype(np.float32)
-            for x in (self.signs, self.centre, self.radius)
+            None if x is None else as_single(x) for x in (self.signs, self.centre, self.radius)
         )
-        single = Lines(*(x.astype(np.float32) for x in lines))
+        single = Lines(*map(as_single, lines))
         return Subproblems(
             self.network.single, self.rows, single, signs, centre, radius, self.direction
         )

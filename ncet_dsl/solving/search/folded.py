@@ -7,6 +7,7 @@ one layer are then contiguous.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from ncet_dsl.solving.search.tiles import Tiles
 
 _UNDERFLOW = 1e-150
 """Covers a product that underflows, even in a row that is then scaled up by 2**500."""
+
+
+def as_single(values: Array) -> Array:
+    """The values in float32, which is for searching and never for proving."""
+    return cast(Array, values.astype(np.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +64,7 @@ class FoldedNetwork:
     @cached_property
     def single(self) -> "FoldedNetwork":
         """A float32 copy, in which to look for multipliers. It proves nothing."""
-        return replace(
-            self, weights=self.weights.astype(np.float32), offset=self.offset.astype(np.float32)
-        )
+        return replace(self, weights=as_single(self.weights), offset=as_single(self.offset))
 
     @cached_property
     def noise(self) -> Array:

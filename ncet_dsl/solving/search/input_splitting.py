@@ -79,7 +79,7 @@ class InputSplitting(Brancher):
         before = (domains.state["upper"] - domains.state["lower"])[:, survivors]
         scores = linear.looseness[:, survivors] * (hull["upper"] - hull["lower"]) / before
         splittable = self._splittable(hull["lower"], hull["upper"])
-        divisible = splittable.any(axis=0)
+        divisible = np.asarray(splittable.any(axis=0))
         stuck = float(limit[~divisible].max(initial=-np.inf))
         scores = np.where(splittable, np.nan_to_num(scores), -1)[:, divisible]
         children = _pieces(parents.take(divisible), scores, min(self.batch, _NEARLY_FREE))

@@ -46,7 +46,7 @@ def _maximise(rows: Array, sides: Array, seconds: float) -> tuple[Array, Array, 
         bounds=[*[(-1, 1)] * inputs, (None, None), (0, None)],
         options={"time_limit": seconds},
     )
-    if result.status != 0:
+    if result.status != 0 or result.x is None:
         return None
     multipliers = np.maximum(-result.ineqlin.marginals, 0)
     return result.x[:inputs], multipliers[is_row], multipliers[~is_row] * scale

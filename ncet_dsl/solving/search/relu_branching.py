@@ -1,6 +1,9 @@
 """Branch and bound on the signs of ReLUs, with the split constraints in the bounds."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.search.domains import Brancher, Domains, Expansion
@@ -28,7 +31,7 @@ class ReluBranching(Brancher):
 
     def root(self) -> Domains:
         cases = np.arange(len(self.network.cases))
-        signs = np.zeros((self.network.units, len(cases)), np.int8)
+        signs: NDArray[Any] = np.zeros((self.network.units, len(cases)), np.int8)
         duals = self._problems(cases, signs).initial()
         return Domains(self.bounds, {"case": cases, "signs": signs, **vars(duals)})
 

@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.solving.search.folded import FoldedNetwork
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.solving.search.folded import FoldedNetwork, as_single
 from ncet_dsl.solving.search.goal import Incumbent
 from ncet_dsl.solving.search.methods import Method
 from ncet_dsl.solving.search.relaxation import Backward, Lines
@@ -35,8 +35,8 @@ class SmoothedAttack(Method):
     def run(self, until: float, deadline: float) -> None:
         network, random = self._network.single, self._random
         rows = network.cases[random.integers(len(network.cases), size=self._count)].T
-        t = random.uniform(-1, 1, (network.inputs, self._count)).astype(np.float32)
-        blur = (10 ** random.uniform(-3, -0.5, self._count)).astype(np.float32)
+        t = as_single(random.uniform(-1, 1, (network.inputs, self._count)))
+        blur = as_single(10 ** random.uniform(-3, -0.5, self._count))
         best, heights = t.copy(), np.full(self._count, -np.inf)
         mean = square = np.zeros_like(t)
         for rate, fading in _SCHEDULE:
@@ -54,7 +54,7 @@ class SmoothedAttack(Method):
 
 
 def _gradient(
-    network: FoldedNetwork, z: Array, rows: Array, blur: Array, threshold: float
+    network: FoldedNetwork, z: Array, rows: IndexArray, blur: Array, threshold: float
 ) -> Array:
     """Each sample pulls on the rows of its case as far as they fall short."""
     goal, samples = z[network.units :], np.arange(z.shape[1])

@@ -62,7 +62,7 @@ class UnitBounds:
 
     def blame(self, costs: Array) -> Array:
         """Share `(units, boxes)` costs among the coordinates that make each unit vary."""
-        total = np.zeros_like(self.radius)
+        total: Array = np.zeros_like(self.radius)
         for units, boxes, spread in self._spreads:
             parts = shares(spread) * costs[units, boxes]
             targets = boxes + total.shape[1] * np.arange(len(total))[:, None]
