@@ -34,7 +34,7 @@ def measure(graph: nd.Graph) -> tuple[int, float, float, float]:
     start = time.process_time()
     encoding = nd.form_milp(graph, (-0.2, 0.2))
     encoded = time.process_time()
-    cp.Problem(cp.Minimize(0), encoding.constraints).get_problem_data(cp.HIGHS)  # type: ignore[no-untyped-call]
+    cp.Problem(cp.Minimize(0), encoding.constraints).get_problem_data(cp.HIGHS)
     compiled = time.process_time()
     tracemalloc.start()
     nd.form_milp(graph, (-0.2, 0.2))

@@ -53,8 +53,8 @@ def _pull(step: Step, trend: BoolArray, bounds: SlotBounds) -> list[BoolArray]:
     if isinstance(step, Affine):
         matrices = [linear.sparse() for linear in step.maps]
         return [
-            trend @ with_entries(matrix, 1.0 * (matrix.data > 0))
-            + trend[::-1] @ with_entries(matrix, 1.0 * (matrix.data < 0))
+            trend @ with_entries(matrix, np.where(matrix.data > 0, 1.0, 0.0))
+            + trend[::-1] @ with_entries(matrix, np.where(matrix.data < 0, 1.0, 0.0))
             > 0
             for matrix in matrices
         ]

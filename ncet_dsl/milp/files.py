@@ -51,7 +51,9 @@ def write_model(
     if not np.isfinite(weights).all():
         raise ArgumentError("the objective's weights must be finite")
     model = _NamedModel(wiring)
-    cost = np.bincount(model.values(program.output_names), weights, len(model.columns))
+    cost = np.bincount(model.values(program.output_names), weights, len(model.columns)).astype(
+        np.float64
+    )
     model.highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost)
     senses = highspy.ObjSense
     model.highs.changeObjectiveSense(senses.kMaximize if maximize else senses.kMinimize)

@@ -7,7 +7,7 @@ and each row is met to within its error. Proofs rest on that; solvers ignore it.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -162,7 +162,7 @@ class Rows:
     @classmethod
     def of(cls, matrix: ArrayLike, lower: ArrayLike = -np.inf, upper: ArrayLike = np.inf) -> "Rows":
         """Rows that hold exactly, from a dense or sparse matrix."""
-        sparse = csr_array(matrix, dtype=np.float64)
+        sparse: Any = csr_array(matrix, dtype=np.float64)
         zeros = np.zeros(sparse.shape[0])
         return cls(sparse, zeros + lower, zeros + upper, zeros)
 

@@ -90,7 +90,7 @@ class Relaxation:
         return self._proven_minimum(cost, np.array(solution.row_dual))
 
     def _check_empty(self) -> None:
-        _, found, ray = self._highs.getDualRay()
+        _, found, ray = self._highs.getDualRay()  # type: ignore[attr-defined]  # not in its stubs
         zero = np.zeros(len(self.lower))
         if found and any(self._proven_minimum(zero, sign * ray) > 0 for sign in (1, -1)):
             raise EmptyRegionError

@@ -4,8 +4,6 @@ An encoding is built for its outer box, so it is right for any value. What is de
 the present values only, and is never stored.
 """
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Sequence
 
 import cvxpy as cp

@@ -12,7 +12,7 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.milp.kinks import steepest_slope
 from ncet_dsl.milp.model import Interval, SlotBounds
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
 
 _PROBES = 6
 _COMFORTABLE_RANGE = 2.0**13
@@ -93,7 +93,7 @@ def _gains(
 
 
 def _pull_back(step: Step, probes: Array, operands: list[Interval]) -> tuple[Array, ...]:
-    if not step.operands:
+    if isinstance(step, Source) or not step.operands:
         return ()
     if isinstance(step, Piecewise):
         return (probes * steepest_slope(step, operands[0]),)

@@ -17,13 +17,13 @@ from ncet_dsl.milp.model import Interval, SlotBounds
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Piecewise
 
-_MOST_INPUTS = 16
+_MOST_INPUTS, _FEWEST_UNITS = 16, 24
 _LARGEST_PROGRAM = 20_000
 _SAMPLES = 512
-_SPLITS_AT_ONCE = 24
+_SPLITS_AT_ONCE, _FEWEST_ROUNDS = 24, 5
 _WORTHWHILE, _SETTLED = 8.0, 3.0
 """The slack, in whole ranges of a unit, above which splitting starts and at which it stops."""
-_WORK_FOR_SLACK, _ROUND_WORK, _MOST_WORK = 3e6, 5e5, 2e8
+_WORK_FOR_SLACK, _STEP_WORK, _MOST_WORK = 3.5e6, 1e4, 2e8
 """Work counts units times network size times cells: about 1e8 to the second."""
 
 
@@ -37,15 +37,17 @@ def split_bounds(
         return None
     units = _unstable_operands(program, bounds)
     count = sum(map(len, units.values()))
-    if count < _WORTHWHILE or not 0 < count * size * _SPLITS_AT_ONCE < _MOST_WORK:
+    one_round = 2 * _SPLITS_AT_ONCE * count * size + _STEP_WORK * len(units) * len(program.steps)
+    if count < _FEWEST_UNITS or _FEWEST_ROUNDS * one_round > _MOST_WORK:
         return None
     with np.errstate(all="ignore"):
         cells = _Cells(program, bounds, units, box)
         if not cells.slack > _WORTHWHILE:
             return None
-        work = min(_WORK_FOR_SLACK * cells.slack, _MOST_WORK)
-        while work > 0 and cells.slack > _SETTLED and time.monotonic() < deadline:
-            work -= _ROUND_WORK + count * size * cells.split(deadline)
+        for _ in range(int(min(_WORK_FOR_SLACK * cells.slack, _MOST_WORK) / one_round)):
+            if cells.slack <= _SETTLED or time.monotonic() >= deadline:
+                break
+            cells.split(deadline)
     return cells.bounds()
 
 
@@ -99,8 +101,8 @@ class _Cells:
         """The shares of the units' first ranges that no sample has reached, summed."""
         return float(self._excess(self.ends.max(axis=0)).sum())
 
-    def split(self, deadline: float) -> int:
-        """Halve the cells that hold the bounds up most, and give the number of new cells."""
+    def split(self, deadline: float) -> None:
+        """Halve the cells that hold the bounds up most."""
         worst = np.argsort(-(self._excess(self.ends) ** 3).sum(axis=(1, 2)))[:_SPLITS_AT_ONCE]
         twice, axis = np.tile(worst, 2), self._pull[worst].argmax(axis=1)
         lower, upper = self.lower[twice], self.upper[twice]
@@ -118,7 +120,6 @@ class _Cells:
                 strict=True,
             )
         )
-        return len(twice)
 
     def _bounded(self, region: Region, ends: Array, deadline: float) -> tuple[Array, Array]:
         """Tighter ends for some cells, and how much each input moves the loose ones."""

@@ -142,9 +142,9 @@ class _Tightener:
         moved = False
         for slot in step.operands:
             operand = self.encoder.bounds[slot]
-            wanted = np.ones(len(operand[0]), dtype=np.bool_)
+            wanted: BoolArray = np.ones(len(operand[0]), dtype=np.bool_)
             if isinstance(step, Piecewise):
-                wanted = kinks_within(step.curve, operand).any(axis=0)
+                wanted = np.asarray(kinks_within(step.curve, operand).any(axis=0))
             elif isinstance(step, Max):
                 kept = candidates(step, operand)
                 kept &= kept.sum(axis=1, keepdims=True) > 1

@@ -1,7 +1,5 @@
 """The CVXPY form of a sparse model: a few variables, and two matrix constraints."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Mapping
 from itertools import count
 

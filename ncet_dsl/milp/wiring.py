@@ -7,8 +7,6 @@ wiring.point(values)            # and back: the flat input, inside the box
 wiring.cuts(values)             # ideal cuts that a fractional solution violates
 """
 
-# mypy: allow-untyped-calls
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,7 +20,7 @@ from ncet_dsl.milp.cuts import violated_cuts
 from ncet_dsl.milp.embedding import Embedding
 from ncet_dsl.milp.encoder import Encoder
 from ncet_dsl.milp.model import Form, Interval, Model, row_sums
-from ncet_dsl.milp.region import Region, input_region
+from ncet_dsl.milp.region import Region, connected, input_region
 from ncet_dsl.milp.variables import Variables, flat, note_proven_bounds, shaped
 
 _LOOSEST_OUTPUT = 2.0**20
@@ -166,7 +164,8 @@ class Wiring:
         spans = [(slice(None), self.flat_input), *self.embedding.spans()]
         if len(self.embedding.expressions) == len(self.encoder.program.input_names):
             del spans[0]
-        return input_region(self.box, spans, [*self.embedding.constraints, *context])
+        near = connected([e for _, e in spans], [*self.embedding.constraints, *context])
+        return input_region(self.box, spans, near)
 
     def assignment(self, point: Array) -> dict[cp.Variable, Array]:
         """The value of every variable made here, from a forward pass at a flat input."""

@@ -52,7 +52,9 @@ def test_cells_that_do_not_cover_the_box_are_noticed(monkeypatch):
 @pytest.mark.parametrize("seed", range(100, 125))
 def test_splitting_is_sound_on_any_operators(monkeypatch, seed):
     forced = {"_WORTHWHILE": -1, "_SETTLED": -1, "_MOST_INPUTS": 1000, "_WORK_FOR_SLACK": 1e300}
-    for name, value in (forced | {"_ROUND_WORK": splitting._MOST_WORK / 4}).items():
+    for name, value in (
+        forced | {"_FEWEST_UNITS": 1, "_FEWEST_ROUNDS": 0, "_MOST_WORK": 3e6}
+    ).items():
         monkeypatch.setattr(splitting, name, value)
     graph, box, _ = random_graph(seed, steps=8)
     assert not escapes(nd.form_milp(graph, box), sample(box, np.random.default_rng(seed), 300))

@@ -118,6 +118,14 @@ def test_retightening_fixes_the_binaries_of_later_copies():
         assert optimum(sense, cp.sum(switches.variable), extra) == active.sum()
 
 
+def test_retightening_follows_constraints_through_other_variables():
+    x, between, limit = cp.Variable(1), cp.Variable(1), cp.Parameter(value=-0.5)
+    encoding = nd.form_milp(graph_of(lambda x: nd.relu(x).named("h"), (1,)), (-1, 1), inputs=x)
+    users = [between <= limit, cp.Variable() >= limit, x <= between]
+    extra = retighten([encoding], encoding.constraints + users)
+    assert optimum(cp.Maximize, encoding.binaries["h"].variable[0], extra) == 0
+
+
 X = cp.Variable(3)
 
 
