@@ -24,6 +24,7 @@ from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.relaxation import Lines
 from ncet_dsl.solving.search.relu_branching import ReluBranching
+from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
 from ncet_dsl.solving.search.tightening import tighten
 from ncet_dsl.solving.solvers.task import SolverName
 
@@ -163,8 +164,9 @@ class MaximumSearch:
                 outsiders.append(self._milp)
                 # With many inputs a solver often starts slowly and still finishes first.
                 self._milp.share = 0.5 if network.inputs <= _FEW_INPUTS else 3.0
-        helpers = [Attacking(self._attack, goal, 0.05), self._climbing]
-        return Race(favourites, outsiders, [method for method in helpers if method is not None])
+        if network is None or self._climbing is None:
+            return Race(favourites, outsiders, [Attacking(self._attack, goal, 0.1)])
+        return Race(favourites, outsiders, [SmoothedAttack(network, best, 0.05), self._climbing])
 
     def _branchers(
         self, slots: SlotBounds, network: FoldedNetwork | None

@@ -34,3 +34,15 @@ def test_the_face_holds_the_maximum_of_a_plain_milp(seed):
     x, y = encoding.inputs["x"], encoding.outputs[0][0]
     on_face = optimum(cp.Maximize, y, [*encoding.constraints, x >= low, x <= high])
     assert on_face == pytest.approx(optimum(cp.Maximize, y, encoding.constraints), abs=1e-6)
+
+
+def test_the_allowance_for_rounding_does_not_compound_over_the_rounds():
+    # Each input becomes monotone only once the one before it is fixed.
+    def chain(x):
+        gains = 2.0 ** -np.arange(20)
+        return nd.sum(gains * x) - nd.sum(1.5 * gains[1:] * nd.relu(x[1:] - 1.1 * x[:-1]))
+
+    ends = -np.ones(20), np.ones(20)
+    goal = Maximum(lower(graph_of(chain, (20,))), ends, np.ones(1), Gap()).goal
+    face = on_best_face(fold(goal, RootBounds(goal, np.inf).slots, np.inf), np.inf)
+    assert face.inputs <= 1 and face.noise[-1] < 1e-9

@@ -23,26 +23,25 @@ def on_best_face(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
 
     It is the same object if no input can be fixed.
     """
+    loss = 0.0
     while network.units and time.monotonic() < deadline:
-        face = _with_monotone_inputs_fixed(network, deadline)
-        if face is network:
+        derivatives = Derivatives(network, deadline)
+        low, high = derivatives.ends[:, : network.inputs]
+        sides = np.where(low >= 0, 1.0, np.where(high <= 0, -1.0, 0.0))
+        if not (sides.any() and np.isfinite(derivatives.drift)):
             break
-        network, before = tighten(face, 1, deadline), network
+        # It is the stored weights that are monotone. The true goal is off theirs at both points.
+        loss += 2 * derivatives.drift
+        network, before = tighten(_on_face(network, sides), 1, deadline), network
         if network.inputs > _WORTH_ANOTHER_ROUND * before.inputs and network.units == before.units:
             break
-    return network
+    if not loss:
+        return network
+    # Added any sooner, the loss would count as drift, and triple with every round.
+    return replace(network, error=np.append(network.error[:-1], network.error[-1] + loss))
 
 
-def _with_monotone_inputs_fixed(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
-    derivatives = Derivatives(network, deadline)
-    low, high = derivatives.ends[:, : network.inputs]
-    sides = np.where(low >= 0, 1.0, np.where(high <= 0, -1.0, 0.0))
-    # It is the stored weights that are monotone, and the true goal is off theirs at both points.
-    loss = 2 * derivatives.drift
-    return _on_face(network, sides, loss) if sides.any() and np.isfinite(loss) else network
-
-
-def _on_face(network: FoldedNetwork, sides: Array, loss: float) -> FoldedNetwork:
+def _on_face(network: FoldedNetwork, sides: Array) -> FoldedNetwork:
     fixed, on_inputs = sides != 0, network.weights[:, : network.inputs]
     moved = np.flatnonzero(network.radius)[fixed]
     centre, radius = network.centre.copy(), network.radius.copy()
@@ -52,7 +51,6 @@ def _on_face(network: FoldedNetwork, sides: Array, loss: float) -> FoldedNetwork
     centre[moved] += sides[fixed] * radius[moved]
     radius[moved] = 0.0
     error = network.noise + np.abs(on_inputs) @ short
-    error[-1] += loss
     kept = np.concatenate([np.flatnonzero(~fixed), network.inputs + np.arange(network.units)])
     face = replace(
         network,
