@@ -111,8 +111,8 @@ def check_fixed_network(seed, function=None):
 def test_a_bound_that_is_too_tight_is_noticed(monkeypatch, check):
     honest = api.proven_bounds
 
-    def shrunk(program, *arguments):
-        first, (lower, upper), *rest = honest(program, *arguments)
+    def shrunk(*arguments, **options):
+        first, (lower, upper), *rest = honest(*arguments, **options)
         return [first, (0.7 * lower + 0.3 * upper, 0.3 * lower + 0.7 * upper), *rest]
 
     assert failures(check) == 0
