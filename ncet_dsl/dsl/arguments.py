@@ -29,6 +29,8 @@ def integer(value: object, what: str) -> int:
     _refuse_ref(value, what)
     if isinstance(value, SymbolicSize):
         return cast(int, value)
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise ArgumentError(f"{what} must be an integer, not {value!r}")
     return int(value)
@@ -45,7 +47,9 @@ def number(value: object, what: str) -> float:
 
 def is_sequence(value: object) -> bool:
     """Whether `value` lists several numbers rather than being one."""
-    return isinstance(value, tuple | list | range | np.ndarray)
+    return (
+        value.ndim > 0 if isinstance(value, np.ndarray) else isinstance(value, tuple | list | range)
+    )
 
 
 def sizes_of(values: Any, what: str) -> Shape:

@@ -1,8 +1,10 @@
 """Running a model function at once, on NumPy arrays or torch tensors."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import reduce
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, as_array, is_torch
 from ncet_dsl.dsl.emit import adopt
 from ncet_dsl.dsl.interpreter import Interpreter
-from ncet_dsl.dsl.literals import as_ref
+from ncet_dsl.dsl.literals import DIFFERENTIATING
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.shapes.dims import Shape
@@ -73,30 +75,55 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run a function of `Ref`s on one sample, without a graph.
 
     The arrays among the arguments, also within lists, tuples, dicts and dataclasses, become
-    `Ref`s, and so does a list of numbers that holds a float. Anything else passes as it is.
+    `Ref`s, and so does a list of numbers that holds a float, and any number or list for a parameter
+    that is annotated as a `Ref`. Anything else passes as it is.
 
     Returns:
         The function's result with float64 arrays for `Ref`s, or, if an argument is a torch
-        tensor, with tensors that autograd can differentiate.
+        tensor, with tensors that autograd can differentiate, also by the tensors that the function
+        closes over.
     """
     leaves: list[Any] = []
     _map_leaves(leaves.append, (args, kwargs))
-    eager = _Eager([leaf for leaf in leaves if is_torch(leaf)])
+    tensors = [leaf for leaf in leaves if is_torch(leaf)]
+    eager, wanted = _Eager(tensors), _ref_parameters(function)
 
     def wrap(leaf: Any) -> Any:
         return eager.constant(leaf) if is_torch(leaf) or isinstance(leaf, np.ndarray) else leaf
 
-    def read(argument: Any) -> Any:
-        return _map_leaves(wrap, as_ref(argument)._handle if _is_data(argument) else argument)
+    def read(key: int | str, argument: Any) -> Any:
+        is_data = _is_data(argument, key in wanted)
+        return _map_leaves(wrap, as_array(argument, "an argument") if is_data else argument)
 
-    result = function(*map(read, args), **{name: read(value) for name, value in kwargs.items()})
+    token = DIFFERENTIATING.set(eager if tensors else None)
+    try:
+        result = function(
+            *(read(position, value) for position, value in enumerate(args)),
+            **{name: read(name, value) for name, value in kwargs.items()},
+        )
+    finally:
+        DIFFERENTIATING.reset(token)
     return _map_leaves(lambda leaf: eager.unwrap(leaf) if isinstance(leaf, Ref) else leaf, result)
 
 
-def _is_data(argument: Any) -> bool:
-    if not isinstance(argument, list):
-        return False
+def _ref_parameters(function: Callable[..., Any]) -> set[int | str]:
+    """The positions and the names of the parameters that are annotated as one `Ref`."""
+    try:
+        parameters = inspect.signature(function, eval_str=True).parameters.values()
+    except (AttributeError, NameError, SyntaxError, TypeError, ValueError):  # none can be read
+        return set()
+    return {
+        key
+        for position, parameter in enumerate(parameters)
+        if getattr(parameter.annotation, "array_type", parameter.annotation) is Ref
+        for key in (position, parameter.name)
+    }
+
+
+def _is_data(argument: Any, is_for_ref: bool) -> bool:
     leaves: list[Any] = []
     _map_leaves(leaves.append, argument)
-    kinds = set(map(type, leaves))
-    return float in kinds and kinds <= {int, float}
+    if not leaves or not all(isinstance(leaf, Real) for leaf in leaves):
+        return False
+    has_float = any(isinstance(leaf, float) for leaf in leaves)
+    return is_for_ref or (isinstance(argument, list) and has_float)

@@ -1,7 +1,8 @@
 """The one path by which an operator is applied to `Ref`s."""
 
 import functools
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from ncet_dsl.arrays import Array, ArrayLike
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError
+from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError, suggestion
 from ncet_dsl.ir.node import check_constant_operands
 from ncet_dsl.ir.operator import Operator
 from ncet_dsl.source import located, user_line
@@ -20,7 +21,10 @@ Returned = TypeVar("Returned")
 
 
 def names_user_line(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-    """Add the user's line, once, to any error of ours that `function` raises."""
+    """Add the user's line, once, to any error of ours that `function` raises.
+
+    A misspelt keyword becomes such an error too.
+    """
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
@@ -30,8 +34,22 @@ def names_user_line(function: Callable[Parameters, Returned]) -> Callable[Parame
             if "\n  at " not in str(error):
                 error.args = (located(error, user_line()),)
             raise
+        except TypeError:
+            _check_keywords(function, kwargs)
+            raise
 
     return call
+
+
+def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> None:
+    known = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
+        return
+    for name in given:
+        if name not in known:
+            hint = suggestion(name, list(known)) or f" It takes {', '.join(known)}."
+            problem = f"{function.__qualname__} has no option {name!r}.{hint}"
+            raise ArgumentError(located(problem, user_line())) from None
 
 
 @names_user_line

@@ -1,10 +1,11 @@
 """Plain numbers and arrays as `Ref`s that belong to no builder."""
 
 from collections.abc import Sequence
+from contextvars import ContextVar
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array
+from ncet_dsl.arrays import Array, ArrayLike, as_array, is_torch
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.ir.operator import Operator
@@ -33,7 +34,14 @@ class _Literals(Interpreter):
 
 _LITERALS = _Literals()
 
+DIFFERENTIATING: ContextVar[Interpreter | None] = ContextVar("DIFFERENTIATING", default=None)
+"""The evaluation on tensors that is under way. As a literal, a tensor would lose its gradient."""
+
 
 def as_ref(value: ArrayLike) -> Ref:
     """`value` if it is a `Ref`, and else a constant that any interpreter can adopt."""
-    return value if isinstance(value, Ref) else _LITERALS.constant(as_array(value, "an operand"))
+    if isinstance(value, Ref):
+        return value
+    if is_torch(value) and value.requires_grad and (evaluation := DIFFERENTIATING.get()):
+        return evaluation.constant(value)
+    return _LITERALS.constant(as_array(value, "an operand"))

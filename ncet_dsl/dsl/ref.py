@@ -1,7 +1,7 @@
 """The handle that a model function computes with."""
 
 from collections.abc import Iterator
-from typing import Any, Generic, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ncet_dsl.source import located, user_line
 class Ref(Generic[Known_co]):
     """A value with a per-sample shape: a node of the graph under construction, or a constant.
 
-    It has `+ - * / @`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting.
+    It has `+ - * / @ **`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting.
     """
 
     __slots__ = ("_handle", "_interpreter", "_shape")
@@ -105,6 +105,11 @@ class Ref(Generic[Known_co]):
     def __rmatmul__(self, other: ArrayLike) -> "Ref":
         return _arithmetic("matmul", other, self)
 
+    def __pow__(self, exponent: float) -> "Ref":
+        from ncet_dsl.dsl.functions import smooth
+
+        return smooth.pow(self, exponent)
+
     def __neg__(self) -> "Ref":
         return _arithmetic("neg", self)
 
@@ -139,7 +144,9 @@ class Ref(Generic[Known_co]):
 
     __hash__ = object.__hash__
     __lt__ = __le__ = __gt__ = __ge__ = _no_branch
-    __float__ = __int__ = __array__ = _no_number
+    __float__ = __int__ = _no_number
+    if not TYPE_CHECKING:  # a checker would take `array @ ref` for an array
+        __array__ = _no_number
 
     def __repr__(self) -> str:
         return f"<Ref {self._shape}>"

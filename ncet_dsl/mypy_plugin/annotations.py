@@ -6,6 +6,7 @@ from mypy import nodes
 from mypy.nodes import CallExpr, Expression, MemberExpr, TempNode, TypeInfo
 from mypy.plugin import AnalyzeTypeContext, Plugin
 from mypy.semanal import SemanticAnalyzer
+from mypy.server.subexpr import get_subexpressions
 from mypy.traverser import all_return_statements
 from mypy.typeanal import TypeAnalyser
 from mypy.types import (
@@ -15,6 +16,7 @@ from mypy.types import (
     Type,
     UnboundType,
     UnionType,
+    get_proper_type,
 )
 
 from ncet_dsl.mypy_plugin import carriers
@@ -34,9 +36,51 @@ def analyze(plugin: Plugin, fullname: str, ctx: AnalyzeTypeContext) -> Type:
     if ref is None or not carriers.is_ref(ref) or len(ctx.type.args) != 2:
         return plain
     text = _string(ctx.type.args[1])
-    dims, checks = (_class(plugin, name) for name in (carriers.DIMS, carriers.CHECKS))
-    if text is None or not (dims and checks and is_pattern(text)) or _is_prose(ctx.type, semantics):
+    if text is None or _is_prose(ctx.type.name, semantics):
         return plain
+    return _shaped(plugin, ctx, ref, text)
+
+
+def analyze_ref(plugin: Plugin, ctx: AnalyzeTypeContext) -> Type:
+    """`Ref`, with the shape that mypy has dropped if this is `Image = Float[Ref, "c h w"]`."""
+    analyser = cast(TypeAnalyser, ctx.api)
+    semantics = cast(SemanticAnalyzer, analyser.api)
+    info = _class(plugin, carriers.REF)
+    assert info is not None, "mypy has just looked it up"
+    plain = analyser.analyze_type_with_type_info(info, ctx.type.args, ctx.type, False)
+    match semantics.statement:
+        case nodes.AssignmentStmt(rvalue=value) if analyser.defining_alias:
+            for part in get_subexpressions(value):
+                text = _shape_beside(ctx.type, part, semantics)
+                if text is not None and isinstance(ref := get_proper_type(plain), Instance):
+                    return _shaped(plugin, ctx, ref, text)
+    return plain
+
+
+def _shape_beside(ref: Type, part: Expression, semantics: SemanticAnalyzer) -> str | None:
+    match part:
+        case nodes.IndexExpr(
+            base=nodes.NameExpr(name=name) | MemberExpr(name=name),
+            index=nodes.TupleExpr(items=[first, nodes.StrExpr(value=text)]),
+        ) if (first.line, first.column) == (ref.line, ref.column):
+            return None if _is_prose(name, semantics) else text
+    return None
+
+
+def analyze_alias(plugin: Plugin, alias: nodes.TypeAlias, ctx: AnalyzeTypeContext) -> Type:
+    """An alias of a shaped `Ref`, as if it were spelled out here."""
+    cast(TypeAnalyser, ctx.api).aliases_used.add(alias.fullname)  # for the daemon
+    ref, carried = get_proper_type(alias.target), carriers.carried_by(alias.target)
+    assert isinstance(ref, Instance) and carried, "only such aliases are sent here"
+    return _shaped(plugin, ctx, ref, carried.text)
+
+
+def _shaped(plugin: Plugin, ctx: AnalyzeTypeContext, ref: Instance, text: str) -> Type:
+    analyser = cast(TypeAnalyser, ctx.api)
+    semantics = cast(SemanticAnalyzer, analyser.api)
+    dims, checks = (_class(plugin, name) for name in (carriers.DIMS, carriers.CHECKS))
+    if not (dims and checks and is_pattern(text)):
+        return ref
     statement = semantics.statement
     function = statement if isinstance(statement, nodes.FuncDef) else None
     if function is None and semantics.function_stack:
@@ -61,11 +105,10 @@ def _string(argument: Type) -> str | None:
     return text
 
 
-def _is_prose(annotation: UnboundType, semantics: SemanticAnalyzer) -> bool:
-    """Whether the annotation is `Annotated` itself rather than one of jaxtyping's names for it."""
-    return annotation.name.endswith("Annotated") or any(
-        isinstance(statement, nodes.ImportFrom)
-        and ("Annotated", annotation.name) in statement.names
+def _is_prose(name: str, semantics: SemanticAnalyzer) -> bool:
+    """Whether `name` is `Annotated` itself rather than one of jaxtyping's names for it."""
+    return name.endswith("Annotated") or any(
+        isinstance(statement, nodes.ImportFrom) and ("Annotated", name) in statement.names
         for statement in semantics.cur_mod_node.imports
     )
 

@@ -5,6 +5,11 @@ from collections.abc import Iterator, Sequence
 from mypy import nodes
 from mypy.nodes import Context, Expression, IfStmt, Statement
 from mypy.server.subexpr import get_subexpressions
+from mypy.types import Instance, TupleType, get_proper_type
+
+from ncet_dsl.mypy_plugin.variables import blocks
+
+_SIZE_WORDS = ("shape", "ndim", "len")
 
 
 def is_guarded(
@@ -12,7 +17,7 @@ def is_guarded(
 ) -> bool:
     """Whether a mismatch on `line` of `body` is in doubt.
 
-    It is so under a condition on shapes, and under any condition within a loop, as mypy tries
+    It is so under a condition on sizes, and under any condition within a loop, as mypy tries
     every branch on the first round's shapes. One between names is also in doubt after a check.
     """
     for statement in body:
@@ -22,7 +27,7 @@ def is_guarded(
                 return True
             return any(
                 is_guarded(block.body, line, has_names=has_names, in_loop=in_loop)
-                for block in _blocks(statement)
+                for block in blocks(statement)
                 if block.body and block.body[0].line <= line <= (block.body[-1].end_line or line)
             )
         if statement.line < line and _is_check(statement, has_names, in_loop):
@@ -42,20 +47,6 @@ def _conditions(statement: Statement, line: int) -> Iterator[Expression]:
     for part in get_subexpressions(statement):
         if isinstance(part, nodes.ConditionalExpr) and _spans(part, line):
             yield part.cond
-
-
-def _blocks(statement: Statement) -> list[nodes.Block]:
-    blocks: list[nodes.Block | None] = []
-    match statement:
-        case IfStmt():
-            blocks = [*statement.body, statement.else_body]
-        case nodes.ForStmt() | nodes.WhileStmt() | nodes.WithStmt():
-            blocks = [statement.body]
-        case nodes.TryStmt():
-            blocks = [statement.body, *statement.handlers, statement.else_body]
-        case nodes.MatchStmt():
-            blocks = [*statement.bodies]
-    return [block for block in blocks if block]
 
 
 def _is_check(statement: Statement, has_names: bool, in_loop: bool) -> bool:
@@ -80,8 +71,20 @@ def _compares_sizes(test: Expression) -> bool:
 
 
 def _asks_shape(test: Expression) -> bool:
-    return any(
-        isinstance(part, nodes.MemberExpr | nodes.NameExpr)
-        and part.name in ("shape", "ndim", "len")
-        for part in get_subexpressions(test)
+    return any(map(_is_about_sizes, get_subexpressions(test)))
+
+
+def _is_about_sizes(part: Expression) -> bool:
+    if isinstance(part, nodes.ComparisonExpr):
+        return any(map(_may_be_known_size, get_subexpressions(part)))
+    return isinstance(part, nodes.MemberExpr | nodes.NameExpr) and part.name in _SIZE_WORDS
+
+
+def _may_be_known_size(part: Expression) -> bool:
+    variable = part.node if isinstance(part, nodes.RefExpr) else None
+    if not isinstance(variable, nodes.Var) or variable.is_argument:
+        return False
+    typ = get_proper_type(variable.type)
+    return isinstance(typ, TupleType) or (
+        isinstance(typ, Instance) and typ.type.fullname in ("builtins.int", "builtins.tuple")
     )

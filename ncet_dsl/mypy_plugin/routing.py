@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
 
-from mypy.nodes import Decorator, FuncBase, SymbolNode, TypeInfo, Var
+from mypy.nodes import Decorator, FuncBase, SymbolNode, TypeAlias, TypeInfo, Var
 from mypy.options import Options
 from mypy.plugin import (
     AnalyzeTypeContext,
@@ -15,7 +15,14 @@ from mypy.plugin import (
     Plugin,
     ReportConfigContext,
 )
-from mypy.types import ANNOTATED_TYPE_NAMES, FunctionLike, Type, TypeVarType, get_proper_type
+from mypy.types import (
+    ANNOTATED_TYPE_NAMES,
+    FunctionLike,
+    Instance,
+    Type,
+    TypeVarType,
+    get_proper_type,
+)
 
 from ncet_dsl.mypy_plugin import annotations, contracts, forgetting, library
 from ncet_dsl.mypy_plugin.carriers import (
@@ -25,6 +32,8 @@ from ncet_dsl.mypy_plugin.carriers import (
     LAYER,
     LAYERS,
     REF,
+    carried_by,
+    is_ref,
     patterns_in,
 )
 
@@ -54,6 +63,11 @@ class ShapePlugin(Plugin):
     def get_type_analyze_hook(self, fullname: str) -> Callable[[AnalyzeTypeContext], Type] | None:
         if fullname in ANNOTATED_TYPE_NAMES:
             return partial(annotations.analyze, self, fullname)
+        if fullname == REF:
+            return partial(annotations.analyze_ref, self)
+        node = self._node(fullname)
+        if isinstance(node, TypeAlias) and _is_shaped_ref(node.target):
+            return partial(annotations.analyze_alias, self, node)
         return None
 
     def get_attribute_hook(self, fullname: str) -> Callable[[AttributeContext], Type] | None:
@@ -93,6 +107,11 @@ class ShapePlugin(Plugin):
     def _node(self, fullname: str) -> SymbolNode | None:
         symbol = self.lookup_fully_qualified(fullname) if "." in fullname else None
         return symbol.node if symbol else None
+
+
+def _is_shaped_ref(target: Type) -> bool:
+    # Another alias is not expanded, since it may not be complete yet.
+    return type(target) is Instance and is_ref(target) and carried_by(target) is not None
 
 
 def _users_hook(node: object) -> Callable[[FunctionContext | MethodContext], Type] | None:

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from typing import cast
 
+from mypy import nodes
 from mypy.checker import TypeChecker
 from mypy.errorcodes import ErrorCode
 from mypy.lookup import lookup_fully_qualified
 from mypy.nodes import Context, Expression, FuncDef, TypeInfo
 from mypy.plugin import AttributeContext, FunctionContext, MethodContext
+from mypy.server.subexpr import get_subexpressions
 from mypy.types import CallableType, Instance, ProperType, Type, get_proper_type
 
-from ncet_dsl.mypy_plugin import carriers, guards
+from ncet_dsl.mypy_plugin import carriers, guards, variables
 from ncet_dsl.mypy_plugin.carriers import Carried
 from ncet_dsl.mypy_plugin.patterns import ANY_SHAPE, Bindings, StaticShape, shape_text
 
@@ -36,6 +38,15 @@ class Site:
     def type_of(self, expression: Expression) -> ProperType | None:
         """The type of an expression that mypy has already seen."""
         return get_proper_type(self.checker.lookup_type_or_none(expression))
+
+    def variable(self, expression: Expression) -> nodes.Var | None:
+        """The variable or the attribute that an expression names."""
+        node = expression.node if isinstance(expression, nodes.RefExpr) else None
+        if node is None and isinstance(expression, nodes.MemberExpr):
+            holder = self.type_of(expression.expr)
+            symbol = holder.type.get(expression.name) if isinstance(holder, Instance) else None
+            node = symbol.node if symbol else None
+        return node if isinstance(node, nodes.Var) else None
 
     def shape_of(self, typ: Type | None) -> StaticShape:
         """The shape of a `Ref`. That of anything else, a union included, is `ANY_SHAPE`."""
@@ -70,5 +81,23 @@ class Site:
         """Report a mismatch among `shapes`, unless the code around it may rule it out."""
         has_names = any(letter.isalpha() for shape in shapes for letter in shape_text(shape))
         body = self.function.body.body if self.function else self.checker.tree.defs
-        if not guards.is_guarded(body, self.context.line, has_names=has_names):
-            self.checker.fail(message, self.context, code=SHAPE)
+        if guards.is_guarded(body, self.context.line, has_names=has_names) or self._is_stale():
+            return
+        # mypy would take an error in `x + y` as a reason to try `y.__radd__`, and then give Any.
+        watchers = self.checker.errors._watchers
+        is_operator = isinstance(self.context, nodes.OpExpr | nodes.OperatorAssignmentStmt)
+        trial = [watchers.pop()] if is_operator and watchers else []
+        self.checker.fail(message, self.context, code=SHAPE)
+        watchers += trial
+
+    def _is_stale(self) -> bool:
+        """Whether the code so far has read a shape that another function may have changed."""
+        found = list(variables.bindings(self.checker.tree.defs))
+        start = self.function or self.checker.tree
+        return any(
+            variables.may_change_unseen(variable, found, self.function)
+            for part in get_subexpressions(start)
+            if part.line <= (self.context.end_line or self.context.line)
+            and carriers.carried_by(self.type_of(part))
+            and (variable := self.variable(part))
+        )

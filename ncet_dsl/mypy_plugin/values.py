@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from mypy import nodes
@@ -9,10 +10,12 @@ from mypy.nodes import Context, Expression
 from mypy.plugin import FunctionContext, MethodContext
 from mypy.types import Instance, LiteralType, NoneType, TupleType, Type, UnionType, get_proper_type
 
-from ncet_dsl.mypy_plugin import carriers
+from ncet_dsl.mypy_plugin import carriers, variables
 from ncet_dsl.mypy_plugin.patterns import ANY_SHAPE, ARITHMETIC, Axes, StaticShape
 from ncet_dsl.mypy_plugin.site import Site
 from ncet_dsl.mypy_plugin.sizes import UNKNOWN, Symbol
+
+_MAX_EXPONENT = 64
 
 
 class Undecidable(Exception):
@@ -34,6 +37,10 @@ class Recipe:
 
     def __repr__(self) -> str:
         return self.text
+
+
+# For the arguments that never change the result's shape, where nothing is known of them.
+_STAND_INS = {"bias": None} | dict.fromkeys(("running_mean", "running_var"), Operand((UNKNOWN,)))
 
 
 def receivers(context: Context) -> list[Expression]:
@@ -70,9 +77,9 @@ def arguments(
             try:
                 value = value_of(site, expression, typ)
             except Undecidable:
-                if formal != "bias":
+                if formal not in _STAND_INS:
                     raise
-                value = None  # a bias never changes the shape
+                value = _STAND_INS[formal]
             if name is None:
                 by_position.append(value)
             else:
@@ -154,20 +161,35 @@ def _computed(site: Site, expression: Expression) -> Any:
             shape = site.shape_of(site.type_of(expression.expr))
             if not any(isinstance(size, Axes) for size in shape):
                 return shape
-        case nodes.NameExpr(node=nodes.Var(is_final=True) as constant):
-            # mypy folds no arithmetic within a tuple, or on another module's constants.
-            for statement in site.checker.tree.defs:
-                match statement:
-                    case nodes.AssignmentStmt(lvalues=[nodes.NameExpr(node=node)]) if (
-                        node is constant and statement.line < expression.line
-                    ):
-                        found = value_of(site, statement.rvalue)
-                        if not isinstance(found, list):  # which may have changed since
-                            return found
+        case nodes.OpExpr(op="**"):
+            base, exponent = value_of(site, expression.left), value_of(site, expression.right)
+            if _is_size(base) and isinstance(exponent, int) and 0 <= exponent <= _MAX_EXPONENT:
+                return prod([base] * exponent)
+        case nodes.CallExpr(callee=nodes.RefExpr(fullname="math.prod"), args=[factors]):
+            if all(map(_is_size, sizes := value_of(site, factors))):
+                return prod(sizes)
+        case nodes.NameExpr(node=nodes.Var() as variable) if not carriers.is_ref(variable.type):
+            return _held(site, expression, variable)
         case nodes.IndexExpr():
             if isinstance(items := value_of(site, expression.base), tuple):
                 return items[value_of(site, expression.index)]
     raise Undecidable
+
+
+def _held(site: Site, use: nodes.NameExpr, variable: nodes.Var) -> Any:
+    """The value of a `Final` constant, or of a variable that its own scope assigns just once."""
+    tree = site.checker.tree
+    scope = tree if variable.is_final else site.function or tree
+    is_foreign = use.kind == nodes.GDEF and scope is not tree  # any module may set a global
+    if not is_foreign and (assigned := variables.only_value(scope, use)):
+        found = value_of(site, assigned)
+        if _is_frozen(found) or (isinstance(found, list) and variables.is_used_once(scope, use)):
+            return found
+    raise Undecidable
+
+
+def _is_frozen(value: object) -> bool:
+    return all(map(_is_frozen, value)) if isinstance(value, tuple) else not isinstance(value, list)
 
 
 def _is_size(value: object) -> bool:

@@ -81,6 +81,27 @@ BUILDER_FINDS = {
     "layers": """
         net = Sequential(Conv2d(3, 4, 3), BatchNorm(4), nd.relu, nd.flatten, Linear(<<256|144>>, 2))
         net(image)""",
+    "powers": 'nd.flatten(image) @ b.param("w", (3 * <<7|8>> ** 2,))',
+    "product": """
+        import math
+        nd.flatten(image) @ b.param("w", (math.prod(image.shape<<[1:]|>>),))""",
+    "power_of_a_ref": "vector**2 + matrix<<|.T>>",
+    "local_variables": """
+        def net(x: Float[Ref, "3 8 8"]) -> Ref:
+            hidden: Final = (2, 4)
+            c, *_, w = x.shape
+            size = c * w
+            return nd.reshape(x, (size<< + 1|>>, *hidden))
+        net(image)""",
+    "named_list": """
+        parts = [matrix, matrix[:2]]
+        nd.concat(parts, dim=<<1|0>>)""",
+    "numpy_statistics": "nd.batch_norm(image, np.zeros(3), np.ones(3)) @ <<vector|image>>",
+    "unquoted_alias": """
+        Image = Float[Ref, "3 8 8"]
+        def net(x: Image) -> Ref:
+            return x + b.param("c", (<<3|8>>,))
+        net(image)""",
     "residual_layer": "Residual(MLP((4, 8, <<5|4>>)))(vector)",
 }
 
@@ -104,6 +125,12 @@ ANNOTATIONS_FIND = {
         @nd.typed
         def same(x: Float[Ref, "n m"]) -> Float[Ref, "<<m n|n m>>"]:
             return x  # n is not m
+        same(matrix)""",
+    "returned_alias": """
+        Matrix = Float[Ref, "n m"]
+        @nd.typed
+        def same(x: Matrix) -> Matrix:
+            return x<<.T|>>  # m is not n
         same(matrix)""",
     "returned_pair": """
         @nd.typed

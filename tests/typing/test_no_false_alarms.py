@@ -22,6 +22,66 @@ CASES = {
         width = 3
         width += 1
         vector + b.param("w", (width,))""",
+    "array_on_the_left": """
+        weights = np.ones((3, 4), dtype=np.float64)
+        hidden: Ref = weights @ vector
+        b.build(y=weights[0] + vector, z=np.float64(2) * hidden, w=1 - weights[:, 0] * hidden)""",
+    "reassigned_sizes": """
+        def net(given: int) -> None:
+            first = 3
+            second = 3
+            third = 3
+            fourth = 3
+            for first in [4]: ...
+            (second := 4)
+            def widen() -> None:
+                nonlocal third
+                third = 4
+            widen()
+            match 4:
+                case fourth: ...
+            if not given:
+                given = 3
+            sizes = [3]
+            sizes[0] = 4
+            nd.reshape(vector, first) + nd.reshape(vector, second) + nd.reshape(vector, third)
+            nd.reshape(vector, fourth) + nd.reshape(vector, given) + nd.reshape(vector, sizes)
+        net(4)""",
+    "compared_sizes": """
+        width = 5
+        x = nd.linear(vector, b.param("w", (width, 4)))
+        if width == 4:
+            x = x + vector""",
+    "closure_over_a_rebound_variable": """
+        def net(x: Float[Ref, "4 6"]) -> Ref:
+            def last() -> Ref:
+                return x[23]
+            x = nd.flatten(x)
+            return last()
+        net(matrix)""",
+    "nonlocal_variable": """
+        def net() -> Ref:
+            x = matrix
+            def step() -> None:
+                nonlocal x
+                x = nd.flatten(x)
+            step()
+            return x[23]
+        net()""",
+    "reassigned_attribute": """
+        class History:
+            def __init__(self) -> None:
+                self.seen = vector
+            def push(self) -> None:
+                self.seen = nd.concat([self.seen, vector])
+        history = History()
+        history.push()
+        history.seen[7]""",
+    "alias_with_prose": """
+        Described = Annotated[Ref, "the input"]
+        def net(x: Described) -> Ref:
+            return x[0, 0, 0]
+        net(image)""",
     "loop_over_layers": """
         x = vector
         for i, (m, n) in enumerate([(4, 8), (8, 2)]):

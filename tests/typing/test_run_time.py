@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -40,6 +41,73 @@ def test_an_error_of_the_body_passes_through():
 
     with pytest.raises(TypeError, match=r"^mine$"):
         broken(nd.Builder().input("x", (2,)))
+
+
+@pytest.mark.parametrize("odd", range(8))
+def test_every_item_of_a_list_is_checked(odd):
+    @nd.typed
+    def total(xs: list[Float[Ref, "n"]], *more: list[Float[Ref, "n"]]) -> Ref:
+        return nd.concat(xs)
+
+    arrays = [np.ones(2)] * 8
+    assert nd.evaluate(total, arrays, arrays).shape == (16,)
+    arrays[odd] = np.ones(3)
+    with pytest.raises(nd.ShapeError):
+        nd.evaluate(total, arrays)
+
+
+class Chain:
+    @nd.typed
+    def push(self, x: "Float[Ref, '2']") -> "Chain":
+        return self
+
+
+def test_an_annotation_that_cannot_be_read_yet_leaves_the_others_checked():
+    Pair = Float[Ref, "2"]
+
+    @nd.typed
+    def local(x: "Pair", other: "OnlyForCheckers" = None) -> None: ...
+
+    @nd.typed
+    class Fields(NamedTuple):
+        x: Pair
+
+    for function in (Chain().push, local, Fields):
+        nd.evaluate(function, np.ones(2))
+        with pytest.raises(nd.ShapeError, match="parameter 'x'"):
+            nd.evaluate(function, np.ones(3))
+
+
+def test_a_shape_that_cannot_be_read_is_not_skipped_in_silence():
+    @nd.typed
+    def hidden(x: "NotImported[Ref, '2']") -> None: ...
+
+    with pytest.warns(UserWarning, match="cannot check 'x'"):
+        nd.evaluate(hidden, np.ones(3))
+
+
+def test_numbers_become_refs_where_the_annotation_asks_for_one():
+    @nd.typed
+    def scaled(x: Float[Ref, "n"], factor: "Float[Ref, '']", count: int) -> Ref:
+        return x[:count] * factor
+
+    assert nd.evaluate(scaled, (1, 2, 3), factor=2, count=2).tolist() == [2, 4]
+
+
+def test_a_tensor_that_the_function_closes_over_gets_its_gradient():
+    weight, x = torch.ones(2, 3, requires_grad=True), torch.tensor([1.0, 2.0, 3.0])
+    nd.evaluate(lambda x: nd.sum(nd.linear(x, nd.square(weight))), x).backward()
+    assert weight.grad.tolist() == [[2, 4, 6]] * 2
+    assert nd.get_const(nd.Builder().const(weight)).tolist() == weight.tolist()
+
+
+def test_a_misspelt_keyword_of_an_operator_gets_a_suggestion():
+    with pytest.raises(nd.ArgumentError, match=r"(?s)'bais'. Did you mean 'bias'.*test_run_time"):
+        nd.linear(np.ones(2), np.ones((3, 2)), bais=np.ones(3))
+
+
+def test_an_axis_may_be_an_array_without_axes():
+    assert nd.evaluate(lambda x: nd.sum(x**2, np.array(0)), [1.0, 2.0]) == 5
 
 
 class TorchResidual(nn.Module):

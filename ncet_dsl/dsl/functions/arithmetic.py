@@ -58,6 +58,7 @@ def div(input: ArrayLike, other: ArrayLike) -> Ref:
     return broadcasting(arithmetic.Div(), input, other)
 
 
+@names_user_line
 def neg(input: ArrayLike) -> Ref:
     """`-input`."""
     return emit(arithmetic.Neg(), input)
@@ -75,11 +76,13 @@ def mean(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Ref:
     return emit(arithmetic.Mean(dims_of(dim, as_ref(input).ndim), bool(keepdim)), input)
 
 
+@names_user_line
 def matmul(input: ArrayLike, other: ArrayLike) -> Ref:
     """`input @ other`. It has an exact MILP if either is a constant."""
     return emit(affine.MatMul(), input, other)
 
 
+@names_user_line
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Ref:
     """`input @ weight.T + bias`, for a weight of shape `(out, in)`."""
     return emit(affine.Linear(), input, weight, *([] if bias is None else [bias]))

@@ -13,6 +13,7 @@ from ncet_dsl.ops.rearrange import Identity
 from ncet_dsl.shapes.dims import is_definite
 
 
+@names_user_line
 def identity(input: ArrayLike) -> Ref:
     """The same value, as a node of its own."""
     return emit(Identity(), input)

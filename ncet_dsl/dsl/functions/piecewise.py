@@ -18,6 +18,7 @@ from ncet_dsl.ops.rearrange import Identity
 from ncet_dsl.shapes.dims import differ
 
 
+@names_user_line
 def relu(input: ArrayLike) -> Ref:
     """`max(input, 0)`."""
     return emit(piecewise.ReLU(), input)
@@ -42,6 +43,7 @@ def prelu(input: ArrayLike, weight: ArrayLike) -> Ref:
     return emit(piecewise.PReLU(), x, slopes)
 
 
+@names_user_line
 def abs(input: ArrayLike) -> Ref:
     """The absolute value."""
     return emit(piecewise.Abs(), input)
@@ -79,11 +81,13 @@ def hardtanh(input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0) -> R
     return clamp(input, low, high)
 
 
+@names_user_line
 def relu6(input: ArrayLike) -> Ref:
     """`clamp(input, 0, 6)`."""
     return clamp(input, 0.0, 6.0)
 
 
+@names_user_line
 def hardsigmoid(input: ArrayLike) -> Ref:
     """`clamp(input / 6 + 1 / 2, 0, 1)`."""
     return emit(piecewise.HardSigmoid(), input)

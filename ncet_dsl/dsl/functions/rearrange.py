@@ -114,9 +114,9 @@ def stack(tensors: Sequence[ArrayLike], dim: int = 0) -> Ref:
 
 
 @names_user_line
-def split(input: ArrayLike, split_size_or_sections: Sizes, dim: int = 0) -> tuple[Ref, ...]:
+def split(tensor: ArrayLike, split_size_or_sections: Sizes, dim: int = 0) -> tuple[Ref, ...]:
     """Cut along `dim` into parts of the listed sizes, or of one size with a shorter last part."""
-    x = as_ref(input)
+    x = as_ref(tensor)
     axis = axis_in("split", x, dim)
     size, sections = x.shape[axis], sizes_of(split_size_or_sections, "the sections")
     if any(exceeds(1, section) for section in sections):

@@ -15,26 +15,31 @@ from ncet_dsl.ops import smooth
 _TORCH_THRESHOLD = 20.0
 
 
+@names_user_line
 def sigmoid(input: ArrayLike) -> Ref:
     """`1 / (1 + exp(-input))`."""
     return emit(smooth.Sigmoid(), input)
 
 
+@names_user_line
 def tanh(input: ArrayLike) -> Ref:
     """The hyperbolic tangent."""
     return emit(smooth.Tanh(), input)
 
 
+@names_user_line
 def erf(input: ArrayLike) -> Ref:
     """The error function."""
     return emit(smooth.Erf(), input)
 
 
+@names_user_line
 def exp(input: ArrayLike) -> Ref:
     """The exponential."""
     return emit(smooth.Exp(), input)
 
 
+@names_user_line
 def log(input: ArrayLike) -> Ref:
     """The natural logarithm. Bounds need `input > 0` over the whole input set."""
     return emit(smooth.Log(), input)
@@ -68,16 +73,19 @@ def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = _TORCH_THRE
     return emit(smooth.Softplus(), as_ref(input) * beta) / beta
 
 
+@names_user_line
 def sqrt(input: ArrayLike) -> Ref:
     """The square root. Bounds need `input >= 0` over the whole input set."""
     return emit(smooth.Sqrt(), input)
 
 
+@names_user_line
 def square(input: ArrayLike) -> Ref:
     """`input * input`."""
     return emit(smooth.Square(), input)
 
 
+@names_user_line
 def reciprocal(input: ArrayLike) -> Ref:
     """`1 / input`. Bounds need each element to keep one sign over the whole input set."""
     return emit(smooth.Reciprocal(), input)
@@ -104,6 +112,7 @@ def gelu(input: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Ref
     return emit(smooth.GELU(approximate), input)
 
 
+@names_user_line
 def silu(input: ArrayLike) -> Ref:
     """`input * sigmoid(input)`, as one curve, which has tighter bounds than the product."""
     return emit(smooth.SiLU(), input)
@@ -115,11 +124,13 @@ def elu(input: ArrayLike, alpha: float = 1.0) -> Ref:
     return emit(smooth.ELU(number(alpha, "alpha")), input)
 
 
+@names_user_line
 def sin(input: ArrayLike) -> Ref:
     """The sine."""
     return emit(smooth.Sin(), input)
 
 
+@names_user_line
 def cos(input: ArrayLike) -> Ref:
     """The cosine."""
     return emit(smooth.Cos(), input)
