@@ -35,6 +35,8 @@ class PolytopeRegion(Region):
     limits: Array
     lp: Relaxation
 
+    dear = True
+
     @classmethod
     def cut(cls, lower: Array, upper: Array, matrix: Array, limits: Array) -> "PolytopeRegion":
         """The region, with its box shrunk to fit."""

@@ -65,7 +65,8 @@ def enclose(
     wanted = {slot: curves for slot, curves in wanted.items() if slot not in plan.exact}
     if type(region) is not Region and not known:
         # Intervals see only the box around the set, so every method gives the first layer the set.
-        wanted |= dict.fromkeys(plan.exact & {*plan.deciding, *whole} - set(range(plan.inputs)))
+        first = plan.exact & {*plan.deciding, *whole} - set(range(plan.inputs))
+        wanted |= {slot: plan.deciding.get(slot) if region.dear else None for slot in first}
     with np.errstate(all="ignore"):
         for slot in sorted({*plan.live, *whole}):
             enclosure.interval(slot)

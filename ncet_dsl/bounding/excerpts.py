@@ -36,7 +36,7 @@ def places(plan: Plan, slot: int) -> IndexArray | None:
             units = linear.matrix.indices.take(linear.matrix.indptr[units], mode="clip")
         elif not (isinstance(step, Elementwise) or isinstance(linear, Identity | Diagonal)):
             break
-        slot = step.operands[0]  # type: ignore[misc]
+        slot = step.operands[0]
     return None
 
 
@@ -138,7 +138,7 @@ def _some_rows(linear: LinearMap, rows: IndexArray) -> tuple[LinearMap, IndexArr
     if isinstance(linear, Diagonal):
         return Diagonal(linear.scale[rows]), rows
     matrix = linear.sparse_rows(rows)
-    columns = _union(linear.shape[1], matrix.indices if matrix.nnz else np.zeros(1, np.intp))
+    columns = _union(linear.shape[1], np.array(matrix.indices if matrix.nnz else [0], np.intp))
     entries = matrix.data, columns.searchsorted(matrix.indices), matrix.indptr
     return Sparse(csr_array(entries, shape=(len(rows), len(columns)))), columns
 
@@ -156,7 +156,7 @@ class Excerpt(Enclosure):
         super().__init__(replace(whole.plan, steps=tuple(steps)), region)
 
     def _part(self, array: Array, slot: int) -> Array:
-        return array[self._box, self._elements.get(slot, np.empty(0, np.intp))][None]
+        return np.asarray(array[self._box, self._elements.get(slot, np.empty(0, np.intp))][None])
 
     def interval(self, slot: int) -> Interval:
         lower, upper = self._whole.interval(slot)

@@ -137,7 +137,7 @@ class Ladder:
             return enclosure.interval(slot)
         chain = [slot]
         while chain[-1] not in rung.whole and _follows_operand(plan.steps[chain[-1]], plan.steps):
-            chain.append(plan.steps[chain[-1]].operands[0])  # type: ignore[misc]
+            chain.append(plan.steps[chain[-1]].operands[0])
         with np.errstate(all="ignore"):
             if (first := chain.pop()) not in rung.whole:
                 rung.whole[first] = self._tightened(rung, first)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,9 @@ class Region:
 
     lower: Array
     upper: Array
+
+    dear: ClassVar[bool] = False
+    """Whether a maximum costs so much that units which are stable over the box are left alone."""
 
     @cached_property
     def _centre_and_radius(self) -> tuple[Array, Array]:
@@ -85,7 +89,7 @@ class BallRegion(Region):
         def step(multiplier: Array) -> Array:
             if self.norm == 1:
                 return np.where(sizes > multiplier, room, 0.0)
-            return np.fmin(radius * sizes / multiplier, room * (sizes > 0))
+            return np.asarray(np.fmin(radius * sizes / multiplier, room * (sizes > 0)))
 
         for _ in range(_BISECTIONS):
             middle = np.sqrt(low) * np.sqrt(high)

@@ -114,7 +114,9 @@ class Convolution(LinearMap):
         padded = np.zeros((self.in_channels, *sliding.padded, batch))
         padded[:, *sliding.interior] = images.reshape(self.in_channels, *sliding.image, batch)
         patches = np.stack([padded[:, *tap] for tap in sliding.taps], axis=1)
-        return (self._matrices @ patches.reshape(self.groups, self.fan_in, -1)).reshape(-1, batch)
+        return np.asarray(
+            (self._matrices @ patches.reshape(self.groups, self.fan_in, -1)).reshape(-1, batch)
+        )
 
     def _spread(self, responses: Array) -> Array:
         sliding, batch = self.sliding, responses.shape[-1]

@@ -168,7 +168,9 @@ class Selection(LinearMap):
         return result
 
     def sparse_rows(self, rows: IndexArray) -> csr_array:
-        return self.linear.sparse_rows(rows) @ Gather(self.positions, self.shape[1]).matrix
+        return csr_array(
+            self.linear.sparse_rows(rows) @ Gather(self.positions, self.shape[1]).matrix
+        )
 
     def _absolute(self) -> LinearMap:
         return Selection(self.linear.absolute, self.positions, self.shape[1])

@@ -24,7 +24,7 @@ class Source:
     """An input of the program."""
 
     size: int
-    operands: tuple[()] = ()
+    operands: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
