@@ -58,7 +58,7 @@ def _typed(function: Any, caller: FrameType) -> Any:
 
 
 def _hints(function: Callable[..., Any], local_names: dict[str, Any]) -> dict[str, Any]:
-    """The annotations, read one by one: jaxtyping would drop all for one that it cannot read."""
+    """The annotations, read one by one, so that one that cannot be read costs no other."""
     global_names = getattr(inspect.unwrap(function), "__globals__", {})
     hints: dict[str, Any] = {}
     for name, annotation in getattr(function, "__annotations__", {}).items():
@@ -96,7 +96,14 @@ def _checking_every_item(function: Callable[..., Any], hints: dict[str, Any]) ->
         check("return", result)
         return result
 
-    call.__annotations__ = hints
+    # jaxtyping reads the annotations from the signature.
+    vars(call)["__signature__"] = signature.replace(
+        parameters=[
+            parameter.replace(annotation=hints.get(name, Any))
+            for name, parameter in signature.parameters.items()
+        ],
+        return_annotation=hints.get("return", Any),
+    )
     return call
 
 
