@@ -23,7 +23,7 @@ from ncet_dsl.solving.search.monotone import on_best_face
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.relaxation import Lines
-from ncet_dsl.solving.search.relu_branching import ReluBranching
+from ncet_dsl.solving.search.sharpening import SharpenedBranching
 from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
 from ncet_dsl.solving.search.tightening import tighten
 from ncet_dsl.solving.solvers.task import SolverName
@@ -31,8 +31,6 @@ from ncet_dsl.solving.solvers.task import SolverName
 MethodName: TypeAlias = Literal["auto", "branching", "milp"]
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
-_DESCENT_STEPS = 12
-"""Closing a gap takes better multipliers than clearing a margin does."""
 _BLUR, _PATIENCE_SECONDS = 4, 0.1
 _WIDEST_BOX = 1e100
 _LARGE_PROGRAM = 100_000
@@ -179,9 +177,7 @@ class MaximumSearch:
         on_inputs = branching("input splitting", make=lambda _: FoldedBoxes(network, bound))
         on_relus = branching(
             "relu branching",
-            make=lambda deadline: ReluBranching(
-                tighten(network, 8, deadline), bound, _DESCENT_STEPS
-            ),
+            make=lambda deadline: SharpenedBranching(tighten(network, 8, deadline), bound),
         )
         if not 0 < network.inputs <= _SOME_INPUTS:
             return [on_relus], []

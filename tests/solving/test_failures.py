@@ -123,3 +123,12 @@ def test_ctrl_c_while_branching_loses_no_part_of_the_box(monkeypatch):
     result = nd.maximize(network(layers), (-3, 3), C)
     assert result.status == "feasible" and "Ctrl-C" in result.reason
     assert enumerated_maximum(layers, -3, 3, C) <= result.bound < np.inf
+
+
+def test_the_users_own_thread_counts_work_before_and_after():
+    enc = nd.form_milp(network(LAYERS), (-1, 1))
+    problem = cp.Problem(cp.Maximize(C @ enc.outputs[0]), enc.constraints)
+    for threads in (2, 3):
+        assert_maximum(nd.solve(problem, enc, solver="highs"), TRUE_MAXIMUM)
+        assert problem.solve(solver=cp.HIGHS, threads=threads) == pytest.approx(TRUE_MAXIMUM, 1e-4)
+    assert_maximum(nd.solve(problem, enc, solver="highs"), TRUE_MAXIMUM)

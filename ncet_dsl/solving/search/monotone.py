@@ -16,6 +16,7 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.tightening import tighten
 
 _WORTH_ANOTHER_ROUND = 0.98
+_NEGLIGIBLE = 1e-10
 
 
 def on_best_face(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
@@ -27,11 +28,13 @@ def on_best_face(network: FoldedNetwork, deadline: float) -> FoldedNetwork:
     while network.units and time.monotonic() < deadline:
         derivatives = Derivatives(network, deadline)
         low, high = derivatives.ends[:, : network.inputs]
-        sides = np.where(low >= 0, 1.0, np.where(high <= 0, -1.0, 0.0))
-        if not (sides.any() and np.isfinite(derivatives.drift)):
+        # A derivative that reaches zero exactly has a bound just past it, by the rounding.
+        against = np.maximum(np.minimum(-low, high), 0)
+        sides = np.where(low + high >= 0, 1.0, -1.0) * (against <= _NEGLIGIBLE * (high - low))
+        if not (sides.any() and np.isfinite(derivatives.ends).all()):
             break
         # It is the stored weights that are monotone. The true goal is off theirs at both points.
-        loss += 2 * derivatives.drift
+        loss += 2 * derivatives.drift + 3 * against[sides != 0].sum()
         network, before = tighten(_on_face(network, sides), 1, deadline), network
         if network.inputs > _WORTH_ANOTHER_ROUND * before.inputs and network.units == before.units:
             break

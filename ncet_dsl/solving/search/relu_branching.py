@@ -41,6 +41,7 @@ class ReluBranching(Brancher):
         descent = descend(problems, _duals(domains), self._steps, deadline)
         linear = problems.backward(descent.duals)
         bound = np.fmin(domains.bound, linear.maximum())
+        bound = self._sharpened(domains, bound, descent.duals, threshold, deadline)
         points = np.hstack([problems.corner(linear), descent.t])
         candidates = self.network.single.best_points(points)
         splittable = (state["signs"] == 0).any(axis=0)
@@ -58,6 +59,12 @@ class ReluBranching(Brancher):
         scores = np.nan_to_num(_scores(problems, linear, descent).take(kept, axis=1))
         units = np.where(parents.state["signs"] == 0, scores, -np.inf).argmax(axis=0)
         return Expansion(_split(parents, units), candidates, stuck)
+
+    def _sharpened(
+        self, domains: Domains, bound: Array, duals: Duals, threshold: float, deadline: float
+    ) -> Array:
+        """A subclass may lower some of the bounds, and improve their `duals` in place."""
+        return bound
 
     def _problems(self, cases: IndexArray, signs: Array) -> Subproblems:
         free, active, root = signs == 0, signs > 0, self._lines

@@ -6,6 +6,7 @@ from typing import Any
 import highspy
 import numpy as np
 
+from ncet_dsl.milp.highs import run_on_one_thread
 from ncet_dsl.solving.solvers.task import Ending, Outcome, Settings, Task
 
 _ENDINGS: dict[str, Ending] = {
@@ -56,7 +57,7 @@ def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
         solver.cbMipInterrupt.subscribe(watch)
     else:
         solver.cbSimplexInterrupt.subscribe(poll)
-    solver.run()
+    run_on_one_thread(solver)
     return _outcome(solver, has_integers)
 
 
