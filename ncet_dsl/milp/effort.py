@@ -13,7 +13,7 @@ from ncet_dsl.primitives.program import Program
 
 Tightening = Literal["auto", "ibp", "crown", "lp"]
 
-_LP_WORK = 2e9
+_LP_WORK = 1e9
 _SMALL_PLANT = 32
 
 
