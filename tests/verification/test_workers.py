@@ -20,7 +20,7 @@ from tests.support.verification import (
     scaled_or_die_once,
 )
 
-GRAPH = network(random_layers(5, (4, 6, 6, 1)))
+GRAPH = network(random_layers(2, (6, 8, 8, 1)))
 
 
 @pytest.fixture(scope="module")

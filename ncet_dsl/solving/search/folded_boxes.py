@@ -12,7 +12,7 @@ from ncet_dsl.solving.search.input_splitting import InputSplitting, PairBounds, 
 from ncet_dsl.solving.search.unit_bounds import LayerBlocks, UnitBounds
 
 _BATCH_ELEMENTS = 1 << 16
-_STEPS, _STEPS_TO_MIX_ROWS = 4, 10
+_STEPS, _STEPS_TO_MIX_ROWS = 6, 14
 _SLOPE_WEIGHT = 0.05
 
 

@@ -16,7 +16,8 @@ _WORTH_TILING = 0.4
 def group_inputs(weights: Array) -> IndexArray:
     """A tile number for each column, such that the same rows read the columns of one tile."""
     labels = np.zeros(weights.shape[1], dtype=np.intp)
-    if len(labels) < 3 * _TILE_INPUTS or np.count_nonzero(weights) >= _WORTH_TILING * weights.size:
+    dense = np.count_nonzero(weights.any(axis=1)) * len(labels)
+    if len(labels) < 3 * _TILE_INPUTS or np.count_nonzero(weights) >= _WORTH_TILING * dense:
         return labels
     reads = (weights != 0).astype(np.float32)
     readers, left = reads.sum(axis=0), np.arange(len(labels))

@@ -14,7 +14,7 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.input_splitting import shares
 from ncet_dsl.solving.search.relaxation import Lines
 
-_PASS_ELEMENTS = 1 << 15
+_PASS_ELEMENTS = 1 << 14
 _SIDES = np.array([1.0, -1.0])[:, None, None]
 
 
