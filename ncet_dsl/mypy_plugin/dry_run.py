@@ -168,7 +168,7 @@ def _made(node: ast.expr) -> Any:
             return getattr(layers, name)(*map(_made, node.args), **named_arguments)
         case ast.Tuple() | ast.List():
             return tuple(map(_made, node.elts))
-        case ast.Name(id=name) if name in ncet_dsl.__all__:
+        case ast.Name(id=name) if name in dir(ncet_dsl):
             return getattr(ncet_dsl, name)
         case ast.Name() | ast.BinOp():
             return UNKNOWN

@@ -126,7 +126,7 @@ def substitute(size: Size, value_of: Callable[[str], Size]) -> Size:
 
     total: Size = 0
     for factors, coefficient in size.terms.items():
-        total = total + prod(map(value, factors), start=coefficient)  # type: ignore[arg-type]
+        total = total + prod(map(value, factors), start=coefficient)
     return total
 
 
