@@ -1,5 +1,6 @@
 """From a CVXPY problem to a solver's task, and from a point back to its variables."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +16,15 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.solving.solvers.task import Task
 
+_CONES: list[Any] = [Zero, NonNeg, SOC]
+
 
 class _Form(ConicSolver):
     """What CVXPY compiles for: the cones that a `Task` holds. It never solves anything."""
 
     MIP_CAPABLE = True
     BOUNDED_VARIABLES = True
-    SUPPORTED_CONSTRAINTS = MI_SUPPORTED_CONSTRAINTS = [Zero, NonNeg, SOC]  # noqa: RUF012
+    SUPPORTED_CONSTRAINTS = MI_SUPPORTED_CONSTRAINTS = _CONES
 
     def name(self) -> str:
         return "NCET"
@@ -104,11 +107,11 @@ def compile_problem(problem: cp.Problem) -> Compiled:
         raise ArgumentError("solve: the problem has no variables")
     if unset := [p.name() for p in problem.parameters() if p.value is None]:
         raise ArgumentError(f"solve: the parameters {unset} have no value")
-    many_axes = any(len(leaf.shape) > 2 for leaf in (*problem.variables(), *problem.parameters()))
     try:
-        data, chain, inverse = problem.get_problem_data(
-            _FORM, canon_backend=cp.SCIPY_CANON_BACKEND if many_axes else None
-        )
+        with warnings.catch_warnings():
+            # CVXPY picks the right back end for images, but remarks on it.
+            warnings.filterwarnings("ignore", ".*dimension greater than 2")
+            data, chain, inverse = problem.get_problem_data(_FORM)
     except cp.error.SolverError as error:
         raise ArgumentError(
             "solve takes linear, quadratic and second-order cone problems, with or without "
@@ -146,7 +149,7 @@ def _task(data: dict[str, Any], offset: float) -> Task:
     integer[booleans + [index[0] for index in stacked.integer_idx]] = True
     curvature = csr_array(data[keys.P], copy=True) if keys.P in data else None
     if curvature is not None:
-        curvature.resize(width + slacks, width + slacks)
+        curvature.resize((width + slacks, width + slacks))
     return Task(
         matrix=csr_array(hstack([data[keys.A], slack_columns], format="csr")),
         row_lower=row_lower,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
@@ -73,7 +73,7 @@ class _Folded:
         one = eye_array(units, format="csr")
         some, count = one[switched], int(switched.sum())
         weights = csr_array(network.weights[:-1])
-        blocks = [
+        blocks: Any = [
             [-weights[:, :inputs], one - weights[:, inputs:], -one, None],
             [None, some, None, diags_array(-above[switched], shape=(count, count))],
             [None, None, some, diags_array(below[switched], shape=(count, count))],

@@ -161,7 +161,7 @@ class MaximumSearch:
             else:
                 outsiders.append(self._milp)
                 # With many inputs a solver often starts slowly and still finishes first.
-                self._milp.share = 0.5 if network.inputs <= _FEW_INPUTS else 3.0
+                self._milp.share = 1.5 if network.inputs <= _FEW_INPUTS else 3.0
         if network is None or self._climbing is None:
             return Race(favourites, outsiders, [Attacking(self._attack, goal, 0.1)])
         return Race(favourites, outsiders, [SmoothedAttack(network, best, 0.05), self._climbing])

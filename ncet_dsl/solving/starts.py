@@ -116,4 +116,4 @@ class Starts:
 def _shortfall(copy: Copy, relaxed: Array) -> Array:
     """The direction from the network's true outputs to those that the relaxation would like."""
     true = copy.program.run(copy.input_at(relaxed)[None])[copy.program.output][0]
-    return copy.output_at(relaxed) - true
+    return np.asarray(copy.output_at(relaxed) - true)

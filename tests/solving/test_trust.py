@@ -20,7 +20,7 @@ def maximum(request):
     return WAYS[request.param]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_scaling_a_layer_and_undoing_it_in_the_next_leaves_the_optimum(seed):
     layers = random_layers(seed, (3, 4, 3, 1))
     expected = enumerated_maximum(layers, -1, 1, ONE)

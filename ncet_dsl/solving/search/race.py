@@ -7,6 +7,8 @@ from ncet_dsl.solving.search.methods import Method, failure
 
 _TRAILING = 0.15
 """What is left of a method's share while another has done better in no more time."""
+_PATIENCE_SECONDS = 0.2
+"""After this, a method whose last turn gained nothing holds no other back."""
 
 
 class Race:
@@ -19,6 +21,7 @@ class Race:
         self, favourites: Sequence[Method], outsiders: Sequence[Method], helpers: Sequence[Method]
     ) -> None:
         self.provers, self._outsiders, self._helpers = [*favourites, *outsiders], outsiders, helpers
+        self._stalled: dict[Method, bool] = {}
         self._records: list[tuple[Method, float, float]] = []
 
     @property
@@ -31,12 +34,13 @@ class Race:
         lead = max(shares.values())
         shares |= {m: m.share * lead for m in self._helpers if not m.obstacle}
         method = min(shares, key=lambda m: (m.spent + m.turn) / shares[m])
-        start = time.monotonic()
+        start, before = time.monotonic(), method.bound
         try:
             method.run(min(start + method.turn, deadline), deadline)
         except Exception as error:
             method.obstacle = failure(error)
         method.spent += time.monotonic() - start
+        self._stalled[method] = method.spent > _PATIENCE_SECONDS and method.bound >= before
         self._records.append((method, method.spent, method.bound))
         return method
 
@@ -46,6 +50,6 @@ class Race:
         trails = any(
             rival is not method and not rival.obstacle and spent <= 1.2 * method.spent
             for rival, spent, bound in self._records
-            if bound < method.bound
+            if bound < method.bound and not self._stalled[rival]
         )
         return _TRAILING if trails else 1.0

@@ -73,7 +73,7 @@ class _Triangles:
         weights, one = csr_array(network.weights[:-1]), eye_array(units)
         self._tops = np.maximum(np.concatenate([network.upper, -network.lower]), 1e-6)
         chords = [diags_array(1 / tops) for tops in self._tops.reshape(2, -1)]
-        blocks = [[-weights[:, :inputs], one - weights[:, inputs:], -one], [None, *chords]]
+        blocks: Any = [[-weights[:, :inputs], one - weights[:, inputs:], -one], [None, *chords]]
         limits = (np.append(network.offset[:-1], np.full(units, end)) for end in (-np.inf, 1))
         lower = np.append(-np.ones(inputs), np.zeros(2 * units))
         upper, rows = np.append(np.ones(inputs), self._tops), Rows.of(block_array(blocks), *limits)
