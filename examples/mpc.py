@@ -85,8 +85,8 @@ class Controller:
         self.measured, self.torques = cp.Parameter(2), cp.Variable((HORIZON, 1))
         self.encodings: list[nd.MILPEncoding] = []
         state: cp.Expression = self.measured
-        for torque in self.torques:
-            point = cp.hstack([state, torque])
+        for step in range(HORIZON):
+            point = cp.hstack([state, self.torques[step]])
             self.encodings.append(nd.form_milp(plant, (-LIMITS, LIMITS), inputs=point))
             state = self.encodings[-1].outputs[0]
         self.states = cp.vstack([encoding.outputs[0] for encoding in self.encodings])

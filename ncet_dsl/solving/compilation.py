@@ -147,7 +147,7 @@ def _task(data: dict[str, Any], offset: float) -> Task:
     upper[booleans] = np.minimum(upper[booleans], 1.0)
     integer = np.zeros(width + slacks, dtype=np.bool_)
     integer[booleans + [index[0] for index in stacked.integer_idx]] = True
-    curvature = csr_array(data[keys.P], copy=True) if keys.P in data else None
+    curvature: Any = csr_array(data[keys.P], copy=True) if keys.P in data else None
     if curvature is not None:
         curvature.resize((width + slacks, width + slacks))
     return Task(

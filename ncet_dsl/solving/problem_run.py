@@ -171,7 +171,7 @@ class ProblemRun:
                 return Result("infeasible", None, self._bound, method=self._method)
             return Result("unknown", None, self._bound, method=self._method, reason=self._reason)
         self._compiled.fill(self._best.point)
-        inputs, outputs = {}, {}
+        inputs, outputs = dict[str, Array](), dict[str, Array]()
         for position, copy in enumerate(self._as_given):
             suffix = f"[{position}]" if len(self._as_given) > 1 else ""
             given = copy.program.unflatten(

@@ -1,5 +1,6 @@
 """A line of progress for a long optimisation."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -11,12 +12,14 @@ Report: TypeAlias = Callable[[float, float], None]
 @contextmanager
 def progress_line(label: str, sign: float, shown: bool | None) -> Iterator[Report]:
     """Show `sign` times the reported numbers. By default, on a terminal and after a second."""
+    if not (sys.stderr is not None and sys.stderr.isatty() if shown is None else shown):
+        yield lambda value, bound: None  # even a disabled tqdm takes a lock among processes
+        return
     from tqdm import tqdm
 
     with tqdm(
         desc=label,
         bar_format="{desc} {elapsed}{postfix}",
-        disable=None if shown is None else not shown,
         delay=0 if shown else 1,
         leave=bool(shown),
         miniters=0,

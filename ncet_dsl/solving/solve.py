@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -88,7 +89,7 @@ def solve(
     return result if compiled.sign > 0 else negated(result)
 
 
-def _listed(problem: object, given: Sequence[object]) -> list[MILPEncoding]:
+def _listed(problem: object, given: Sequence[Any]) -> list[MILPEncoding]:
     if not isinstance(problem, cp.Problem):
         raise ArgumentError(f"solve: problem must be a cvxpy.Problem, not {type(problem).__name__}")
     listed = [e for entry in given for e in (entry if isinstance(entry, list | tuple) else [entry])]
@@ -110,7 +111,8 @@ def _listed(problem: object, given: Sequence[object]) -> list[MILPEncoding]:
 
 def _guess(wiring: Wiring) -> Array | None:
     """The flat input that the variables hold now, from the user or an earlier solve."""
-    values = [wiring.expression(name).value for name in wiring.encoder.program.input_names]
+    names = wiring.encoder.program.input_names
+    values: list[Any] = [wiring.expression(name).value for name in names]
     if any(value is None for value in values):
         return None
     flat = np.concatenate([np.ravel(value) for value in values])

@@ -44,7 +44,7 @@ def test_minimize_gives_a_lower_bound():
     assert result.value == pytest.approx(least, rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(10, 34))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_graphs_replay_in_torch_and_the_methods_agree(seed):
     graph, box, in_torch = random_graph(seed)
     rng = np.random.default_rng(seed)

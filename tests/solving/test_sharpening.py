@@ -29,7 +29,4 @@ def test_the_bounds_of_all_the_pieces_meet_the_maximum(seed):
     duals = Duals(zeros.copy(), zeros.copy(), zeros[:1])
     with np.errstate(all="ignore"):
         bounds = brancher._sharpened(domains, loose.copy(), duals, -100.0, np.inf)
-    # The LP knows the units' bounds too, so its proof that a piece is empty may not carry over.
-    sharpened = bounds[bounds < 1e3]
-    assert len(sharpened) > 0.8 * len(bounds)
-    assert sharpened.max() == pytest.approx(enumerated_maximum(layers, -1, 1, np.ones(1)), abs=1e-6)
+    assert bounds.max() == pytest.approx(enumerated_maximum(layers, -1, 1, np.ones(1)), abs=1e-6)

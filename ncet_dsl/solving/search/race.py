@@ -14,7 +14,7 @@ _PATIENCE_SECONDS = 0.2
 class Race:
     """Turns for methods that lower the bound, and for `helpers`, which only look for points.
 
-    `outsiders` count as trailing until they have had a turn.
+    `outsiders` count as trailing until they have had a turn. A share above 1 only softens trailing.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class Race:
 
     def take_turn(self, deadline: float) -> Method:
         """Run the method that is furthest behind its share."""
-        shares = {m: m.share * self._standing(m) for m in self.provers if not m.obstacle}
+        shares = {m: min(m.share * self._standing(m), 1.0) for m in self.provers if not m.obstacle}
         lead = max(shares.values())
         shares |= {m: m.share * lead for m in self._helpers if not m.obstacle}
         method = min(shares, key=lambda m: (m.spent + m.turn) / shares[m])

@@ -26,7 +26,7 @@ _STALLED = 0.7
 _EARNED_BY_A_DOMAIN, _EARNED_BY_A_PROOF = 0.02, 4.0
 """In LPs, so that they stay few where they prove little."""
 _MOST_UNITS = 400
-_ALONG_A_RAY = 1e4
+_ALONG_A_RAY, _FAR = 1e4, 100.0
 
 
 class SharpenedBranching(ReluBranching):
@@ -71,16 +71,17 @@ class _Triangles:
     def __init__(self, network: FoldedNetwork) -> None:
         inputs, units = network.inputs, network.units
         weights, one = csr_array(network.weights[:-1]), eye_array(units)
-        self._tops = np.maximum(np.concatenate([network.upper, -network.lower]), 1e-6)
-        chords = [diags_array(1 / tops) for tops in self._tops.reshape(2, -1)]
+        tops = np.maximum(np.concatenate([network.upper, -network.lower]), 1e-6)
+        chords = [diags_array(1 / ends) for ends in tops.reshape(2, -1)]
         blocks: Any = [[-weights[:, :inputs], one - weights[:, inputs:], -one], [None, *chords]]
         limits = (np.append(network.offset[:-1], np.full(units, end)) for end in (-np.inf, 1))
         lower = np.append(-np.ones(inputs), np.zeros(2 * units))
-        upper, rows = np.append(np.ones(inputs), self._tops), Rows.of(block_array(blocks), *limits)
+        upper, rows = np.append(np.ones(inputs), tops), Rows.of(block_array(blocks), *limits)
         self._highs: Any = to_highs(Model(lower, upper, lower > 0, rows))
         self._scale, self._constant = np.abs(network.weights[-1]).max(), network.offset[-1]
         costs = -network.weights[-1] / self._scale
         self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
+        self._split = np.zeros(units, dtype=np.bool_)
         self._parts = inputs + np.arange(2 * units, dtype=np.int32)
         self._highs.setOptionValue("presolve", "off")
         self._highs.setOptionValue("simplex_scale_strategy", 0)
@@ -91,7 +92,11 @@ class _Triangles:
         highs, units = self._highs, len(signs)
         if (seconds := deadline - time.monotonic()) <= 0:
             return np.zeros(units)
-        tops = self._tops * np.concatenate([signs >= 0, signs <= 0])
+        # A backward pass has no multiplier for the far end of a split unit, so nor may the LP.
+        for unit in np.flatnonzero((signs != 0) != self._split):
+            highs.changeRowBounds(units + unit, -np.inf, np.inf if signs[unit] else 1.0)
+        self._split = signs != 0
+        tops = _FAR * np.concatenate([signs >= 0, signs <= 0])
         highs.changeColsBounds(2 * units, self._parts, 0 * tops, tops)
         highs.setOptionValue("objective_bound", (self._constant - threshold) / self._scale + 1e-4)
         highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
