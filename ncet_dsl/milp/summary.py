@@ -37,7 +37,7 @@ class EncodingStats:
 
 @dataclass(frozen=True)
 class LayerSummary:
-    """One activation or maximum. `big_m` is in the layer's units, `scaled_big_m` in the solver's."""
+    """An activation or maximum. `big_m` is in its own units, `scaled_big_m` in the solver's."""
 
     name: str
     operator: str
@@ -65,9 +65,10 @@ class Summary:
         ]
 
     def _totals(self) -> str:
+        stats = self.stats
         return (
-            f"{self.stats.binary_variables} binary and {self.stats.continuous_variables} continuous "
-            f"variables, {self.stats.nonzeros} nonzeros; {'exact' if self.exact else 'NOT exact'}"
+            f"{stats.binary_variables} binary and {stats.continuous_variables} continuous "
+            f"variables, {stats.nonzeros} nonzeros; {'exact' if self.exact else 'NOT exact'}"
         )
 
     def __repr__(self) -> str:

@@ -79,7 +79,8 @@ class Variables:
         variables = [variable for variable, held in self.columns.items() if used[held].any()]
         if not variables:
             return cp.Constant(form.offset.copy())
-        return self._product(form.matrix, variables) + form.offset
+        vector: cp.Expression = self._product(form.matrix, variables) + form.offset
+        return vector
 
     def constraints(self, rows: Rows) -> list[cp.Constraint]:
         """Rows as constraints. Each mentions every variable, so that a solve fills them all."""
