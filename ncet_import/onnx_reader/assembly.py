@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ncet_dsl.errors import UnsupportedOperatorError
+from ncet_dsl.errors import ExactnessContractError, UnsupportedOperatorError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.operator import Input, Parameter
 from ncet_dsl.ir.parameters import ParameterStore
+from ncet_import.domains import unguarded_test
 from ncet_import.onnx_reader.conversion import Conversion
+from ncet_import.onnx_reader.offenders import label
 from ncet_import.onnx_reader.values import PRECISIONS, Value
 
 
@@ -31,6 +33,8 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
         for node in built.nodes
         if node.name in inputs or not isinstance(node.operator, Input)
     ]
+    stand_ins = {*built.input_names} - {*inputs}
+    _check_tests(conversion, {node.name for node in built.nodes} - stand_ins)
     used = {
         node.name: built.parameters[node.name] for node in nodes if node.name in built.parameters
     }
@@ -45,6 +49,13 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
         ),
         source_dtype=next(name for element, name in PRECISIONS.items() if element in elements),
     )
+
+
+def _check_tests(conversion: Conversion, kept: set[str]) -> None:
+    for call in conversion.calls:
+        is_test = call.op_type in ("IsNaN", "IsInf") and call.x.is_variable and call.x.is_real
+        if is_test and (error := unguarded_test(call.builder, call.x.ref, kept)):
+            raise ExactnessContractError(f"{label(call.node)} has no faithful form: {error}")
 
 
 def _names(built: Graph, roots: Mapping[str, str], values: Mapping[str, Value]) -> dict[str, str]:

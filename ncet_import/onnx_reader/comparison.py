@@ -8,10 +8,12 @@ import onnx
 from numpy.typing import NDArray
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.errors import FormatError
+from ncet_dsl.errors import FormatError, GraphCaptureError
 from ncet_dsl.ir.graph import Graph
 from ncet_import.onnx_reader.conversion import Conversion
 from ncet_import.onnx_reader.interface import Port
+from ncet_import.onnx_reader.mixing import first_mixed
+from ncet_import.onnx_reader.offenders import label
 from ncet_import.onnx_reader.runtime import Runtime
 from ncet_import.onnx_reader.structure import names_used
 from ncet_import.onnx_reader.values import Value, dtype_of
@@ -19,6 +21,8 @@ from ncet_import.selfcheck import self_check
 
 # Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
 _IR_VERSION = 9
+# Common operators with large results, which cannot bring two samples together.
+_WITHIN_SAMPLES = frozenset({"BatchNormalization", "Flatten", "Relu", "Reshape", "Transpose"})
 
 
 def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conversion) -> None:
@@ -37,6 +41,29 @@ def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conv
     self_check(
         graph, source, batches=batches, trace=trace, precision="float32" if narrowed else None
     )
+    if not source.one_at_a_time:
+        _refuse_mixing(model, conversion, batches[0])
+
+
+def _refuse_mixing(model: onnx.ModelProto, conversion: Conversion, batch: int) -> None:
+    """The self-check misses a mixture that reaches the outputs faintly, or only far out."""
+    values = conversion.values
+    nodes = {
+        name: node
+        for node in model.graph.node
+        for name in node.output
+        if name in values and values[name].is_variable and values[name].is_real
+        if node.op_type not in _WITHIN_SAMPLES
+    }
+    if not nodes:
+        return
+    runtime = _Source(model, conversion, list(nodes)).runtime
+    if (position := first_mixed(runtime, conversion.interface.ports, batch)) is not None:
+        raise GraphCaptureError(
+            f"{label(list(nodes.values())[position])} combines different samples of the batch, so "
+            "its result is not a function of one sample. Replace batch statistics by stored ones, "
+            "or say where the batch is with batch_axis."
+        )
 
 
 def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
@@ -59,7 +86,7 @@ class _Source:
         self, model: onnx.ModelProto, conversion: Conversion, names: Sequence[str]
     ) -> None:
         self._ports = conversion.interface.ports
-        self._one_at_a_time = conversion.interface.fixed_batch == 1
+        self.one_at_a_time = conversion.interface.fixed_batch == 1
         self._batch_is_open = conversion.interface.fixed_batch is None
         self._values = {name: conversion.values[name] for name in names}
         model.graph.ClearField("output")
@@ -71,13 +98,13 @@ class _Source:
 
     def __call__(self, inputs: dict[str, Array]) -> dict[str, Array]:
         count = len(inputs[self._ports[0].name])
-        if not self._one_at_a_time:
+        if not self.one_at_a_time:
             try:
                 return self._together(inputs, count)
             except FormatError:
                 if not self._batch_is_open:
                     raise
-                self._one_at_a_time = True  # it declares any batch size, but runs on one only
+                self.one_at_a_time = True  # it declares any batch size, but runs on one only
         samples = [{name: x[row : row + 1] for name, x in inputs.items()} for row in range(count)]
         runs = [self._run(sample, 0) for sample in samples]
         return {name: np.concatenate([run[name] for run in runs]) for name in self._values}

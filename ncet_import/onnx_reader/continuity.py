@@ -9,8 +9,8 @@ from ncet_import.switches import without_jumps
 
 _ELEMENTWISE = frozenset(
     """
-    Abs Add And Cast CastLike Clip Div Greater GreaterOrEqual Identity Less LessOrEqual Max Min Mul
-    Neg Not Or Relu Sign Sub Sum ThresholdedRelu Where
+    Abs Add And Cast CastLike Clip Div Equal Greater GreaterOrEqual Identity Less LessOrEqual Max
+    Min Mul Neg Not Or Relu Sign Sub Sum ThresholdedRelu Where
     """.split()  # noqa: SIM905
 )
 

@@ -25,6 +25,8 @@ FOLDABLE = frozenset(
     """.split()  # noqa: SIM905
 )
 _SETTING_ELEMENTS = 4096
+# The evaluator lacks the earlier versions, which these only extend.
+_OLDEST_REFERENCE = {"DequantizeLinear": 19, "QuantizeLinear": 19}
 _BOUNDED_BY_OPERANDS = ("NonZero", "Compress")
 
 
@@ -70,6 +72,9 @@ def evaluated(call: Call, arrays: Sequence[NDArray[Any] | None]) -> list[NDArray
         raise FormatError("its operands do not give its result a shape")
     node = _renamed(call)
     feeds = {name: array for name, array in zip(node.input, arrays, strict=True) if name}
+    if call.op_type == "CumSum":  # runtimes take an axis in a list, and exporters write one
+        feeds["in1"] = np.reshape(feeds["in1"], ())
+    opset = max(call.opset, _OLDEST_REFERENCE.get(call.op_type, 0))
     graph = onnx.helper.make_graph(
         [node],
         "node",
@@ -77,7 +82,7 @@ def evaluated(call: Call, arrays: Sequence[NDArray[Any] | None]) -> list[NDArray
         [onnx.ValueInfoProto(name=name) for name in node.output],
     )
     with np.errstate(all="ignore"):
-        outputs = ReferenceEvaluator(graph, opsets={"": call.opset}).run(None, feeds)
+        outputs = ReferenceEvaluator(graph, opsets={"": opset}).run(None, feeds)
     return [np.asarray(output) for output in outputs]
 
 

@@ -17,7 +17,7 @@ from ncet_import.onnx_reader.values import BlockedError, Value
 
 _NO_FAITHFUL_FORM = {
     "ArgMax ArgMin Hardmax": "it jumps. Cut it off, and state the property on the scores.",
-    "Ceil Floor Round Mod Equal Xor NonZero Unique": (
+    "Ceil Floor Round Mod Xor NonZero Unique": (
         "it jumps. Cut the model before it, or replace it by a continuous function."
     ),
     "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul": (

@@ -187,3 +187,44 @@ def test_importing_loads_neither_torch_nor_cvxpy(tmp_path):
     code = "import sys, ncet_import as ni; ni.from_onnx(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "net.onnx"], text=True)
     assert not {"torch", "cvxpy"} & set(loaded.split())
+
+
+@pytest.mark.parametrize(
+    "mixture",
+    [
+        "m = ReduceMean<axes=[0]>(x)",
+        "m = ReduceMax<axes=[0]>(x)",
+        "m = CumSum(x, first)",
+        "t = Transpose(x) s = Softmax(t) m = Transpose(s)",
+    ],
+)
+@pytest.mark.parametrize(("batch", "options"), [("N", {}), ("4", {"batch_axis": 0})])
+def test_mixing_that_shows_only_far_out(mixture, batch, options):
+    body = f"{mixture} d = Sub(m, far) r = Relu(d) y = Add(x, r)"
+    model = model_of(f"float[{batch},3] x", body, opset=13, far=1e6, first=np.array(0))
+    with pytest.raises(nd.GraphCaptureError, match="combines different samples"):
+        ni.from_onnx(model, **options)
+
+
+@pytest.mark.parametrize("partial", ["Sqrt", "Acosh"])
+def test_a_test_for_nan_is_not_dropped_with_its_root(partial):
+    body = f"a = Add(x, far) r = {partial}(a) n = IsNaN(r) y = Where(n, far, x)"
+    with pytest.raises(nd.ExactnessContractError, match="edge of its domain"):
+        ni.from_onnx(model_of("float[N,3] x", body, far=1e6))
+
+
+@pytest.mark.parametrize(
+    ("body", "stored"),
+    [
+        ("e = Equal(x, z) y = Where(e, z, x)", {"z": 0.5}),
+        ("i = IsInf(x) l = Less(x, z) n = And(l, i) y = Where(n, z, x)", {"z": 0.5}),
+        (
+            "a = Abs(x) n = Neg(a) p = Pad(n, pads, low) y = MaxPool<kernel_shape=[2]>(p)",
+            {"pads": [0, 0, 0, 0, 0, 1], "low": -np.inf},
+        ),
+        ("w = DequantizeLinear(q, s) y = Mul(x, w)", {"q": np.int8([1, -2, 3]), "s": 0.1}),
+        ("c = CumSum(n, a) y = Gather<axis=2>(x, c)", {"n": [0, 1, 1], "a": [0]}),
+    ],
+)
+def test_spellings_of_exporters(body, stored):
+    assert_imports(model_of("float[N,2,3] x", body, opset=13, **stored))

@@ -21,6 +21,8 @@ NOT_FUNCTIONS = {
     "Shape",
     "Size",
     "IsNaN",
+    "IsInf",
+    "Equal",
     "Sign",
     "ThresholdedRelu",
     "Not",

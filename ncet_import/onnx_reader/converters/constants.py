@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ncet_dsl.errors import ExactnessContractError, FormatError
+from ncet_dsl.errors import ExactnessContractError, FormatError, UnsupportedOperatorError
 from ncet_import.onnx_reader.call import Call, converts
 from ncet_import.onnx_reader.values import PRECISIONS, Value, computed, decoded, dtype_of, literal
 
@@ -35,9 +35,12 @@ def size(call: Call) -> Value:
     return literal(call.builder, np.array(call.x.size, np.int64))
 
 
-@converts("IsNaN")
-def is_nan(call: Call) -> Value:
-    """No real number is NaN. Exporters guard attention with this."""
+@converts("IsNaN", "IsInf")
+def is_not_real(call: Call) -> Value:
+    """No real number is NaN or infinite. Exporters guard attention with this."""
+    if not call.x.is_variable or not call.x.is_real:
+        raise UnsupportedOperatorError("only a test of real values of the input is implemented.")
+    call.accept("detect_negative", "detect_positive")
     return literal(call.builder, np.zeros(call.x.shape, bool))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import onnx
 
 import ncet_dsl as nd
@@ -11,8 +12,9 @@ from ncet_dsl.shapes.rules import broadcast
 from ncet_import.onnx_reader.call import Call, converts, ends_pattern
 from ncet_import.onnx_reader.converters.arithmetic import broadcasted
 from ncet_import.onnx_reader.converters.smooth import as_multiple
+from ncet_import.onnx_reader.limits import check_size
 from ncet_import.onnx_reader.offenders import unproven_jump
-from ncet_import.onnx_reader.values import Value, computed
+from ncet_import.onnx_reader.values import Value, computed, literal
 from ncet_import.switches import Jump
 
 _SOFTPLUS_THRESHOLD = 20
@@ -30,6 +32,7 @@ _COMPARISONS: dict[str, Callable[..., Ref]] = {
     "Less": lambda a, b: _positive(b - a),
     "GreaterOrEqual": lambda a, b: 1 - _positive(b - a),
     "LessOrEqual": lambda a, b: 1 - _positive(a - b),
+    "Equal": lambda a, b: 1 - _positive(a - b) - _positive(b - a),
 }
 _CONNECTIVES: dict[str, Callable[..., Ref]] = {
     "Not": lambda a: 1 - a,
@@ -44,6 +47,18 @@ def condition(call: Call) -> Value:
     if call.op_type in _COMPARISONS:
         call.problem = unproven_jump()
     return computed(result.ref, result.rank, onnx.TensorProto.BOOL)
+
+
+@ends_pattern("And")
+def never(call: Call) -> Value | None:
+    """A condition that includes a false one, as a test for infinity is."""
+    if not any(value.scalar() == 0 for value in call.operands):
+        return None
+    shape = broadcast(*(value.shape for value in call.operands))
+    check_size(shape, "the result")
+    call.replace([value for value in call.operands if not value.is_variable])
+    call.freeze(*call.operands)
+    return literal(call.builder, np.zeros(shape, bool))
 
 
 @converts("Sign")

@@ -144,17 +144,27 @@ def slice_(call: Call) -> Ref | Value:
     return Value(tuple(shape), x.element) if 0 in shape else sliced(x, slices)
 
 
-@converts("Pad")
-def pad(call: Call) -> Ref:
-    x, mode = call.x, _PAD_MODES[call.choice("mode", *_PAD_MODES)]
+def padding_value(call: Call) -> float:
+    fill = call.constant(2, "a padding value")
+    return float(call.attribute("value", 0.0) if fill is None else fill.item())
+
+
+def padding_margins(call: Call) -> dict[int, tuple[int, int]]:
+    """What a `Pad` adds before and after each negative axis."""
+    x = call.x
     pads, axes = call.setting("pads", 1), call.setting("axes", 3, range(x.rank))
     if len(pads) != 2 * len(axes):
         raise FormatError(f"{len(pads)} pads do not fit {len(axes)} axes")
-    fill = call.constant(2, "a padding value")
-    value = call.attribute("value", 0.0) if fill is None else float(fill.item())
     margins = dict.fromkeys(range(-x.rank, 0), (0, 0))
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         margins[from_end(axis, x.rank)] = before, after
+    return margins
+
+
+@converts("Pad")
+def pad(call: Call) -> Ref:
+    x, mode = call.x, _PAD_MODES[call.choice("mode", *_PAD_MODES)]
+    margins, value = padding_margins(call), padding_value(call)
     check_size([x.shape[axis] + sum(pair) for axis, pair in margins.items()], "the result")
     cuts = {
         axis: slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0))

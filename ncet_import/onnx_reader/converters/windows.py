@@ -12,7 +12,7 @@ from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
 from ncet_import.compositions import scatter
 from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.converters.shapes import sliced
+from ncet_import.onnx_reader.converters.shapes import padding_margins, padding_value, sliced
 from ncet_import.onnx_reader.limits import check_size, check_windows
 from ncet_import.onnx_reader.values import Value
 
@@ -115,8 +115,20 @@ def transposed_convolution(call: Call) -> Ref:
 def max_pool(call: Call) -> Ref:
     call.accept("storage_order")  # it concerns the indices, which are refused
     window = _window(call)
-    images, ceil = call.x.tight(call.x.rank - 1), bool(call.attribute("ceil_mode", 0))
-    return nd.max_pool(images, window.kernel, window.stride, window.padding, window.dilation, ceil)
+    padding, ceil = window.padding, bool(call.attribute("ceil_mode", 0))
+    if not ceil and (pad := call.x.made_by("Pad")) and (margins := _infinite_margins(pad)):
+        padding = tuple((a + c, b + d) for (a, b), (c, d) in zip(padding, margins, strict=True))
+        call.replace([pad.x])
+    images = call.x.tight(call.x.rank - 1)
+    return nd.max_pool(images, window.kernel, window.stride, padding, window.dilation, ceil)
+
+
+def _infinite_margins(pad: Call) -> Padding | None:
+    """The margins of an image that is padded with minus infinity, as a pool itself would."""
+    if pad.attribute("mode", "constant") != "constant" or padding_value(pad) != -np.inf:
+        return None
+    batch, channels, *margins = padding_margins(pad).values()
+    return tuple(margins) if batch == channels == (0, 0) and np.min(margins) >= 0 else None
 
 
 @converts("AveragePool")
