@@ -17,6 +17,7 @@ from ncet_dsl.ir.node import Node
 from ncet_dsl.source import located
 
 Source: TypeAlias = Callable[[dict[str, Array]], Mapping[str, ArrayLike]]
+Ranges: TypeAlias = Sequence[tuple[float, float]]
 
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 """The difference allowed, relative to the largest element of the value."""
@@ -42,6 +43,7 @@ def self_check(
     batches: Sequence[int] = (3,),
     trace: Source | None = None,
     precision: str | None = None,
+    ranges: Ranges = _RANGES,
 ) -> None:
     """Refuse `graph` unless it equals `source` on fresh inputs of several scales.
 
@@ -51,10 +53,11 @@ def self_check(
         batches: The batch sizes, which are used in turn.
         trace: Like `source`, but gives intermediate values too. It runs only after a difference.
         precision: The lowest precision that the source computes in, if not `graph.source_dtype`.
+        ranges: The ends of each trial's inputs.
     """
     precision = precision or graph.source_dtype
     compared: set[str] = set()
-    for inputs in _fresh_inputs(graph, batches):
+    for inputs in _fresh_inputs(graph, batches, ranges):
         expected = _arrays(source(inputs))
         difference = _first_difference(graph, inputs, expected, precision)
         if difference and trace:
@@ -76,10 +79,12 @@ def self_check(
         )
 
 
-def _fresh_inputs(graph: Graph, batches: Sequence[int]) -> Iterator[dict[str, Array]]:
+def _fresh_inputs(
+    graph: Graph, batches: Sequence[int], ranges: Ranges
+) -> Iterator[dict[str, Array]]:
     random = np.random.default_rng(0)
     bits = _SIGNIFICAND_BITS[graph.source_dtype]
-    for turn, (low, high) in enumerate(_RANGES):
+    for turn, (low, high) in enumerate(ranges):
         batch = batches[turn % len(batches)]
         yield {
             name: _rounded(random.uniform(low, high, (batch, *shape)), bits)

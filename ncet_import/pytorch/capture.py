@@ -85,9 +85,9 @@ def _converted_layers(module: nn.Module, recorder: Recorder) -> Iterator[None]:
 class Capture:
     """A model's graph, with the means to run the model for comparison."""
 
-    def __init__(self, source: Source, batch: int) -> None:
+    def __init__(self, source: Source, batch: int, ends: tuple[float, float] = (0, 1)) -> None:
         self.source, self.batch = source, batch
-        transcript, result = recorded(source, source.tensors(batch))
+        transcript, result = recorded(source, source.tensors(batch, ends))
         self._taken = {*source.shapes, *source.module.state_dict()}
         self._layouts: dict[str, Layout] = {}
         with transcript.offences_first():

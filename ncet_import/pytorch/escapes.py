@@ -44,6 +44,8 @@ class EscapeGuard(TorchFunctionMode):
         if not read and name not in _PRINTS:
             return func(*args, **kwargs)
         with recorder.operation(name.strip("_"), paused=True):
+            if name in _PRINTS and recorder.depends_on_input(args[0]):
+                return "tensor(<depends on the input>)"  # digits could be read back
             if recorder.depends_on_input(read):
                 recorder.transcript.forbid(reasons.control_flow())
             recorder.transcript.freeze(read)

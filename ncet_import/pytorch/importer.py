@@ -15,6 +15,7 @@ from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape
 from ncet_import.pytorch.capture import Capture
+from ncet_import.pytorch.repetition import check_far_inputs, check_repeatable
 from ncet_import.pytorch.sources import ModelError, Source, source_of
 from ncet_import.pytorch.state import untouched
 from ncet_import.selfcheck import self_check
@@ -79,6 +80,8 @@ def _imported(source: Source, batch: int, *, is_batch_fixed: bool) -> Graph:
             trace=capture.trace,
             precision=capture.precision,
         )
+        check_far_inputs(capture)
+        check_repeatable(capture)
     return capture.graph
 
 

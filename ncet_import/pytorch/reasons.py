@@ -26,8 +26,8 @@ def control_flow() -> NCETError:
 
 def dynamic_shape() -> NCETError:
     return GraphCaptureError(
-        "the size of its result depends on an input. Use a constant mask, or keep the shape and "
-        f"choose with {_INSTEAD}."
+        "the size of its result depends on an input. Use a constant mask, or keep the shape: "
+        "write y[mask] = x[mask] as y = torch.where(mask, x, y)."
     )
 
 

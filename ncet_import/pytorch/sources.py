@@ -31,11 +31,13 @@ class Source:
     batch_axis: int | None
     fixed_batch: int | None
 
-    def tensors(self, batch: int) -> dict[str, Tensor]:
+    def tensors(self, batch: int, ends: tuple[float, float] = (0, 1)) -> dict[str, Tensor]:
         """Inputs to record the model on."""
         generator = torch.Generator().manual_seed(0)
         return {
-            name: torch.rand(batch, *shape, generator=generator).to(self.device, self.dtype)
+            name: torch.empty(batch, *shape)
+            .uniform_(*ends, generator=generator)
+            .to(self.device, self.dtype)
             for name, shape in self.shapes.items()
         }
 
@@ -117,6 +119,8 @@ def source_of(
         if batch_axis is not None and isinstance(first.shape[batch_axis], int):
             batch = first.shape[batch_axis]
         model = model.module()
+    elif isinstance(model, torch.fx.GraphModule) and batch_axis is not None:
+        batch = _exported_batch(model, batch_axis)
     if isinstance(model, type) or not callable(model):
         raise ArgumentError(
             "from_torch takes a module, a function, an exported program or the path of one, not "
@@ -184,6 +188,13 @@ def _examples(program: torch.export.ExportedProgram, axis: int) -> dict[str, Ten
     if not examples or not all(isinstance(x, Tensor) and x.ndim > axis for x in examples.values()):
         raise GraphCaptureError("export the program with batched tensors as its only inputs")
     return examples
+
+
+def _exported_batch(module: torch.fx.GraphModule, axis: int) -> int | None:
+    """The batch size that an export wrote into the module, if it did."""
+    examples = [node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]
+    sizes = [x.shape[axis] for x in examples if isinstance(x, Tensor) and x.ndim > axis]
+    return sizes[0] if sizes and isinstance(sizes[0], int) else None
 
 
 def _fixed_shape(name: str, example: Tensor, batch_axis: int | None) -> Shape:

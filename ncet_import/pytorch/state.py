@@ -1,10 +1,13 @@
 """Running a module without leaving a trace on it, or on the random generators."""
 
 import random
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,16 +25,39 @@ def untouched(module: nn.Module) -> Iterator[None]:
         stack.enter_context(torch.random.fork_rng(range(_started_gpus())))
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        seen: set[int] = set()
-        pending: list[Any] = [module]
-        while pending:
-            value = pending.pop()
-            if id(value) not in seen:
-                seen.add(id(value))
-                pending += _parts(value)
-                if restore := _restorer(value):
-                    stack.callback(restore)
+        for restore in filter(None, map(_restorer, _contents(module))):
+            stack.callback(restore)
         yield
+
+
+def advance_counters(module: nn.Module, call: Callable[[], None], times: int) -> bool:
+    """Move the single numbers of `module` as far as `times` calls would. Whether any moves."""
+    tables = [table for table in _contents(module) if isinstance(table, dict)]
+    before = [(table, key, _number(value)) for table in tables for key, value in table.items()]
+    call()
+    moves = False
+    for table, key, old in before:
+        new = _number(table.get(key))
+        if old is not None and new is not None and abs(new - old) > 0:
+            table[key], moves = table[key] + times * (new - old), True
+    return moves
+
+
+def _number(value: object) -> float | None:
+    if type(value) is Tensor and value.numel() == 1:
+        value = value.item()
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _contents(module: nn.Module) -> list[Any]:
+    seen: dict[int, Any] = {}
+    pending: list[Any] = [module]
+    while pending:
+        value = pending.pop()
+        if id(value) not in seen:
+            seen[id(value)] = value
+            pending += _parts(value)
+    return list(seen.values())
 
 
 def _started_gpus() -> int:
@@ -42,15 +68,24 @@ def _parts(value: object) -> list[Any]:
     if isinstance(value, torch.jit.ScriptModule):
         return [*value.parameters(), *value.buffers(), *value.children()]
     if isinstance(value, nn.Module):
-        return [vars(value)]
+        return [vars(value), *(vars(item) for item in vars(value).values() if _is_helper(item))]
     if isinstance(value, dict):
         return list(value.values())
     return list(value) if isinstance(value, list | tuple | deque) else []
 
 
+def _is_helper(value: object) -> bool:
+    """Whether it is a plain object such as a running average, and no logger, lock or the like."""
+    package = type(value).__module__.partition(".")[0]
+    is_foreign = package == "torch" or package in sys.stdlib_module_names
+    return hasattr(value, "__dict__") and (not is_foreign or isinstance(value, SimpleNamespace))
+
+
 def _restorer(value: object) -> Callable[[], None] | None:
     if isinstance(value, Tensor):
         return _tensor_restorer(value) if value.layout == torch.strided else None
+    if isinstance(value, np.ndarray) and value.flags.writeable and not isinstance(value, np.memmap):
+        return partial(np.copyto, value, value.copy())
     if not isinstance(value, dict | set | list | deque):
         return None
     saved: Any = copy(value)

@@ -16,6 +16,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.errors import NCETError, UnsupportedOperatorError
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.compositions import reshaped
+from ncet_import.domains import unguarded_test
 from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import Call
 from ncet_import.pytorch.layout import Layout, MixingError
@@ -46,6 +47,7 @@ class Transcript:
         self._offenders: dict[str, Offender] = {}
         self._bad_outputs: list[Offender] = []
         self._unreadable: list[Ref] = []
+        self._tested: list[tuple[Ref, str, Place]] = []
         self._jumping: set[str] = set()
         self._refs: dict[str, Ref] = {}
 
@@ -86,6 +88,11 @@ class Transcript:
     def forbid(self, error: NCETError) -> None:
         """Refuse the model, whether or not an output needs the running operation."""
         self._forbidden.append(Offender(self._operation, self.place, error))
+
+    def assume_real(self, tensor: Tensor) -> None:
+        """Note that a test for NaN or infinity was taken as passed."""
+        values = [block.value for block in self.memory.blocks(tensor) if not block.is_constant]
+        self._tested += [(x, self._operation, self.place) for x in values if isinstance(x, Ref)]
 
     @contextmanager
     def offences_first(self) -> Iterator[None]:
@@ -204,6 +211,10 @@ class Transcript:
         """The finished graph. Raises the error that lists the offenders, if there are any."""
         roots = [*self._inputs, *outputs.values(), *self._unreadable]
         nodes = self.builder.build({ref.name: ref for ref in roots}).nodes
+        kept = {node.name for node in nodes}
+        for ref, operation, place in self._tested:
+            if error := unguarded_test(self.builder, ref, kept):
+                self._forbidden.append(Offender(operation, place, error))
         if offenders := [*self._forbidden, *self._offenders_among(nodes)] or self._bad_outputs:
             raise refusal(offenders)
         graph = self.builder.build(outputs)

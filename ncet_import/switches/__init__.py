@@ -5,7 +5,8 @@ kinds of formula are then recognised: any piecewise-linear function of one value
 between linear branches whose difference is a multiple of the compared difference.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -54,6 +55,7 @@ def without_jumps(
         is_within = jumping.intersection(node.operands) and node.name not in refs
         if is_within or isinstance(node.operator, Jump):
             jumping.add(node.name)
+    graph, refs = _without_repeats(graph, refs)
     root = graph.node(graph.output_names[0])
     for proof in (OneVariable, OneSwitch):
         attempt = proof(graph, root, {*jumping, root.name}, refs, rounding)
@@ -68,3 +70,18 @@ def without_jumps(
                 attempt.constants.update(node.operands)
         return full, attempt.constants & graph.parameters.keys()
     return None
+
+
+def _without_repeats(graph: Graph, refs: Mapping[str, Ref]) -> tuple[Graph, dict[str, Ref]]:
+    """Let every use of a value that was computed twice read its first computation."""
+    first: dict[Hashable, str] = {}
+    names: dict[str, str] = {}
+    nodes = []
+    for node in graph.nodes:
+        operands = tuple(names[name] for name in node.operands)
+        is_opaque = node.operator.kind in ("input", "parameter", "refused")
+        key = node.name if is_opaque else (node.operator, operands)
+        names[node.name] = first.setdefault(key, node.name)
+        nodes.append(replace(node, operands=operands))
+    aliases = {names[name]: ref for name, ref in refs.items() if name in names}
+    return replace(graph, nodes=tuple(nodes)), {**aliases, **refs}

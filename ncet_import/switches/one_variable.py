@@ -26,8 +26,11 @@ class OneVariable(Proof):
         slope, intercept = self._root_line(knots)
         values = slope * knots + intercept
         for side in (slice(None, -1), slice(1, None)):
-            terms = slopes[side] * knots, intercepts[side]
-            require(cancels(terms[0] + terms[1] - values, self.rounding, *terms).all())
+            # Rounding a slope or a knot opens no gap between parallel lines.
+            is_bent = ~cancels(slopes[side] - slope, ROUNDING, slope)
+            terms = is_bent * slopes[side] * knots, intercepts[side]
+            gap = terms[0] + terms[1] - (is_bent * slope * knots + intercept)
+            require(cancels(gap, self.rounding, *terms).all())
         return _curve(self.ref(self.base), knots, values, slopes)
 
     def _formula(self) -> tuple[str, list[Node]]:

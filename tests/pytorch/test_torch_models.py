@@ -5,6 +5,7 @@ from collections import namedtuple
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
@@ -339,13 +340,18 @@ def test_harmless_checks_and_prints_are_allowed(capsys):
 @pytest.mark.parametrize("is_refused", [False, True])
 def test_import_leaves_no_trace(is_refused):
     def forward(model, x):
+        if is_refused:
+            model.seen.append(random.random() + np.random.rand())  # noqa: NPY002
         model.calls += 1
-        model.seen.append(random.random() + np.random.rand() + torch.rand(1))  # noqa: NPY002
+        model.seen.append(torch.rand(1))
+        model.meter.calls += 1
+        model.meter.totals[:] += 1
         model.net[0].weight.data.clamp_(min=0)
         model.net[0].bias.data = model.net[0].bias.abs()
         return model.net(x)
 
-    model = Formula(forward, net=mlp(nn.BatchNorm1d(6)), calls=0, seen=[]).train(is_refused)
+    meter, net = SimpleNamespace(calls=0, totals=np.zeros(2)), mlp(nn.BatchNorm1d(6))
+    model = Formula(forward, net=net, calls=0, seen=[], meter=meter).train(is_refused)
     before = deepcopy(model.state_dict())
 
     def generators():
@@ -358,6 +364,7 @@ def test_import_leaves_no_trace(is_refused):
     else:
         graph = ni.from_torch(model, (4,))
     assert (model.calls, model.seen, model.net[1].training) == (0, [], is_refused)
+    assert (meter.calls, meter.totals.tolist()) == (0, [0, 0])
     assert generators() == states
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
     if not is_refused:

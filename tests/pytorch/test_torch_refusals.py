@@ -42,7 +42,8 @@ NO_FAITHFUL_FORM = {
         torch.where(x > 0, x, x - 1e-12); torch.where(x > 1e6, 0.0, x); F.threshold(x, 0.1, 0)
         F.hardshrink(x); x.sign(); (x > 0).float(); x.masked_fill(x == 0.5, 0); x.bool() * 1.0
         torch.where(x[:, :1] > 0, x, 0.0); torch.where(x > x.flip(1), x, 0.0); x > 0
-        torch.where((x > 0) ^ (x > 1e6), x, 0.0); ((x > 0) + (x > 1e6) * (x < 2e6)) * 1.0""",
+        torch.where((x > 0) ^ (x > 1e6), x, 0.0); ((x > 0) + (x > 1e6) * (x < 2e6)) * 1.0
+        torch.where(x > 1e6, x + 0.05, x); x + 1e-12 * (x > 1)""",
     "jumps": """
         x.argmax(1); x.max(1).indices; x.sort()[1]; x.round(); x.long().float(); x % 2; x // 2
         x.gather(1, x.argmin(1, True)); x + (x.floor() - x).detach(); x.sum(1, dtype=torch.long)
@@ -55,6 +56,9 @@ NO_FAITHFUL_FORM = {
         x - x.mean(0); x / x.abs().max(); x + 1e-12 * x.roll(1, 0); x.cumsum(0); x[0]; x - x[:1]
         x @ x.T; x.flip(0); x + torch.arange(len(x))[:, None]; x.softmax(0); x.sum()
         torch.cat([x[:1].relu(), x[1:]])""",
+    "edge of its domain": """
+        torch.where((x + 1e9).sqrt().isnan(), 0.0, x); x * (1 / (x - 1e3)).isfinite()
+        -x if (x + 1e9).log().isnan().any() else x; x * (x / 1e9).acos().isfinite()""",
     "rounds": "x.half().float(); x.bfloat16()",
     "not a real number": "x + torch.tensor(np.inf); x * torch.tensor([1, 1, 1, np.nan])",
 }

@@ -113,4 +113,5 @@ def check_of_reals(op: Rewriter, x: Tensor, *replacements: Any) -> Any:
         return NotImplemented
     if op.name == "nan_to_num":
         return x.clone()
+    op.recorder.transcript.assume_real(x)
     return torch.full(x.shape, op.name == "isfinite", device=x.device)
