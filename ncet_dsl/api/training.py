@@ -22,7 +22,8 @@ from ncet_dsl.ops.arithmetic import Div
 from ncet_dsl.ops.smooth import SmoothOperator
 from ncet_dsl.options import checked
 from ncet_dsl.primitives.program import Origin
-from ncet_dsl.primitives.smooth import Reciprocal, SmoothCurve
+from ncet_dsl.primitives.smooth import SmoothCurve
+from ncet_dsl.primitives.smooth_curves import Reciprocal
 
 if TYPE_CHECKING:
     import torch

@@ -11,7 +11,7 @@ from ncet_dsl.milp.enclosure_pieces import Pieces, Quantity
 from ncet_dsl.milp.encoder import Encoder, enclose_in_box
 from ncet_dsl.milp.model import Form, rounding
 from ncet_dsl.primitives.maps import Sparse, rows_of
-from ncet_dsl.primitives.smooth import Exp, Square
+from ncet_dsl.primitives.smooth_curves import Exp, Square
 from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
 
 MOST_PIECES = 2_000_000

@@ -10,7 +10,7 @@ from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.ops.tensors import aligned, batched_axis, namespace
 from ncet_dsl.primitives.maps import Sparse, rows_of
-from ncet_dsl.primitives.smooth import Reciprocal, Square
+from ncet_dsl.primitives.smooth_curves import Reciprocal, Square
 from ncet_dsl.primitives.steps import Bilinear
 from ncet_dsl.shapes import rules
 from ncet_dsl.shapes.dims import Shape

@@ -12,7 +12,7 @@ from ncet_dsl.extras import require
 from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.ops.tensors import namespace
-from ncet_dsl.primitives import smooth
+from ncet_dsl.primitives import smooth_curves
 from ncet_dsl.primitives.smooth import SmoothCurve
 from ncet_dsl.shapes.dims import Shape
 
@@ -48,47 +48,47 @@ def _sigmoid(x: Tensor) -> Tensor:
 
 
 class Sigmoid(SmoothOperator, kind="sigmoid"):
-    curve = smooth.Sigmoid
+    curve = smooth_curves.Sigmoid
 
     def evaluate(self, *values: Tensor) -> Tensor:
         return _sigmoid(values[0])
 
 
 class Tanh(_Plain, kind="tanh"):
-    curve = smooth.Tanh
+    curve = smooth_curves.Tanh
 
 
 class Exp(_Plain, kind="exp"):
-    curve = smooth.Exp
+    curve = smooth_curves.Exp
 
 
 class Log(_Plain, kind="log"):
-    curve = smooth.Log
+    curve = smooth_curves.Log
 
 
 class Sin(_Plain, kind="sin"):
-    curve = smooth.Sin
+    curve = smooth_curves.Sin
 
 
 class Cos(_Plain, kind="cos"):
-    curve = smooth.Cos
+    curve = smooth_curves.Cos
 
 
 class Square(_Plain, kind="square"):
-    curve = smooth.Square
+    curve = smooth_curves.Square
 
 
 class Reciprocal(_Plain, kind="reciprocal"):
-    curve = smooth.Reciprocal
+    curve = smooth_curves.Reciprocal
 
 
 class Sqrt(_Plain, kind="sqrt"):
     def curve(self) -> SmoothCurve:
-        return smooth.Power(0.5)
+        return smooth_curves.Power(0.5)
 
 
 class Erf(SmoothOperator, kind="erf"):
-    curve = smooth.Erf
+    curve = smooth_curves.Erf
 
     def evaluate(self, *values: Tensor) -> Tensor:
         return values[0].erf() if is_torch(values[0]) else special.erf(values[0])
@@ -106,13 +106,13 @@ class Pow(SmoothOperator, kind="pow"):
         return values[0] ** self.exponent
 
     def curve(self) -> SmoothCurve:
-        return smooth.Power(self.exponent)
+        return smooth_curves.Power(self.exponent)
 
 
 class Softplus(SmoothOperator, kind="softplus"):
     """`log(1 + exp(x))`, with no switch to `x` at a threshold."""
 
-    curve = smooth.Softplus
+    curve = smooth_curves.Softplus
 
     def evaluate(self, *values: Tensor) -> Tensor:
         x, library = values[0], namespace(values[0])
@@ -136,11 +136,11 @@ class GELU(SmoothOperator, kind="gelu"):
         return x / 2 * (1 + np.tanh(sqrt(2 / pi) * (near + 0.044715 * near**3)))
 
     def curve(self) -> SmoothCurve:
-        return smooth.Gelu() if self.approximate == "none" else smooth.TanhGelu()
+        return smooth_curves.Gelu() if self.approximate == "none" else smooth_curves.TanhGelu()
 
 
 class SiLU(SmoothOperator, kind="silu"):
-    curve = smooth.Silu
+    curve = smooth_curves.Silu
 
     def evaluate(self, *values: Tensor) -> Tensor:
         return values[0] * _sigmoid(values[0])
@@ -154,4 +154,4 @@ class ELU(SmoothOperator, kind="elu"):
         return library.where(x > 0, x, self.alpha * library.expm1(x.clip(None, 0.0)))
 
     def curve(self) -> SmoothCurve:
-        return smooth.Elu(self.alpha)
+        return smooth_curves.Elu(self.alpha)

@@ -8,7 +8,7 @@ import pytest
 
 from ncet_dsl.bounding import nonlinear
 from ncet_dsl.errors import InvalidBoundsError
-from ncet_dsl.primitives import smooth
+from ncet_dsl.primitives import smooth_curves
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
 
@@ -32,28 +32,28 @@ def erf(x):
 
 
 def elu(alpha):
-    return smooth.Elu(alpha), lambda x: x if x > 0 else alpha * mp.expm1(max(x, -(10**6)))
+    return smooth_curves.Elu(alpha), lambda x: x if x > 0 else alpha * mp.expm1(max(x, -(10**6)))
 
 
 def power(exponent):
-    return smooth.Power(exponent), lambda x: x ** mp.mpf(exponent)
+    return smooth_curves.Power(exponent), lambda x: x ** mp.mpf(exponent)
 
 
 CURVES = {
-    "sigmoid": (smooth.Sigmoid(), sigmoid),
-    "tanh": (smooth.Tanh(), lambda x: mp.tanh(max(min(x, 10**3), -(10**3)))),
-    "erf": (smooth.Erf(), erf),
-    "exp": (smooth.Exp(), exp),
-    "log": (smooth.Log(), mp.log),
-    "softplus": (smooth.Softplus(), lambda x: max(x, 0) + mp.log1p(exp(-abs(x)))),
-    "gelu": (smooth.Gelu(), lambda x: x * (1 + erf(x / mp.sqrt(2))) / 2),
+    "sigmoid": (smooth_curves.Sigmoid(), sigmoid),
+    "tanh": (smooth_curves.Tanh(), lambda x: mp.tanh(max(min(x, 10**3), -(10**3)))),
+    "erf": (smooth_curves.Erf(), erf),
+    "exp": (smooth_curves.Exp(), exp),
+    "log": (smooth_curves.Log(), mp.log),
+    "softplus": (smooth_curves.Softplus(), lambda x: max(x, 0) + mp.log1p(exp(-abs(x)))),
+    "gelu": (smooth_curves.Gelu(), lambda x: x * (1 + erf(x / mp.sqrt(2))) / 2),
     "tanh gelu": (
-        smooth.TanhGelu(),
+        smooth_curves.TanhGelu(),
         lambda x: x * sigmoid(mp.sqrt(8 / mp.pi) * (x + mp.mpf("0.044715") * x**3)),
     ),
-    "silu": (smooth.Silu(), lambda x: x * sigmoid(x)),
-    "sin": (smooth.Sin(), mp.sin),
-    "cos": (smooth.Cos(), mp.cos),
+    "silu": (smooth_curves.Silu(), lambda x: x * sigmoid(x)),
+    "sin": (smooth_curves.Sin(), mp.sin),
+    "cos": (smooth_curves.Cos(), mp.cos),
     **{f"elu {alpha}": elu(alpha) for alpha in (1.0, 1.67, 0.1, -0.5)},
     **{f"power {p}": power(p) for p in (2, 3, -1, -2, 0.5, -0.5, 0.1, 1.5)},
 }
@@ -235,7 +235,7 @@ def test_the_gap_shrinks_with_the_square_of_the_radius(step):
     assert (gaps <= 5 * radius**2).all()
 
 
-@pytest.mark.parametrize("step", [*STEPS, Smooth((0,), 4, smooth.Gelu())])
+@pytest.mark.parametrize("step", [*STEPS, Smooth((0,), 4, smooth_curves.Gelu())])
 def test_the_forward_pass_gives_the_bound_and_its_gradient_in_alpha(step):
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(len(step.operands), 3, 4))

@@ -9,7 +9,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.bounding.nonlinear import curves
 from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot, roundoff
-from ncet_dsl.primitives.smooth import Sigmoid, Softplus
+from ncet_dsl.primitives.smooth_curves import Sigmoid, Softplus
 
 
 def interval(kind: str, lower: Array, upper: Array) -> Interval:
