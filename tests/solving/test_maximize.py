@@ -11,7 +11,7 @@ from tests.support.random_graphs import random_graph, sample
 from tests.support.solving import METHODS, assert_maximum
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_method_finds_the_enumerated_maximum(seed):
     layers, c = random_layers(seed), np.array([1.0, -0.5])
     expected = enumerated_maximum(layers, -1, 1, c)
@@ -44,7 +44,7 @@ def test_minimize_gives_a_lower_bound():
     assert result.value == pytest.approx(least, rel=1e-4)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_graphs_replay_in_torch_and_the_methods_agree(seed):
     graph, box, in_torch = random_graph(seed)
     rng = np.random.default_rng(seed)

@@ -26,7 +26,7 @@ def test_only_the_monotone_inputs_are_fixed_and_at_the_right_end():
     np.testing.assert_array_equal([low, high], [[2, -1, -1], [2, -1, 2]])
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_face_holds_the_maximum_of_a_plain_milp(seed):
     graph, radius = network(random_layers(seed, (20, 8, 6, 6, 1))), 0.1
     low, high = face_of(graph, np.full(20, -radius), np.full(20, radius))

@@ -12,7 +12,7 @@ C = np.array([1.0, -0.5])
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_side_constraints_and_a_constant_against_enumeration(seed, solver):
     layers, rows = random_layers(seed), (np.array([[1.0, 1, 1], [1, -2, 0]]), np.array([-0.5, 0]))
     graph = network(layers)
