@@ -73,7 +73,7 @@ def evaluated(call: Call, arrays: Sequence[NDArray[Any] | None]) -> list[NDArray
     node = _renamed(call)
     feeds = {name: array for name, array in zip(node.input, arrays, strict=True) if name}
     if call.op_type == "CumSum":  # runtimes take an axis in a list, and exporters write one
-        feeds["in1"] = np.reshape(feeds["in1"], ())
+        feeds["in1"] = call.operand(1).array.reshape(())
     opset = max(call.opset, _OLDEST_REFERENCE.get(call.op_type, 0))
     graph = onnx.helper.make_graph(
         [node],

@@ -35,18 +35,18 @@ class EscapeGuard(TorchFunctionMode):
             return func(*args, **kwargs)
         if name == "__deepcopy__":
             return torch.clone(args[0])
-        if name in _READS_VALUES:
+        if name in _READS_VALUES or name in _PRINTS:
             read = tensors_in(args, kwargs)
         elif name in _READS_LISTS:
             read = tensors_in([n for n in (*args, *kwargs.values()) if not isinstance(n, Tensor)])
         else:
             read = []
-        if not read and name not in _PRINTS:
+        if not read:
             return func(*args, **kwargs)
         with recorder.operation(name.strip("_"), paused=True):
-            if name in _PRINTS and recorder.depends_on_input(args[0]):
-                return "tensor(<depends on the input>)"  # digits could be read back
             if recorder.depends_on_input(read):
+                if name in _PRINTS:
+                    return "tensor(<depends on the input>)"  # digits could be read back
                 recorder.transcript.forbid(reasons.control_flow())
             recorder.transcript.freeze(read)
             return func(*args, **kwargs)

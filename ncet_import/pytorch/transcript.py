@@ -21,7 +21,7 @@ from ncet_import.pytorch import reasons
 from ncet_import.pytorch.call import Call
 from ncet_import.pytorch.layout import Layout, MixingError
 from ncet_import.pytorch.memory import Memory, Placed, numbers
-from ncet_import.pytorch.offenders import Offender, Places, Refused, refusal
+from ncet_import.pytorch.offenders import Offender, Place, Places, Refused, refusal
 from ncet_import.pytorch.sources import PRECISIONS
 from ncet_import.switches import without_jumps
 from ncet_import.switches.proof import ROUNDING

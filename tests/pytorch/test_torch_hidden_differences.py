@@ -125,3 +125,8 @@ def test_the_module_of_a_program_with_a_fixed_batch():
     model, x = mlp().eval(), torch.rand(5, 4)
     graph = ni.from_torch(torch.export.export(model, (x,)).module(), (4,))
     np.testing.assert_allclose(graph.run(x)["output"], model(x).detach(), atol=1e-6)
+
+
+def test_a_weight_that_is_read_as_text_is_fixed():
+    model = Formula(lambda m, x: x * float(f"{m.gain[0]:.9f}"), gain=weight(1))
+    assert ni.from_torch(model, (4,)).parameters.fixed == {"gain"}
