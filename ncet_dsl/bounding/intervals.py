@@ -93,8 +93,9 @@ def _term(linear: LinearMap, lower: Array, upper: Array, relative: float) -> Int
     if isinstance(linear, Identity | Diagonal) or (
         isinstance(linear, Sparse) and linear.matrix.data.min(initial=0.0) >= 0
     ):
-        low = linear.apply(lower - relative * np.abs(lower))
-        high = linear.apply(upper + relative * np.abs(upper))
+        # A subnormal end cannot be widened relatively, yet a large scale makes its product round.
+        low = linear.apply(lower - (relative * np.abs(lower) + UNDERFLOW))
+        high = linear.apply(upper + (relative * np.abs(upper) + UNDERFLOW))
         return np.minimum(low, high), np.maximum(low, high)
     middle = 0.5 * lower + 0.5 * upper
     spread = (upper - middle) + (relative * magnitude(lower, upper) + UNDERFLOW)
@@ -108,15 +109,15 @@ def corners(curve: PiecewiseCurve, lower: Array, upper: Array) -> tuple[Array, A
     Each is `(knots + 2, boxes, size)`.
     """
     xs = np.stack([lower, *(np.clip(knot, lower, upper) for knot in curve.knots), upper])
-    error = np.zeros_like(xs)
-    anchors = [(-np.inf, curve.knots[0], curve.values[0])]
-    anchors += list(zip(curve.knots, curve.knots, curve.values, strict=True))
-    ys = np.zeros_like(xs)
-    for (start, knot, value), slope in zip(anchors, curve.slopes, strict=True):
-        exact = (slope == 0) | (xs == knot)
-        rise = np.where(exact, 0.0, slope * (xs - knot))
-        rounding = np.where(exact, 0.0, roundoff(2) * (np.abs(value) + np.abs(rise)) + UNDERFLOW)
-        ys, error = np.where(xs >= start, value + rise, ys), np.where(xs >= start, rounding, error)
+    ys, error = np.zeros_like(xs), np.zeros_like(xs)
+    for start, x0, y0, slope in zip(
+        (-np.inf, *curve.knots), *curve.anchors, curve.slopes, strict=True
+    ):
+        rise = np.where(slope == 0, 0.0, slope * (xs - x0))
+        rounding = np.where(slope == 0, 0.0, roundoff(2) * (np.abs(y0) + np.abs(rise)) + UNDERFLOW)
+        ys, error = np.where(xs >= start, y0 + rise, ys), np.where(xs >= start, rounding, error)
+    for knot, value in zip(curve.knots, curve.values, strict=True):
+        ys, error = np.where(xs == knot, value, ys), np.where(xs == knot, 0.0, error)
     return xs, ys, error
 
 

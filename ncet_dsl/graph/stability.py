@@ -34,13 +34,12 @@ def units_of(step: Piecewise | Max, lower: Array, upper: Array) -> Units:
         leader = step.groups[everywhere, best]
         is_rival = (step.groups != leader[:, None]) & (upper[step.groups] > lower[leader, None])
         return Units(~is_rival.any(axis=1), leader, np.ones(step.size), np.zeros(step.size))
-    knots, values, slopes = (
+    knots, slopes, *anchors = (
         np.broadcast_to(table, (len(table), step.size))
-        for table in (step.curve.knots, step.curve.values, step.curve.slopes)
+        for table in (step.curve.knots, step.curve.slopes, *step.curve.anchors)
     )
     is_bend = (slopes[:-1] != slopes[1:]) & (lower < knots) & (knots < upper)
     # A unit that cannot leave a knot takes the piece to its left: for a ReLU, the constant one.
     piece = ((knots <= lower) & (knots < upper)).sum(axis=0)
-    anchor = np.maximum(piece - 1, 0), everywhere
-    slope = slopes[piece, everywhere]
-    return Units(~is_bend.any(axis=0), everywhere, slope, values[anchor] - slope * knots[anchor])
+    slope, x0, y0 = (table[piece, everywhere] for table in (slopes, *anchors))
+    return Units(~is_bend.any(axis=0), everywhere, slope, y0 - slope * x0)

@@ -11,7 +11,7 @@ from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, ArrayLike, IndexArray
 from ncet_dsl.errors import NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
-from ncet_dsl.ir.operator import Input, check_finite
+from ncet_dsl.ir.operator import Input, check_finite, check_quotient
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program
@@ -138,6 +138,7 @@ class Lowering:
         if isinstance(curve, SmoothCurve):
             return self.add(Smooth((slot,), self.steps[slot].size, curve))
         check_finite(curve.slopes, "a slope")
+        check_quotient(curve.slopes[1:-1], np.diff(curve.values, axis=0), "a slope")
         return self.add(Piecewise((slot,), self.steps[slot].size, curve))
 
     def extreme(self, slot: int, groups: IndexArray, *, largest: bool = True) -> int:

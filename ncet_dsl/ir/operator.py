@@ -127,3 +127,9 @@ def check_finite(value: Array, what: str) -> None:
             f"{what} is not finite: it holds {value[index]}{f' at index {index}' if index else ''}"
             ". Only real numbers have a faithful form; repair or replace the value."
         )
+
+
+def check_quotient(quotient: Array, numerator: Array, what: str) -> None:
+    """Refuse a derived coefficient that underflowed, as its error is then not relative to it."""
+    if ((numerator != 0) & (np.abs(quotient) < np.finfo(np.float64).tiny)).any():
+        raise ExactnessContractError(f"{what} is too small for float64; rescale the values.")

@@ -7,7 +7,7 @@ import numpy as np
 from ncet_dsl.arrays import UNIT_ROUNDOFF, IndexArray
 from ncet_dsl.errors import ExactnessContractError, ShapeError
 from ncet_dsl.ir.lowering import Lowering, Operand
-from ncet_dsl.ir.operator import Operator, Tensor
+from ncet_dsl.ir.operator import Operator, Tensor, check_quotient
 from ncet_dsl.ops.tensors import aligned, with_rank
 from ncet_dsl.primitives.maps import Dense, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.steps import Bilinear
@@ -145,6 +145,7 @@ class BatchNorm(Operator, kind="batch_norm"):
         if not (variance + self.eps > 0).all():
             raise ExactnessContractError("its running variance plus eps is not positive")
         scale = weight / np.sqrt(variance + self.eps)
+        check_quotient(scale, weight, "its weight over its deviation")
         error = 16 * UNIT_ROUNDOFF * (np.abs(bias) + np.abs(mean * scale))
         offset = target.spread(bias - mean * scale)
         return target.affine([target.scaled(x, scale)], offset, target.spread(error))

@@ -44,6 +44,19 @@ class PiecewiseCurve:
         at_origin = len(self.knots) == 1 and not self.knots.any() and not self.values.any()
         return bool(at_origin and (self.slopes == [[0.0], [1.0]]).all())
 
+    @cached_property
+    def anchors(self) -> tuple[Array, Array]:
+        """`(k + 1, units)` twice: an exact point `(x, y)` on the line of each piece.
+
+        It is the end that is nearer to zero, or the origin where the piece is `y = x`: measured
+        from a far knot, as in `clamp(x, -1e30, 6)`, a small `x` would be lost to rounding.
+        """
+        xs, ys = (np.vstack([table[:1], table, table[-1:]]) for table in (self.knots, self.values))
+        is_identity = (self.slopes == 1) & (xs == ys)[:-1] & (xs == ys)[1:]
+        is_left = np.abs(xs[:-1]) <= np.abs(xs[1:])
+        x, y = (np.where(is_identity, 0.0, np.where(is_left, t[:-1], t[1:])) for t in (xs, ys))
+        return x, y
+
     def select(self, units: IndexArray) -> "PiecewiseCurve":
         """The curves of some of the units."""
         if self.knots.shape[1] == 1:
@@ -53,9 +66,10 @@ class PiecewiseCurve:
     def __call__(self, x: Array) -> Array:
         if self.is_relu:
             return np.maximum(x, 0.0)
-        y = self.values[0] + self.slopes[0] * (x - self.knots[0])
-        for knot, value, slope in zip(self.knots, self.values, self.slopes[1:], strict=True):
-            y = np.where(x >= knot, value + slope * (x - knot), y)
+        lines = (y0 + s * (x - x0) for x0, y0, s in zip(*self.anchors, self.slopes, strict=True))
+        y = next(lines)
+        for knot, line in zip(self.knots, lines, strict=True):
+            y = np.where(x >= knot, line, y)
         return np.asarray(y)
 
     def derivative(self, x: Array) -> Array:

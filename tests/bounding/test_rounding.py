@@ -128,3 +128,50 @@ def test_an_overflow_gives_infinite_bounds_and_flat_linear_ones():
     assert nd.propagate_bounds(graph, (-1.0, 1.0))["y"].upper == np.inf
     linear = nd.linear_bounds(graph, (-1.0, 1.0))
     assert (linear.upper_slopes, linear.upper_offset) == (0.0, np.inf)
+
+
+def of_one_number(function):
+    builder = nd.Builder()
+    return builder.build(y=function(builder.input("x", (1,))))
+
+
+@pytest.mark.parametrize("x", [3e-320, -7e-315, 5e-324])
+def test_a_subnormal_input_times_a_huge_scale(x):
+    y = nd.propagate_bounds(of_one_number(lambda x: x * 1.1e300), (x, x), "ibp")["y"]
+    assert holds(y.lower, [Fraction(x) * Fraction(1.1e300)], y.upper)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nd.piecewise_linear(x, [-1e308, 1e308], [0, 1]),
+        lambda x: nd.piecewise_linear(x, [0, 1e300], [0, 1e-30]),
+        lambda x: nd.batch_norm(x, [0.0], [1e200], [1e-250], [0.0]),
+    ],
+)
+def test_a_derived_coefficient_that_underflows_is_refused(function):
+    with pytest.raises(nd.ExactnessContractError, match="too small for float64"):
+        nd.propagate_bounds(of_one_number(function), (1e299, 2e299))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    ("function", "wanted"),
+    [
+        (lambda x: nd.clamp(x, -3.4e38, 3.4e38), (1, 7)),
+        (lambda x: nd.clamp(x, -1e30, 6), (1, 6)),
+        (lambda x: nd.maximum(x, -1e20), (1, 7)),
+        (lambda x: nd.piecewise_linear(x, [-1e30, 8, 9], [-2e30, 0, 5]), (-14, -2)),
+    ],
+)
+def test_a_far_knot_costs_no_accuracy(function, wanted, method):
+    y = nd.propagate_bounds(of_one_number(function), (1.0, 7.0), method)["y"]
+    np.testing.assert_allclose([y.lower[0], y.upper[0]], wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("function", "box"), [(nd.sqrt, (-1e-3, 1e10)), (lambda x: nd.sqrt(nd.exp(x) - 5), (0, 1e3))]
+)
+def test_a_wide_interval_hides_no_negative_operand_of_sqrt(function, box):
+    with pytest.raises(nd.InvalidBoundsError, match="needs x >= 0"):
+        nd.propagate_bounds(of_one_number(function), box)

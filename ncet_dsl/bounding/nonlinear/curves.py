@@ -19,6 +19,8 @@ _LARGEST = np.finfo(np.float64).max
 _GRID = np.linspace(0.125, 1.0, 8)[:, None]
 _ROUNDING_BELOW_ZERO = 2.0**-40
 """A sum of squares has a lower bound this far below zero, relatively, from rounding alone."""
+_LARGEST_FORGIVEN = 2.0**20
+"""A higher upper bound excuses no more, or a wide interval could hide a real negative."""
 
 
 def check_domain(curve: SmoothCurve, origin: Origin, lower: Array, upper: Array) -> None:
@@ -27,7 +29,7 @@ def check_domain(curve: SmoothCurve, origin: Origin, lower: Array, upper: Array)
         return
     outside = {
         "x > 0": lower <= 0,
-        "x >= 0": lower < -_ROUNDING_BELOW_ZERO * np.clip(upper, 1e-200, _LARGEST),
+        "x >= 0": lower < -_ROUNDING_BELOW_ZERO * np.clip(upper, 1e-200, _LARGEST_FORGIVEN),
         "x != 0": (lower <= 0) & (upper >= 0),
     }[curve.domain]
     if outside.any():
