@@ -134,7 +134,7 @@ def _ball(graph: Graph, name: str, batch: Shape, ball: Ball) -> Region:
     box = _box(graph, name, batch, (lower, upper))
     if ball.norm == np.inf:
         return box
-    radii = np.broadcast_to(radius, len(box.lower))
+    radii = np.full(len(box.lower), radius)  # a copy, as hidden values are bounded when read
     return BallRegion(box.lower, box.upper, centre.reshape(box.lower.shape), radii, int(ball.norm))
 
 
@@ -151,4 +151,4 @@ def _polytope(graph: Graph, polytope: Polytope) -> Region:
         )
     if not (np.isfinite(matrix).all() and np.isfinite(limits).all()):
         raise InvalidBoundsError("the polytope's A and b must be finite")
-    return PolytopeRegion.cut(lower, upper, matrix, limits)
+    return PolytopeRegion.cut(lower, upper, matrix.copy(), limits.copy())

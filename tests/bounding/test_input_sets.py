@@ -97,3 +97,12 @@ def test_the_norm_of_extreme_slopes(scale):
 def test_a_wrong_set_is_refused(given, message):
     with pytest.raises(nd.InvalidBoundsError, match=message):
         nd.propagate_bounds(mlp(0, 4, 3, 1), given)
+
+
+def test_a_radius_that_changes_after_the_call_moves_no_hidden_bound():
+    graph, radius = dense(random_layers(0, 4, 8, 8, 2)), np.array(0.6)
+    wanted = dict(nd.propagate_bounds(graph, nd.Ball(CENTRE, 0.6)))
+    bounds = nd.propagate_bounds(graph, nd.Ball(CENTRE, radius))
+    radius *= 0.01
+    for name, found in bounds.items():
+        np.testing.assert_array_equal(list(found), list(wanted[name]))
