@@ -45,7 +45,7 @@ def _increasing(operator: Operator, *operands: Span) -> Span:
 
 
 def _at_corners(operator: Operator, *operands: Span) -> Span:
-    """For an elementwise operator that is monotone in each operand while the others stay fixed."""
+    """For an operator that only rises, or only falls, with each operand of an element."""
     choices = [span[:1] if span.is_point else span for span in operands]
     return _hull([operator.evaluate(*corner) for corner in product(*choices)])
 
@@ -110,9 +110,9 @@ def _layer_norm(operator: Any, x: Span, *affine: Span) -> Span:
 
 _KINDS: dict[Callable[..., Span], str] = {
     _increasing: "identity add sum mean relu hardsigmoid clamp clamp_between maximum minimum amax "
-    "amin max_pool avg_pool adaptive_max_pool adaptive_avg_pool reshape permute expand concat "
+    "amin max_pool adaptive_max_pool adaptive_avg_pool reshape permute expand concat "
     "slice take pad where",
-    _at_corners: "sub neg mul div batch_norm",
+    _at_corners: "sub neg mul div batch_norm avg_pool",
     _bilinear: "linear matmul conv conv_transpose",
     _kinked: "leaky_relu prelu abs piecewise_linear",
     _turning: "sigmoid tanh erf exp log softplus sqrt square reciprocal pow gelu silu elu",

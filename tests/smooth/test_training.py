@@ -90,3 +90,10 @@ def test_mistakes_are_named():
     x = torch.ones(1, 2, 3, 4)
     with pytest.raises(nd.InvalidBoundsError, match=r"'ratio'.*\[-1, 1\]"):
         nd.differentiable_bounds(graph_of(lambda x: (1 / x).named("ratio")).to_torch(), (-x, x))
+
+
+def test_a_negative_divisor_swaps_the_ends():
+    b = nd.Builder()
+    graph = b.build(y=nd.avg_pool2d(b.input("x", (1, 2, 2)), 2, divisor_override=-1))
+    box = torch.zeros(1, 1, 2, 2), torch.ones(1, 1, 2, 2)
+    assert [end.item() for end in nd.differentiable_bounds(graph.to_torch(), box)] == [-4, 0]
