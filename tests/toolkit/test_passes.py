@@ -178,3 +178,10 @@ def test_a_pass_may_not_forget_the_domain():
     pruned = passes.prune_stable(diamond(), (0, 0.1))
     with pytest.raises(nd.GraphError, match="widened the box"):
         passes.optimize(pruned, [lambda graph: replace(graph, domain={})])
+
+
+@pytest.mark.parametrize("shrink", [lambda x: x * 1e-200, lambda x: nd.linear(x, [[1e-200]])])
+def test_weights_whose_product_underflows_are_not_joined(shrink):
+    b = nd.Builder()
+    graph = passes.fuse_affine(b.build(y=shrink(shrink(b.input("x", (1,))))))
+    np.testing.assert_allclose(graph.run([1e300])["y"], [1e-100])

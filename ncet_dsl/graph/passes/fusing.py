@@ -1,6 +1,7 @@
 """Passes that join affine operators. The joined weights are literals, rounded to float64."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,8 +32,9 @@ def fuse_affine(graph: Graph) -> Graph:
 
 def _fuse_pairs(graph: Graph, is_wanted: Callable[[Node, Node], bool]) -> Graph:
     draft = Draft(graph)
-    with np.errstate(all="ignore"):  # what is not finite is left as it was
-        for node in graph.nodes:
+    for node in graph.nodes:
+        # A pair whose joined weights would underflow, or not be finite, is left as it was.
+        with np.errstate(all="ignore", under="raise"), suppress(FloatingPointError):
             while graph.depends_on_input(node.name) and _fuse(draft, node.name, is_wanted):
                 pass
     return draft.finish()
@@ -121,8 +123,10 @@ def _after_layer(layer: Layer, second: Layer | Scaling, shape: Shape) -> Layer |
     if len(second.weight) * layer.weight[0].size > layer.weight.size + second.weight.size:
         return None  # a bottleneck is smaller as two layers
     matrix = second.weight.reshape(second.weight.shape[:2])
-    weight, bias = np.tensordot(matrix, layer.weight, 1), matrix @ layer.bias + second.bias
-    return replace(layer, weight=weight, bias=bias)
+    weight = (matrix @ layer.weight.reshape(len(layer.weight), -1)).reshape(
+        -1, *layer.weight.shape[1:]
+    )
+    return replace(layer, weight=weight, bias=matrix @ layer.bias + second.bias)
 
 
 def _only_mixes_channels(layer: Layer) -> bool:
