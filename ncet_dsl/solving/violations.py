@@ -1,15 +1,20 @@
 """An unsafe region as a goal, and the checks that make a point a counterexample."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.solving.search.goal import Goal, Incumbent
+from ncet_dsl.solving.search.program_bounds import RootBounds
 from ncet_dsl.solving.unsafe import UnsafeRegion
 
 _REPLAYS = 3
+_DOUBTFUL = 1e-9
+"""A row this small beside the values that it is computed from may be all rounding."""
 _PRECISIONS = {"float64": np.float64, "float16": np.float16}
 
 
@@ -61,6 +66,8 @@ class Violation(Incumbent):
         return self._found
 
     def consider(self, points: Array, scores: Array) -> None:
+        # An overflow leaves such points, and they must not crowd out the others.
+        scores = np.where(np.isfinite(scores) & np.isfinite(points).all(axis=1), scores, -np.inf)
         if not self._found:
             super().consider(points, scores)
         for index in np.argsort(-scores)[:_REPLAYS]:
@@ -89,4 +96,30 @@ class Violation(Incumbent):
         flat = np.hstack([value.reshape(len(points), -1) for value in outputs.values()])
         rows = goal.rows_at(points, flat)
         rows[~np.isfinite(rows) | (goal.strict & (rows == 0))] = -np.inf
+        if goal.strict.any() and goal.score(rows).min() >= 0:
+            rows[:, self._ties_broken_by_rounding(point, rows[0])] = -np.inf
         return float(goal.score(rows).min())
+
+    def _ties_broken_by_rounding(self, point: Array, rows: Array) -> IndexArray:
+        """The strict rows that are above zero in float64, but not provably so over the reals."""
+        goal = self.goal
+        largest = max(np.abs(value).max(initial=0.0) for value in goal.program.run(point[None]))
+        met = np.flatnonzero(goal.strict & (rows > 0))
+        sizes = largest * np.abs(goal.on_outputs[met]).sum(axis=1) + np.abs(goal.offset[met])
+        if goal.on_inputs is not None:
+            sizes += np.abs(goal.on_inputs[met]) @ np.abs(point)
+        thin = met[rows[met] <= _DOUBTFUL * sizes]
+        if not len(thin):
+            return thin
+        opposite = replace(
+            goal,
+            lower=point,
+            upper=point,
+            on_outputs=-goal.on_outputs[thin],
+            on_inputs=None if goal.on_inputs is None else -goal.on_inputs[thin],
+            offset=-goal.offset[thin],
+            cases=np.arange(len(thin))[:, None],
+            strict=np.zeros(len(thin), dtype=bool),
+        )
+        limits = RootBounds(opposite, np.inf).cases(opposite, 0.0, np.inf, optimised=False)
+        return thin[~(limits < 0)]

@@ -14,6 +14,7 @@ from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.relu_branching import ReluBranching
 from ncet_dsl.solving.search.strategy import Search
 from ncet_dsl.solving.solvers.task import Outcome
+from ncet_dsl.solving.violations import Violation
 from tests.support.milp import graph_of
 from tests.support.verification import (
     METHODS,
@@ -64,6 +65,36 @@ def test_cancellation_does_not_hide_a_violation(monkeypatch, ticking_clock, meth
     inner, outer = np.array([[1e17], [1.0], [1e17]]), np.array([[1.0, 1.0, -1.0]])
     graph = graph_of(lambda x: nd.relu(nd.linear(nd.linear(x, inner), outer)), (1,))
     assert nd.verify(graph, below(graph, 0.5), time_limit=0.5).status != "holds"
+
+
+@pytest.mark.parametrize("seed", range(1, 4))
+def test_rounding_does_not_turn_an_allowed_tie_into_a_violation(ticking_clock, seed):
+    (inner, bias), (outer, _) = random_layers(seed, (2, 4, 1))
+
+    def ramps(x):  # they never fall, but in float64 their flat parts wobble
+        z = nd.linear(x, 3 * abs(inner), bias)
+        return nd.linear(nd.relu(z) - nd.relu(z - 0.3), abs(outer))
+
+    graph = graph_of(ramps, (2,))
+    rising = nd.monotonicity(graph, (-1, 1), 0, tolerance=0)
+    assert nd.verify(graph, rising, time_limit=0.2).status != "violated"
+
+
+def test_a_violation_just_past_the_rounding_is_reported():
+    graph = network(random_layers(0))
+    limit = graph.run(np.ones(3))["y"][0] - 1e-11
+    stated = nd.Property((1, 1), nd.symbols(graph)["y"][0] <= limit)
+    assert nd.verify(graph, stated).status == "violated"
+
+
+def test_a_counterexample_is_finite_and_overflows_do_not_hide_it():
+    graph = graph_of(lambda x: nd.exp(x[:1]), (2,))
+    (region,) = below(graph, 2, (0, 1000)).query(graph).regions
+    violation = Violation(graph, region)
+    with np.errstate(over="ignore"):
+        violation.offer(np.array([[900.0, 0]] * 5 + [[5, np.nan], [1, 1]]))
+    assert violation.satisfied
+    assert violation.point.tolist() == [1, 1]
 
 
 def test_an_overflow_proves_nothing(ticking_clock):
