@@ -18,7 +18,7 @@ class Attack:
         self.incumbent = incumbent
         self.rounds = 0
         self._random = np.random.default_rng(0)
-        self._width = sum(step.size for step in incumbent.goal.program.steps)
+        self._width = incumbent.goal.width
 
     def run(self, goal: Goal, deadline: float) -> None:
         """One more round on `goal`, which may be a part of the incumbent's."""
@@ -40,7 +40,8 @@ class Attack:
 
     def _starts(self, goal: Goal, count: int) -> tuple[Array, IndexArray]:
         """Random points and corners, shared among the cases with the most promising first."""
-        samples = count * (8 if self.rounds and len(goal.lower) <= 32 else 1)
+        affordable = len(goal.lower) <= 32 and 8 * count * self._width <= _MEMORY_ELEMENTS
+        samples = count * (8 if self.rounds and affordable else 1)
         shares = self._random.random((samples, len(goal.lower)))
         shares[1::2] = np.clip(3 * shares[1::2] - 1, 0, 1)
         if not self.rounds:

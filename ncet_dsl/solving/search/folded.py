@@ -129,6 +129,12 @@ class FoldedNetwork:
             cases=np.arange(len(rows))[:, None],
         ).simplified()
 
+    def only(self, kept: IndexArray) -> "FoldedNetwork":
+        """The network of some of the cases, without what the others alone use."""
+        rows, cases = np.unique(self.cases[kept], return_inverse=True)
+        network = self.with_goal(self.units + rows, np.ones(len(rows)), self.units)
+        return replace(network, cases=cases.reshape(len(kept), -1))
+
     def simplified(self) -> "FoldedNetwork":
         """Without stable or unused units, and with each unit scaled into `[-1, 1]`."""
         network = self._substituted()

@@ -12,6 +12,8 @@ from ncet_dsl.solving.search.input_splitting import InputSplitting, PairBounds, 
 from ncet_dsl.solving.search.unit_bounds import LayerBlocks, UnitBounds
 
 _BATCH_ELEMENTS = 1 << 16
+_MOST_ELEMENTS = 1 << 22
+"""For the bounds of all the rows in a batch together."""
 _STEPS, _STEPS_TO_MIX_ROWS = 6, 14
 _SLOPE_WEIGHT = 0.05
 
@@ -23,7 +25,8 @@ class FoldedBoxes(InputSplitting):
         super().__init__(-np.ones(network.inputs), np.ones(network.inputs), bounds)
         self.network, self._blocks = network, LayerBlocks(network)
         columns = network.weights.shape[1] + 1
-        self.batch = int(np.clip(_BATCH_ELEMENTS // (columns * len(bounds) ** 0.5), 8, 512))
+        fastest = int(np.clip(_BATCH_ELEMENTS // (columns * len(bounds) ** 0.5), 8, 512))
+        self.batch = max(1, min(fastest, _MOST_ELEMENTS // (columns * network.cases.size)))
 
     def root(self) -> Domains:
         root, network = super().root(), self.network

@@ -8,6 +8,8 @@ import numpy as np
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.primitives.program import Program
 
+_OFFERED_ELEMENTS = 1 << 22
+
 
 @dataclass(frozen=True, eq=False)
 class Goal:
@@ -26,6 +28,11 @@ class Goal:
     """`(cases, width)` row numbers. A short case repeats a row."""
     strict: BoolArray
     """The rows that are of interest only above zero, and not at zero."""
+
+    @property
+    def width(self) -> int:
+        """About how many numbers it takes to score one point."""
+        return max(sum(step.size for step in self.program.steps), self.cases.size)
 
     def rows_at(self, points: Array, outputs: Array) -> Array:
         """The `(batch, rows)` values of the rows."""
@@ -69,11 +76,11 @@ class Incumbent(ABC):
 
     def offer(self, points: Array) -> None:
         """Try a batch of flat inputs, after moving them into the box."""
-        goal = self.goal
-        points = np.clip(points, goal.lower, goal.upper)
-        if len(points):
-            outputs = goal.program.run(points)[goal.program.output]
-            self.consider(points, goal.score(goal.rows_at(points, outputs)))
+        goal, chunk = self.goal, max(1, _OFFERED_ELEMENTS // self.goal.width)
+        for first in range(0, len(points), chunk):
+            batch = np.clip(points[first : first + chunk], goal.lower, goal.upper)
+            outputs = goal.program.run(batch)[goal.program.output]
+            self.consider(batch, goal.score(goal.rows_at(batch, outputs)))
 
     def consider(self, points: Array, scores: Array) -> None:
         """Keep the best of points in the box whose scores are known."""

@@ -82,7 +82,8 @@ class ProgramBoxes(InputSplitting):
         self.goal, self.batch, self._known = goal, _batch_size(goal), dict(enumerate(slots))
 
     def candidates(self, coordinates: Array) -> Array:
-        return coordinates.T
+        # Each case has points of its own, and each point is scored on every case.
+        return coordinates.T[:: max(1, coordinates.shape[1] // (4 * self.batch + 16))]
 
     def bound_pairs(
         self, domains: Domains, cases: IndexArray, boxes: IndexArray, deadline: float
@@ -104,7 +105,7 @@ class ProgramBoxes(InputSplitting):
 
 
 def _batch_size(goal: Goal) -> int:
-    return int(np.clip(_BATCH_ELEMENTS // sum(step.size for step in goal.program.steps), 1, 256))
+    return int(np.clip(_BATCH_ELEMENTS // goal.width, 1, 256))
 
 
 def _case_limits(goal: Goal, enclosure: Enclosure, linear: Pass, box: int) -> Array:

@@ -26,7 +26,8 @@ class SmoothedAttack(Method):
         super().__init__("attack", share)
         self._network, self._incumbent = network, incumbent
         self._random = np.random.default_rng(0)
-        self._count = int(np.clip(_BATCH_ELEMENTS // (network.weights.shape[1] + 1), 8, 128))
+        width = max(network.weights.shape[1] + 1, network.cases.size)
+        self._count = int(np.clip(_BATCH_ELEMENTS // width, 8, 128))
 
     @property
     def turn(self) -> float:

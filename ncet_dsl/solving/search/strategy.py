@@ -1,12 +1,12 @@
 """The order of work on a property: cheapest first, and then complete methods in turns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.solving.parallel import Workers
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.folded import FoldedNetwork
@@ -22,6 +22,8 @@ from ncet_dsl.solving.search.tightening import bound_folded_cases
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
 """Up to the first, splitting the free inputs is the favourite. Up to the second, it is tried."""
+_GROUP_CASES, _GROUP_ROWS = 64, 1024
+"""The most that the complete methods take at once. Their memory grows as the square of it."""
 
 MilpMethod = Callable[[Goal, SlotBounds, FoldedNetwork], Method]
 
@@ -40,7 +42,7 @@ class Search:
         self.stage = self.obstacle = ""
         self._pool, self._milp = pool, milp
         self._bounds = np.full(len(self.goal.cases), np.inf)
-        self._dropped = -np.inf
+        self._unproven, self._dropped = len(self._bounds), -np.inf
         self._network: FoldedNetwork | None = None
         self._methods: list[Method] = []
         self._deadline = np.inf
@@ -49,7 +51,7 @@ class Search:
     @property
     def closed(self) -> bool:
         """Whether the goal is proven to stay below zero."""
-        return not len(self._bounds) or any(method.bound < 0 for method in self._methods)
+        return not self._unproven
 
     @property
     def finished(self) -> bool:
@@ -57,9 +59,8 @@ class Search:
 
     @property
     def bound(self) -> float:
-        """A proven limit on the goal. The methods say nothing of what is below zero."""
-        branched = [max(method.bound, 0.0) for method in self._methods]
-        return float(max(self._dropped, min([self._bounds.max(initial=-np.inf), *branched])))
+        """A proven limit on the goal."""
+        return float(self._bounds.max(initial=self._dropped))
 
     def step(self, deadline: float) -> None:
         """Do the next piece of work."""
@@ -94,13 +95,29 @@ class Search:
             root.optimise(self._share(0.6))
             self._narrow(root.cases(self.goal, 0.0, self._share(0.5), optimised=True))
             yield "alpha-crown"
-        self._methods = self._complete_methods(root.slots)
         for helper in helpers:  # the workers wait while a helper runs
             helper.share /= 1 if self._pool is None else self._pool.count
-        race = Race(self._methods, [], helpers)
-        while not race.is_over:
-            yield race.take_turn(self._deadline).name
-        self.obstacle = "; ".join(f"{m.name}: {m.obstacle}" for m in self._methods)
+        yield from self._races(root.slots, helpers)
+
+    def _races(self, slots: SlotBounds, helpers: Sequence[Method]) -> Iterator[str]:
+        """Settle one group of cases after another, from those with the highest bounds."""
+        order = np.argsort(-self._bounds, kind="stable")
+        size = int(np.clip(_GROUP_ROWS // self.goal.cases.shape[1], 1, _GROUP_CASES))
+        obstacles: list[str] = []
+        for first in range(0, len(order), size):
+            group = np.sort(order[first : first + size])
+            self._methods = self._complete_methods(slots, group)
+            race, limit = Race(self._methods, [], helpers), np.inf
+            while not (limit < 0 or race.is_over):
+                name = race.take_turn(self._deadline).name
+                limit = min(method.bound for method in self._methods)
+                # The methods say nothing of what is below zero.
+                self._bounds[group] = np.fmin(self._bounds[group], max(limit, 0.0))
+                self._unproven -= len(group) if limit < 0 else 0
+                yield name
+            if not limit < 0:
+                obstacles += [f"{method.name}: {method.obstacle}" for method in self._methods]
+        self.obstacle = "; ".join(dict.fromkeys(obstacles))
         yield self.stage
 
     def _share(self, share: float) -> float:
@@ -113,15 +130,17 @@ class Search:
         self._dropped = max(self._dropped, self._bounds[closed].max(initial=-np.inf))
         kept = np.flatnonzero(~closed)
         self.goal, self._bounds = self.goal.only(kept), self._bounds[kept]
+        self._unproven = len(kept)
         if self._network is not None:
             self._network = replace(self._network, cases=self._network.cases[kept])
 
-    def _complete_methods(self, slots: SlotBounds) -> list[Method]:
-        goal, network, bounds = self.goal, self._network, self._bounds
+    def _complete_methods(self, slots: SlotBounds, group: IndexArray) -> list[Method]:
+        goal, bounds = self.goal.only(group), self._bounds[group]
         branching = partial(Branching, incumbent=self.incumbent, pool=self._pool)
         on_inputs = partial(branching, "input splitting", 1.0)
-        if network is None:
+        if self._network is None:
             return [on_inputs(lambda _: ProgramBoxes(goal, slots, bounds))]
+        network = self._network if len(group) == len(self._bounds) else self._network.only(group)
         on_relus = ShrinkingAndBranching(network, bounds, partial(branching, "relu branching", 1.0))
         others = [on_relus, self._milp(goal, slots, network)]
         if not 0 < network.inputs <= _SOME_INPUTS:

@@ -39,6 +39,10 @@ def bound_folded_cases(network: FoldedNetwork, deadline: float) -> Array:
     """A limit on each case of the goal, with optimised slopes."""
     lines = Lines.between(network.lower[:, None], network.upper[:, None])
     rows = network.units + network.cases.T
-    batches = (rows[:, first : first + _BATCH] for first in range(0, rows.shape[1], _BATCH))
-    found = [_bound(Subproblems(network, batch, lines), 20, deadline) for batch in batches]
-    return np.concatenate([np.zeros(0), *found])
+    limits = np.full(len(network.cases), np.inf)
+    for first in range(0, len(limits), _BATCH):
+        batch = slice(first, first + _BATCH)
+        limits[batch] = _bound(Subproblems(network, rows[:, batch], lines), 20, deadline)
+        if time.monotonic() >= deadline:
+            break
+    return limits
