@@ -1,26 +1,17 @@
-from .errors import ArgumentError as ArgumentError
-from .errors import BroadcastWarning as BroadcastWarning
-from .errors import ExactnessContractError as ExactnessContractError
-from .errors import FormatError as FormatError
-from .errors import GraphCaptureError as GraphCaptureError
-from .errors import GraphError as GraphError
-from .errors import InvalidBoundsError as InvalidBoundsError
-from .errors import LoweringError as LoweringError
-from .errors import MissingExtraError as MissingExtraError
-from .errors import NCETError as NCETError
-from .errors import ResourceLimitError as ResourceLimitError
-from .errors import ShapeError as ShapeError
-from .errors import UnsupportedOperatorError as UnsupportedOperatorError
-from .errors import WeightsError as WeightsError
-from .bounds import Bounds as Bounds
-from .ir.graph import Graph as Graph
-from .ir.node import Node as Node
-from .ir.operator import Operator as Operator
+# Building
 from .dsl.builder import Builder as Builder
 from .dsl.ref import Ref as Ref
 from .dsl.eager import evaluate as evaluate
 from .dsl.emit import apply as apply
 from .dsl.emit import get_const as get_const
+from .dsl.annotations import typed as typed
+from .ir.graph import Graph as Graph
+from .ir.node import Node as Node
+from .ir.operator import Operator as Operator
+from . import layers as layers
+from . import extending as extending
+
+# Operators
 from .dsl.functions.arithmetic import add as add
 from .dsl.functions.arithmetic import sub as sub
 from .dsl.functions.arithmetic import mul as mul
@@ -86,25 +77,6 @@ from .dsl.functions.rearrange import pad as pad
 from .dsl.functions.indexing import index_select as index_select
 from .dsl.functions.indexing import take as take
 from .dsl.functions.indexing import where as where
-from .export.onnx_file import to_onnx as to_onnx
-from .solving.conditions import Condition as Condition
-from .solving.conditions import Term as Term
-from .solving.conditions import symbols as symbols
-from .solving.properties import Property as Property
-from .solving.ready_made import equivalence as equivalence
-from .solving.ready_made import local_robustness as local_robustness
-from .solving.ready_made import monotonicity as monotonicity
-from .solving.ready_made import output_within as output_within
-from .dsl.annotations import typed as typed
-from . import layers as layers
-from .export.archive_reader import load as load
-from .export.archive_writer import save as save
-from .graph import compose as compose
-from .graph import edit as edit
-from .graph import passes as passes
-from .graph import query as query
-from .graph.networkx_form import from_networkx as from_networkx
-from .graph.networkx_form import to_networkx as to_networkx
 from .dsl.functions.smooth import sigmoid as sigmoid
 from .dsl.functions.smooth import tanh as tanh
 from .dsl.functions.smooth import erf as erf
@@ -126,15 +98,25 @@ from .dsl.functions.attention import log_softmax as log_softmax
 from .dsl.functions.attention import layer_norm as layer_norm
 from .dsl.functions.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from .dsl.functions.attention import multi_head_attention as multi_head_attention
-from .api.views import draw as draw
-from .api.views import plot_bound_widths as plot_bound_widths
-from .export.summary import summary as summary
+
+# Bounds
+from .bounds import Bounds as Bounds
+from .api.training import differentiable_bounds as differentiable_bounds
+from .api.bounds import output_bounds as output_bounds
+from .api.bounds import propagate_bounds as propagate_bounds
+from .api.bounds import LinearBounds as LinearBounds
+from .api.bounds import linear_bounds as linear_bounds
+from .api.input_sets import Ball as Ball
+from .api.input_sets import Polytope as Polytope
+
+# The MILP
 from .api.milp import form_milp as form_milp
 from .milp.encoding import MILPEncoding as MILPEncoding
 from .api.support import check_support as check_support
 from .api.support import Unsupported as Unsupported
 from .api.relaxation import form_relaxation as form_relaxation
-from .api.training import differentiable_bounds as differentiable_bounds
+
+# Optimising
 from .api.radius import min_adversarial_radius as min_adversarial_radius
 from .solving.adversarial import find_adversarial as find_adversarial
 from .solving.optimize import maximize as maximize
@@ -142,14 +124,47 @@ from .solving.optimize import minimize as minimize
 from .solving.optimize import output_range as output_range
 from .solving.results import Result as Result
 from .solving.solve import solve as solve
+
+# Verifying
+from .solving.conditions import Condition as Condition
+from .solving.conditions import Term as Term
+from .solving.conditions import symbols as symbols
+from .solving.properties import Property as Property
+from .solving.ready_made import equivalence as equivalence
+from .solving.ready_made import local_robustness as local_robustness
+from .solving.ready_made import monotonicity as monotonicity
+from .solving.ready_made import output_within as output_within
 from .solving.certification import Certification as Certification
 from .solving.certification import certified_accuracy as certified_accuracy
 from .solving.verdicts import Verdict as Verdict
 from .solving.verify import verify as verify
-from .api.bounds import output_bounds as output_bounds
-from .api.bounds import propagate_bounds as propagate_bounds
-from . import extending as extending
-from .api.bounds import LinearBounds as LinearBounds
-from .api.bounds import linear_bounds as linear_bounds
-from .api.input_sets import Ball as Ball
-from .api.input_sets import Polytope as Polytope
+
+# Graphs
+from .export.onnx_file import to_onnx as to_onnx
+from .export.archive_reader import load as load
+from .export.archive_writer import save as save
+from .graph import compose as compose
+from .graph import edit as edit
+from .graph import passes as passes
+from .graph import query as query
+from .graph.networkx_form import from_networkx as from_networkx
+from .graph.networkx_form import to_networkx as to_networkx
+from .api.views import draw as draw
+from .api.views import plot_bound_widths as plot_bound_widths
+from .export.summary import summary as summary
+
+# Errors
+from .errors import ArgumentError as ArgumentError
+from .errors import BroadcastWarning as BroadcastWarning
+from .errors import ExactnessContractError as ExactnessContractError
+from .errors import FormatError as FormatError
+from .errors import GraphCaptureError as GraphCaptureError
+from .errors import GraphError as GraphError
+from .errors import InvalidBoundsError as InvalidBoundsError
+from .errors import LoweringError as LoweringError
+from .errors import MissingExtraError as MissingExtraError
+from .errors import NCETError as NCETError
+from .errors import ResourceLimitError as ResourceLimitError
+from .errors import ShapeError as ShapeError
+from .errors import UnsupportedOperatorError as UnsupportedOperatorError
+from .errors import WeightsError as WeightsError
