@@ -6,7 +6,7 @@ import highspy
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.milp.highs import add_columns, add_rows, new_highs, run_on_one_thread
 from ncet_dsl.milp.model import Form, Rows, rounding
 
@@ -21,19 +21,24 @@ class EmptyRegionError(Exception):
 
 
 class Relaxation:
-    """A growing LP. `point` is the last optimum, or None."""
+    """A growing LP. `point` is the last optimum, or None, and `duals` are its multipliers."""
 
-    def __init__(self, deadline: float = np.inf, *, frugal: bool = False) -> None:
+    def __init__(
+        self, deadline: float = np.inf, *, frugal: bool = False, tolerance: float = 1e-7
+    ) -> None:
         self.deadline, self._frugal = deadline, frugal
         self.lower, self.upper = np.empty(0), np.empty(0)
         self.rows = Rows.join([], 0)
         self.point: Array | None = None
+        self.duals = np.empty(0)
         self.work = 0.0
         """Simplex iterations, weighted by the LP's size: a clock that reads the same each run."""
         self.gain = 0.0
         """The shares of their ranges that the bounds found so far have cut off, summed."""
         self._highs = new_highs()
         self._highs.setOptionValue("presolve", "off")
+        self._highs.setOptionValue("primal_feasibility_tolerance", tolerance)
+        self._highs.setOptionValue("dual_feasibility_tolerance", tolerance)
         self._transposed = self._sizes = csr_array((0, 0))
 
     @property
@@ -58,6 +63,17 @@ class Relaxation:
         self._sizes = abs(self._transposed)
         self.point = None
 
+    def restrict(self, columns: IndexArray, lower: Array, upper: Array) -> None:
+        """Give some columns other bounds."""
+        self.lower[columns], self.upper[columns] = lower, upper
+        self._highs.changeColsBounds(len(columns), columns.astype(np.int32), lower, upper)
+        self.point = None
+
+    def forget_basis(self) -> None:
+        """Solve from scratch next time, without the rounding that earlier solves have left."""
+        self._highs.clearSolver()
+        self.point = None
+
     def maximum(self, form: Form, element: int, sign: float) -> float:
         """A proven upper bound of `sign * form[element]`, infinite if none was found."""
         entries = slice(*form.matrix.indptr[element : element + 2])
@@ -65,6 +81,7 @@ class Relaxation:
         np.subtract.at(cost, form.matrix.indices[entries], sign * form.matrix.data[entries])
         scale = 2.0 ** int(np.frexp(np.abs(cost).max(initial=0.0))[1])
         value, offset = -scale * self._minimum(cost / scale), sign * form.offset[element]
+        self.duals = scale * self.duals
         return float(
             value + offset + form.error[element] + rounding(0) * (abs(value) + abs(offset))
         )
@@ -83,11 +100,12 @@ class Relaxation:
         self.work += (iterations + 10) * (self.rows.matrix.nnz + 10 * len(cost))
         status, solution = highs.getModelStatus(), highs.getSolution()
         self.point = np.array(solution.col_value) if status == statuses.kOptimal else None
+        self.duals = np.array(solution.row_dual)
         if status == statuses.kInfeasible:
             self._check_empty()
         if not solution.dual_valid or status == statuses.kUnbounded:
             return -np.inf
-        return self._proven_minimum(cost, np.array(solution.row_dual))
+        return self._proven_minimum(cost, self.duals)
 
     def _check_empty(self) -> None:
         _, found, ray = self._highs.getDualRay()  # type: ignore[attr-defined]  # not in its stubs

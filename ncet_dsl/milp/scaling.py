@@ -64,6 +64,14 @@ class Scales:
         return power_of_two(np.fmin(np.maximum(width, _ABOVE_ROUNDING * error), allowed))
 
 
+def weighted_gains(program: Program, bounds: SlotBounds, weights: Array) -> list[Array]:
+    """About how far the outputs, times `weights`, move for a unit change in each slot."""
+    random = np.random.default_rng(0)
+    probes = random.choice([-1.0, 1.0], (2 * _PROBES, program.output_size)) * weights
+    with np.errstate(all="ignore"):
+        return [halves.max(axis=0) for halves in _gains(program, bounds, probes, random)]
+
+
 def _output_spread(program: Program, bounds: SlotBounds, random: np.random.Generator) -> Array:
     lower, upper = np.hstack(bounds[: len(program.input_names)])
     shares = np.vstack([random.random((_PROBES, len(lower))), np.zeros_like(lower), lower * 0 + 1])

@@ -13,7 +13,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.milp.encoder import Encoder
+from ncet_dsl.milp.effects import largest_effect
 from ncet_dsl.milp.highs import run_on_one_thread, to_highs
 from ncet_dsl.milp.model import Model
 from ncet_dsl.milp.wiring import Wiring
@@ -30,7 +30,7 @@ def check_by_trial(wiring: Wiring) -> None:
     encoder, model, program = wiring.encoder, wiring.model, wiring.encoder.program
     if model.binary.sum() > _MOST_BINARIES or model.rows.matrix.nnz > _MOST_NONZEROS:
         return
-    reach = _largest_effect(encoder)
+    reach = largest_effect(encoder, np.ones(program.output_size))
     if not wiring.exact or reach < _SUSPECT:
         return
     known = _sampled_outputs(wiring)
@@ -49,16 +49,6 @@ def check_by_trial(wiring: Wiring) -> None:
                 f"outputs' units, and HiGHS puts an extreme of output element {k} at {claimed:.6g} "
                 f"where the network gives {actual:.6g}. Narrow the input box."
             )
-
-
-def _largest_effect(encoder: Encoder) -> float:
-    effects = [0.0]
-    for slot, switches in encoder.switches.items():
-        lower, upper = encoder.bounds[encoder.program.steps[slot].operands[0]]
-        effects.append(((upper - lower) * encoder.scales.gain(slot))[switches.units].max())
-    for slot, selectors in encoder.selectors.items():
-        effects.append(selectors.big_m * encoder.scales.gain(slot)[selectors.groups].max())
-    return float(max(effects))
 
 
 def _sampled_outputs(wiring: Wiring) -> Array:

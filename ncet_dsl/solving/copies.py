@@ -63,7 +63,8 @@ class Replay:
         """The point with forward passes in it, if it is still feasible. It fills the variables."""
         if point is None:
             return None
-        point = point.copy()
+        task = self._compiled.task
+        point = np.where(task.integer, np.round(point), np.clip(point, task.lower, task.upper))
         for copy in self._copies:
             flat_input = copy.input_at(point)
             point[copy.columns] = copy.wiring.encoder.columns_at(flat_input)

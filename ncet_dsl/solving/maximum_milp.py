@@ -6,10 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.solving.maximum_models import Model
+from ncet_dsl.solving.leakage import UNRELIABLE, Leakage
+from ncet_dsl.solving.maximum_models import Model, Posed
 from ncet_dsl.solving.results import contradicts
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Method
+from ncet_dsl.solving.solvers.proof import PROOF_NAME, Proof
 from ncet_dsl.solving.solvers.run import run_solver
 from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName
 
@@ -38,6 +40,7 @@ class MaximumMilp(Method):
         self._best, self._solver, self._rival_bound = best, solver, rival_bound
         self._make_models, self._models = models, list[Model]()
         self._bound, self._seconds = np.inf, _FIRST_SECONDS
+        self._proof: Proof | None = None
         self.refusal: ExactnessContractError | None = None
 
     @property
@@ -49,22 +52,33 @@ class MaximumMilp(Method):
         return self._seconds
 
     def run(self, until: float, deadline: float) -> None:
+        if self._proof is not None:
+            self._prove(self._proof, until)
+            return
         start, self._models = time.monotonic(), self._models or self._make_models()
         # A later try could not finish in what this one would leave.
         if until + _GROWTH * self._seconds > deadline and self._bound < self._rival_bound():
             until = deadline
         try:
-            outcome = self._solve(until, min(until + _GROWTH * self._seconds, deadline))
+            posed = self._models[0].posed(until)
         except ExactnessContractError as error:
             self.refusal, self.obstacle = error, str(error)
             return
+        tolerance = self._leakage(posed).tolerance
+        outcome = self._solve(
+            posed, tolerance, until, min(until + _GROWTH * self._seconds, deadline)
+        )
+        leakage = self._leakage(posed)
         longer = _GROWTH * max(self._seconds, (time.monotonic() - start) / 2)
         self._seconds = max(longer, _SECOND_SECONDS)
         if outcome.ending in ("finished", "stopped", "interrupted"):
-            self._bound = min(self._bound, outcome.bound)
+            self._bound = min(self._bound, leakage.widened(outcome.bound, tolerance))
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
-        if contradicts(self._best.value, self._bound):
+        if outcome.ending != "stopped" and leakage.matters_at(tolerance):
+            if leakage.is_severe:  # otherwise the next try has a finer tolerance
+                self._start_proof(posed)
+        elif contradicts(self._best.value, self._bound):
             self._bound = np.inf
             self._next_model("a known point lies beyond the solver's bound")
         elif outcome.ending == "finished":
@@ -78,8 +92,25 @@ class MaximumMilp(Method):
         if not self._models:
             self.obstacle = reason
 
-    def _solve(self, until: float, deadline: float) -> Outcome:
-        best, posed, rival = self._best, self._models[0].posed(until), self._rival_bound()
+    def _leakage(self, posed: Posed) -> Leakage:
+        return Leakage.at(posed.effect, self._best.value, self._best.gap)
+
+    def _start_proof(self, posed: Posed) -> None:
+        best, self._seconds = self._best, _FIRST_SECONDS
+        self._proof = Proof(
+            posed.task, None, lambda v: best.offer(posed.input_at(v)[None]), lambda: best.threshold
+        )
+
+    def _prove(self, proof: Proof, until: float) -> None:
+        self._seconds = max(self._seconds, self.spent / 3)
+        proof.advance(until)
+        if proof.is_over or proof.bound < self.bound:
+            self.name, self._bound = PROOF_NAME, max(proof.bound, self._best.value)
+        if proof.is_over:
+            self.obstacle = UNRELIABLE
+
+    def _solve(self, posed: Posed, tolerance: float, until: float, deadline: float) -> Outcome:
+        best, rival = self._best, self._rival_bound()
         self.name = "milp" if posed.task.integer.any() else "linear program"
         settings = Settings(
             deadline=deadline,
@@ -87,6 +118,7 @@ class MaximumMilp(Method):
             start=posed.start,
             relative_gap=_GAP_USED * best.gap.relative,
             absolute_gap=_GAP_USED * best.gap.absolute,
+            feasibility=tolerance,
             goes_on=lambda bound: time.monotonic() < until or bound <= rival,
         )
         outcome = run_solver(posed.task, settings)

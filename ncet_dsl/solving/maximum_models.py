@@ -10,6 +10,7 @@ from scipy.sparse import block_array, csr_array, diags_array, eye_array
 from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.milp.convexity import drop_needless_binaries
+from ncet_dsl.milp.effects import largest_effect
 from ncet_dsl.milp.encoder import encode
 from ncet_dsl.milp.model import Rows, SlotBounds
 from ncet_dsl.milp.tightening import tighten as tighten_by_lp
@@ -30,11 +31,15 @@ _SHORTEST_BIG_M = 2.0**-13
 
 @dataclass(frozen=True, eq=False)
 class Posed:
-    """A task whose maximum is no less than the goal's, a point of it, and the way back."""
+    """A task whose maximum is no less than the goal's, a point of it, and the way back.
+
+    `effect` is that of its largest big-M on the objective.
+    """
 
     task: Task
     start: Array
     input_at: Callable[[Array], Array]
+    effect: float
 
 
 class Model(Protocol):
@@ -91,7 +96,9 @@ class _Folded:
         t = coordinates_of(network, self._best.point)
         z = arguments_at(network, t)
         start = np.concatenate([t, np.maximum(z, 0), np.maximum(-z, 0), z[switched] > 0])
-        return Posed(task, start, lambda columns: network.points(columns[:inputs, None])[0])
+        effects = (above + below) * np.abs(derivatives.ends[:, inputs:]).max(axis=0)
+        effect = float(effects[switched].max(initial=0.0))
+        return Posed(task, start, lambda v: network.points(v[:inputs, None])[0], effect)
 
 
 class _Encoded:
@@ -117,7 +124,8 @@ class _Encoded:
         rows, columns = model.rows, (model.lower, model.upper, model.binary)
         task = Task(rows.matrix, rows.lower, rows.upper, *columns, costs, constant)
         box = np.hstack(slots[: len(goal.program.input_names)])
-        return Posed(task, encoder.columns_at(np.clip(best.point, *box)), encoder.input_at)
+        start = encoder.columns_at(np.clip(best.point, *box))
+        return Posed(task, start, encoder.input_at, largest_effect(encoder, c))
 
     def _narrow_to_face(self, deadline: float) -> None:
         best, goal, face = self._best, self._best.goal, self._face

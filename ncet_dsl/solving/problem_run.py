@@ -11,10 +11,12 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.milp.wiring import Wiring
 from ncet_dsl.solving.compilation import Compiled
 from ncet_dsl.solving.copies import Copy, Replay, Replayed
+from ncet_dsl.solving.leakage import UNRELIABLE, Leakage, leakage_of
 from ncet_dsl.solving.maximization import Maximization
 from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
+from ncet_dsl.solving.solvers.proof import PROOF_NAME, Proof
 from ncet_dsl.solving.solvers.run import is_feasible, run_solver
-from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings
+from ncet_dsl.solving.solvers.task import FEASIBILITY, Settings
 from ncet_dsl.solving.starts import Starts
 
 _START_SHARE = 0.4
@@ -45,7 +47,10 @@ class ProblemRun:
         self._replay = Replay(compiled, self._copies, stated)
         self._best: Replayed | None = None
         self._start: Array | None = None
-        self._bound, self._unbounded = np.inf, False
+        self._proven, self._unbounded = np.inf, False
+        self._claims: list[tuple[float, float]] = []
+        """Each bound that the solver gave, with the tolerance that it had."""
+        self._leakage = Leakage(0.0, np.inf)
         self._method, self._reason = str(settings.solver), TIMED_OUT
 
     def advance(self, guesses: Mapping[Wiring, Array | None], *, may_branch: bool) -> None:
@@ -71,8 +76,14 @@ class ProblemRun:
             self._settings.report(-np.inf if self._best is None else self._best.value, self._bound)
 
     @property
+    def _bound(self) -> float:
+        return min([self._proven, *(self._leakage.widened(*claim) for claim in self._claims)])
+
+    @property
     def _closed(self) -> bool:
-        return self._best is not None and self._gap.is_closed(self._best.value, self._bound)
+        if self._best is None:
+            return self._bound == -np.inf
+        return self._gap.is_closed(self._best.value, self._bound)
 
     def _is_a_box_problem(self) -> bool:
         """Whether it is one network on its box, with a linear objective on the outputs alone."""
@@ -99,7 +110,7 @@ class ProblemRun:
         )
         run.advance(settings.deadline, settings.report)
         result = run.result()
-        self._bound, self._method, self._reason = result.bound, result.method, result.reason
+        self._proven, self._method, self._reason = result.bound, result.method, result.reason
         point = np.zeros(len(self._task.lower))
         point[copy.columns] = wiring.encoder.columns_at(run.best.point)
         self._offer(point)
@@ -114,33 +125,69 @@ class ProblemRun:
             self._offer(point)
 
     def _solve(self) -> None:
-        """A point that does not replay leaned on the tolerance, so a finer one gets a try."""
-        for feasibility in (FEASIBILITY, _FINE_FEASIBILITY):
-            settings = replace(self._settings, start=self._start, feasibility=feasibility)
-            outcome = run_solver(self._task, settings)
-            if not self._take(outcome, is_retry=feasibility < FEASIBILITY):
-                return
+        """An answer that leaned on the tolerance gets a second try with a finer one."""
+        self._weigh_leakage()
+        first = self._leakage.tolerance
+        fell_short = self._try(first)
+        if fell_short and not self._leakage.is_severe:
+            needed = self._leakage.tolerance if self._leakage.matters_at(first) else None
+            fell_short = self._try(needed or _FINE_FEASIBILITY)
+        if fell_short and self._leakage.matters_at(FEASIBILITY):
+            self._prove()
 
-    def _take(self, outcome: Outcome, *, is_retry: bool) -> bool:
-        """Learn from an outcome, and tell whether the solver's precision was what fell short."""
+    def _weigh_leakage(self) -> None:
+        deadline = max(self._settings.deadline, time.monotonic() + _REPAIR_SECONDS / 2)
+        self._leakage = leakage_of(self._task, self._copies, self._best, self._gap, deadline)
+
+    def _try(self, feasibility: float) -> bool:
+        """Run the solver, and tell whether its precision was what fell short."""
+        before = self._best
+        settings = replace(self._settings, start=self._start, feasibility=feasibility)
+        outcome = run_solver(self._task, settings)
         self._offer(outcome.point)
         if outcome.ending in ("unbounded", "no optimum"):
             self._tell_unbounded_from_infeasible()
             return False
-        if outcome.ending == "infeasible" and (is_retry or self._best is not None):
+        has_had_a_point = self._best is not None or any(b > -np.inf for b, _ in self._claims)
+        if outcome.ending == "infeasible" and has_had_a_point:
             self._reason = "the solver finds the problem feasible or not, by its tolerance"
-            return False
-        self._bound = min(self._bound, outcome.bound)
-        self._report()
-        if outcome.point is not None and not self._closed:
+            return True
+        is_attained = self._best and self._gap.is_closed(self._best.value, outcome.bound)
+        if outcome.point is not None and not is_attained:
             self._repair(outcome.point)
+        if self._best is not before:
+            self._weigh_leakage()
+        self._claims.append((outcome.bound, feasibility))
+        self._report()
         self._reason = {
             "stopped": TIMED_OUT,
             "interrupted": INTERRUPTED,
             "finished": "the solver's optimum is not attained when its point is replayed",
         }.get(outcome.ending, outcome.detail)
         is_exact = all(copy.wiring.exact for copy in self._copies)
-        return outcome.ending in ("finished", "failed") and is_exact and not self._closed
+        has_ended = outcome.ending in ("finished", "failed", "infeasible")
+        return has_ended and (is_exact or outcome.point is None) and not self._closed
+
+    def _prove(self) -> None:
+        """Find a bound with no help from the solver."""
+
+        def enough() -> float:
+            value = -np.inf if self._best is None else self._best.value
+            return value + _GAP_USED * self._gap.at(value) if self._best else value
+
+        def offer(point: Array) -> None:
+            before = self._best
+            self._offer(point)
+            if self._best is before:
+                self._repair(point)
+
+        self._reason = UNRELIABLE
+        proof = Proof(self._task, self._start, offer, enough)
+        try:
+            proof.advance(self._settings.deadline)
+        finally:
+            if proof.is_over or proof.bound < self._bound:
+                self._proven, self._method, self._claims = proof.bound, PROOF_NAME, []
 
     def _repair(self, point: Array) -> None:
         """Solve again with the point's activation patterns fixed, which leaves no big-M at work."""
@@ -157,7 +204,7 @@ class ProblemRun:
             outcome = run_solver(aimless, self._settings)
             self._offer(outcome.point)
             if outcome.ending == "infeasible":
-                self._bound = -np.inf
+                self._claims.append((-np.inf, FEASIBILITY))
         if self._best is not None:
             ending = run_solver(self._task.relaxed(), self._settings).ending
             self._unbounded = ending in ("unbounded", "no optimum")
