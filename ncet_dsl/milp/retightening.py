@@ -11,7 +11,6 @@ import numpy as np
 
 from ncet_dsl.milp.effort import proven_bounds
 from ncet_dsl.milp.encoder import Encoder
-from ncet_dsl.milp.encoding import MILPEncoding
 from ncet_dsl.milp.model import Form, Rows, SlotBounds, rounding
 from ncet_dsl.milp.relaxation import EmptyRegionError
 from ncet_dsl.milp.wiring import Wiring
@@ -22,7 +21,7 @@ _SHORTEST_BIG_M = 2.0**-13
 
 
 def retighten(
-    encodings: Sequence[MILPEncoding],
+    wirings: Sequence[Wiring],
     constraints: Sequence[cp.Constraint],
     *,
     deadline: float = np.inf,
@@ -32,7 +31,7 @@ def retighten(
     Each copy is bounded under the user's linear constraints and the new output bounds of the copies
     made before it. Raises `InvalidBoundsError` if a parameter puts an input outside its box.
     """
-    wirings = sorted((e._wiring for e in encodings), key=lambda wiring: wiring.variables.copy)
+    wirings = sorted(wirings, key=lambda wiring: wiring.variables.copy)
     for wiring in wirings:
         wiring.embedding.check_parameters(wiring.box)
     ours = {c.id for wiring in wirings for c in wiring.constraints}

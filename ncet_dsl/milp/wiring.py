@@ -19,18 +19,23 @@ from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.cuts import violated_cuts
 from ncet_dsl.milp.embedding import Embedding
 from ncet_dsl.milp.encoder import Encoder
-from ncet_dsl.milp.model import Form, Interval, Model, row_sums
+from ncet_dsl.milp.model import Form, Interval, Model, rounding, row_sums
 from ncet_dsl.milp.region import Region, connected, input_region
 from ncet_dsl.milp.variables import Variables, flat, note_proven_bounds, shaped
 
 _LOOSEST_OUTPUT = 2.0**20
+_MAKER = "_ncet_wiring"
 
 
 class Port:
-    """An input or output: one column for each element, with `value = scale * column + origin`."""
+    """An input or output: one column for each element, with `value = scale * column + origin`.
 
-    def __init__(self, name: str, columns: IndexArray, form: Form) -> None:
-        self.name, self.columns = name, columns
+    Attributes:
+        resolution: The change in each value that a solver's tolerance should be a share of.
+    """
+
+    def __init__(self, name: str, columns: IndexArray, form: Form, resolution: Array) -> None:
+        self.name, self.columns, self.resolution = name, columns, resolution
         fixed = np.diff(form.matrix.indptr) == 0
         self.scale = np.where(fixed, 1.0, row_sums(form.matrix, form.matrix.data))
         self.origin = np.where(fixed, 0.0, form.offset)
@@ -44,6 +49,20 @@ class Port:
                 "variables in those units. Rescale it in the network, or narrow its bounds."
             )
         return np.asarray(1 / np.maximum(np.clip(self.scale, 2.0**-30, 1.0), self.scale / 2.0**20))
+
+
+class _Maker(list["Wiring"]):
+    """Kept with a variable. A pickled or copied problem leaves the wiring behind."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return list, ()
+
+
+def wirings_in(problem: cp.Problem) -> list["Wiring"]:
+    """The copies of networks whose constraints are all in the problem."""
+    present = {constraint.id for constraint in problem.constraints}
+    found = [wiring for v in problem.variables() for wiring in getattr(v, _MAKER, ())]
+    return [w for w in found if all(constraint.id in present for constraint in w.constraints)]
 
 
 class Wiring:
@@ -68,10 +87,15 @@ class Wiring:
         for name, expression in embedding.expressions.items():
             self.constraints.append(self._link(program.slots[name], expression))
         self.constraints += embedding.constraints
+        setattr(next(iter(self.variables.columns)), _MAKER, _Maker([self]))
 
     def _input_port(self, slot: int) -> Port:
-        columns = self.encoder.builder.column_blocks[slot].columns
-        return Port(self.encoder.program.input_names[slot], columns, self.encoder.forms[slot])
+        encoder = self.encoder
+        name, columns = (
+            encoder.program.input_names[slot],
+            encoder.builder.column_blocks[slot].columns,
+        )
+        return Port(name, columns, encoder.forms[slot], self._resolution(slot))
 
     def _output_port(self, name: str) -> Port:
         # With columns of its own an objective has no constant, which solvers' gaps leave out.
@@ -79,7 +103,12 @@ class Wiring:
         slot = encoder.builder.slot = encoder.program.slots[name]
         form = encoder.forms[slot]
         value = encoder.define(slot, np.arange(len(form)), form, visible=True)
-        return Port(name, encoder.builder.column_blocks[-1].columns, value)
+        return Port(name, encoder.builder.column_blocks[-1].columns, value, self._resolution(slot))
+
+    def _resolution(self, slot: int) -> Array:
+        (lower, upper), form = self.encoder.bounds[slot], self.encoder.forms[slot]
+        error = form.error + rounding(0) * np.maximum(-lower, upper)
+        return self.encoder.scales.of(slot, np.arange(len(form)), upper - lower, error)
 
     def _with_loose_outputs(self, model: Model) -> Model:
         """Give outputs bounds that their rows imply, so that presolve drops those nobody reads."""

@@ -1,7 +1,7 @@
 """From a CVXPY problem to a solver's task, and from a point back to its variables."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
@@ -55,6 +55,8 @@ class Compiled:
 
     Attributes:
         sign: The problem's objective is `sign` times the task's.
+        units: What one unit of each column of the task is to CVXPY.
+        fine_rows: The task's rows that were scaled up, since their terms are so small.
     """
 
     problem: cp.Problem
@@ -63,6 +65,8 @@ class Compiled:
     _program: Any
     _chain: Any
     _inverse: Any
+    units: Array | float = 1.0
+    fine_rows: IndexArray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
 
     def columns(self, variable: cp.Variable) -> IndexArray:
         """The column of each element of one of the problem's variables, in its shape."""
@@ -74,7 +78,7 @@ class Compiled:
 
     def fill(self, point: Array) -> None:
         """Give the problem's variables their values at a point of the task."""
-        values = {self._program.x.id: point[: self._program.x.size].copy()}
+        values = {self._program.x.id: (point * self.units)[: self._program.x.size]}
         solution = Solution(cp.OPTIMAL, -self.task.value(point), values, {}, {})
         self.problem.unpack(self._chain.invert(solution, self._inverse))
 

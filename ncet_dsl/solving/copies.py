@@ -69,11 +69,19 @@ class Replay:
             flat_input = copy.input_at(point)
             point[copy.columns] = copy.wiring.encoder.columns_at(flat_input)
             self._set_outputs(copy, flat_input, point)
+        if not self._meets_fine_rows(point):
+            return None
         self._compiled.fill(point)
         value = self._compiled.sign * float(self._compiled.problem.objective.value)
         if not np.isfinite(value) or not all(map(_is_met, self._constraints)):
             return None
         return Replayed(point, value)
+
+    def _meets_fine_rows(self, point: Array) -> bool:
+        task, rows = self._compiled.task, self._compiled.fine_rows
+        values = task.matrix[rows] @ point
+        excess = np.maximum(task.row_lower[rows] - values, values - task.row_upper[rows])
+        return bool(np.all(excess <= 10 * FEASIBILITY))
 
     def _set_outputs(self, copy: Copy, flat_input: Array, point: Array) -> None:
         """The model comes from the lowered graph, so the outputs come from the graph itself."""

@@ -10,6 +10,7 @@ import numpy as np
 from ncet_dsl.arrays import Array
 from ncet_dsl.milp.wiring import Wiring
 from ncet_dsl.solving.compilation import Compiled
+from ncet_dsl.solving.conditioning import conditioned
 from ncet_dsl.solving.copies import Copy, Replay, Replayed
 from ncet_dsl.solving.leakage import UNRELIABLE, Leakage, leakage_of
 from ncet_dsl.solving.maximization import Maximization
@@ -37,11 +38,12 @@ class ProblemRun:
         gap: Gap,
         settings: Settings,
     ) -> None:
+        self._as_given = [Copy(wiring, compiled) for wiring in wirings]
+        compiled = conditioned(compiled, self._as_given)
         self._stated, self._compiled, self._task, self._gap = stated, compiled, compiled.task, gap
         self._settings = replace(
             settings, relative_gap=_GAP_USED * gap.relative, absolute_gap=_GAP_USED * gap.absolute
         )
-        self._as_given = [Copy(wiring, compiled) for wiring in wirings]
         # A copy can read only those that were made before it.
         self._copies = sorted(self._as_given, key=lambda copy: copy.wiring.variables.copy)
         self._replay = Replay(compiled, self._copies, stated)
@@ -209,8 +211,8 @@ class ProblemRun:
             ending = run_solver(self._task.relaxed(), self._settings).ending
             self._unbounded = ending in ("unbounded", "no optimum")
 
-    def result(self) -> Result:
-        """The answer so far. The problem's variables are left at its point, if it has one."""
+    def result(self, shown: int) -> Result:
+        """The answer so far, with the first `shown` copies. The variables are left at its point."""
         if self._unbounded:
             return Result("unbounded", None, np.inf, method=self._method)
         if self._best is None:
@@ -219,8 +221,8 @@ class ProblemRun:
             return Result("unknown", None, self._bound, method=self._method, reason=self._reason)
         self._compiled.fill(self._best.point)
         inputs, outputs = dict[str, Array](), dict[str, Array]()
-        for position, copy in enumerate(self._as_given):
-            suffix = f"[{position}]" if len(self._as_given) > 1 else ""
+        for position, copy in enumerate(self._as_given[:shown]):
+            suffix = f"[{position}]" if shown > 1 else ""
             given = copy.program.unflatten(
                 copy.input_at(self._best.point), copy.program.input_names
             )

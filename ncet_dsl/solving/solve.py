@@ -12,7 +12,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.milp.encoding import MILPEncoding
 from ncet_dsl.milp.retightening import retighten
-from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.milp.wiring import Wiring, wirings_in
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.compilation import compile_problem, forget, record
 from ncet_dsl.solving.problem_run import ProblemRun
@@ -65,12 +65,13 @@ def solve(
         InvalidBoundsError: A parameter's value puts an input outside the box that was encoded.
     """
     start = time.monotonic()
-    listed = _listed(problem, encodings)
-    wirings = [encoding._wiring for encoding in listed]
+    listed = [encoding._wiring for encoding in _listed(problem, encodings)]
+    # A network that the caller left out must be replayed too.
+    wirings = list(dict.fromkeys([*listed, *wirings_in(problem)]))
     guesses = {wiring: _guess(wiring) for wiring in wirings}
     forget(problem)
     tightening_ends = start + _TIGHTENING_SHARE * time_limit
-    implied = retighten(listed, problem.constraints, deadline=tightening_ends)
+    implied = retighten(wirings, problem.constraints, deadline=tightening_ends)
     whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
     compiled = compile_problem(whole)
     with progress_line("solve", compiled.sign, progress) as report:
@@ -81,7 +82,7 @@ def solve(
         )
         run = ProblemRun(problem, compiled, wirings, Gap(relative_gap, absolute_gap), settings)
         run.advance(guesses, may_branch=solver is None)
-    result = run.result()
+    result = run.result(len(listed))
     if result.value is None:
         forget(problem)
     record(problem, _CVXPY_STATUS[result.status])

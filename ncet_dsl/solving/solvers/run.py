@@ -12,6 +12,7 @@ from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 _ACCEPTED_VIOLATION = 10 * FEASIBILITY
 _LARGEST_COST = 2.0**30
+_SAFE_RANGE, _MOST_LIFT = 2.0**6, 2.0**17
 
 
 def run_solver(task: Task, settings: Settings) -> Outcome:
@@ -30,13 +31,18 @@ def is_feasible(task: Task, point: Array | None) -> bool:
 
 
 def _objective_scale(task: Task) -> float:
-    """A power of two that lifts tiny costs clear of the solvers' absolute tolerances."""
+    """A power of two that lifts tiny costs clear of the solvers' absolute tolerances.
+
+    A solver ignores a reduced cost below its tolerance, and so loses that times the column's range.
+    """
     largest = np.abs(task.objective).max(initial=0.0)
     if task.curvature is not None:
         largest = max(largest, np.abs(task.curvature.data).max(initial=0.0))
     if largest < 1e-200:
         return 1.0
-    return float(2.0 ** np.ceil(np.log2(np.clip(largest, 1.0, _LARGEST_COST) / largest)))
+    ranges = task.upper - task.lower
+    least = min(ranges[np.isfinite(ranges)].max(initial=_SAFE_RANGE) / _SAFE_RANGE, _MOST_LIFT)
+    return float(2.0 ** np.ceil(np.log2(np.clip(largest, least, _LARGEST_COST) / largest)))
 
 
 def _run_scaled(task: Task, settings: Settings) -> Outcome:
