@@ -16,7 +16,7 @@ from ncet_dsl.solving.solvers.run import run_solver
 from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 CUTOFF_MARGIN = 10 * FEASIBILITY
-"""How far each row of a case is relaxed, as the solver sees it, before infeasibility counts."""
+"""How far each row of a case is relaxed, for its size, before infeasibility counts."""
 _MOST_ROUNDING = FEASIBILITY / 10
 _FEW_UNITS = 150
 _FIRST_SECONDS = 0.5
@@ -63,11 +63,12 @@ class CutoffMilp(Method):
             return True
         encoder = encode(case.program, self._case_slots or self._slots)
         rows = _case_rows(encoder, case)
-        outcome = self._solve(encoder, rows, -CUTOFF_MARGIN - rows.error, until)
+        margin = _margin(encoder, rows)
+        outcome = self._solve(encoder, rows, -margin, until)
         if outcome.point is not None:
             # That point may lie in the margin only, so ask for one that is well inside the case.
             if not self._incumbent.satisfied:
-                self._solve(encoder, rows, CUTOFF_MARGIN + rows.error, until)
+                self._solve(encoder, rows, margin, until)
             self._doubts.append("a point comes within the solver's tolerance of a violation")
         elif outcome.ending == "stopped":
             return False
@@ -101,6 +102,13 @@ class CutoffMilp(Method):
         if outcome.point is not None:
             self._incumbent.offer(encoder.input_at(outcome.point)[None])
         return outcome
+
+
+def _margin(encoder: Encoder, rows: Rows) -> Array:
+    """The solver rescales rows for itself, so a margin counts only beside a row's largest term."""
+    widths = (encoder.builder.upper - encoder.builder.lower)[: rows.matrix.shape[1]]
+    largest = (np.abs(rows.matrix.toarray()) * widths).max(axis=1, initial=1.0)
+    return np.asarray(CUTOFF_MARGIN * largest + rows.error)
 
 
 def _case_rows(encoder: Encoder, case: Goal) -> Rows:

@@ -183,6 +183,16 @@ def test_the_milp_does_not_prove_within_its_tolerance(monkeypatch):
     assert nd.verify(graph, below(graph, known_maxima(0)[0] - 1e-8)).status != "holds"
 
 
+@pytest.mark.parametrize(("room", "status"), [(1e-8, "unknown"), (1e-2, "holds")])
+def test_the_milps_margin_grows_with_the_row(monkeypatch, room, status):
+    # HiGHS calls a feasible slab infeasible if it is this thin beside the row's terms.
+    force(monkeypatch, "milp")
+    monkeypatch.setattr(cutoff.CutoffMilp, "_tighten", lambda *_: True)
+    *hidden, (weight, bias) = random_layers(0)
+    graph = network([*hidden, (1e5 * weight, 1e5 * bias)])
+    assert nd.verify(graph, below(graph, 1e5 * (known_maxima(0)[0] + room))).status == status
+
+
 @pytest.mark.parametrize("limit", [0, 0.02, 0.3])
 @pytest.mark.parametrize("sizes", [(6, 40, 40, 40, 1), (50, 40, 40, 40, 1)])
 def test_the_time_limit_ends_the_search(ticking_clock, sizes, limit):
