@@ -8,12 +8,17 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.nonlinear import curves
 from ncet_dsl.milp.builder import ModelBuilder
-from ncet_dsl.milp.model import Form, rounding
+from ncet_dsl.milp.model import Form, rounding, row_sums, with_entries
 from ncet_dsl.milp.scaling import power_of_two
 from ncet_dsl.primitives.smooth import SmoothCurve
 
 Reading = Callable[[list[Array]], Array]
 """Gives a vector from the flat value of every slot."""
+
+_FAINT = 2.0**-17
+"""A change in a scaled row that is just clear of solvers' tolerances."""
+_NOTICEABLE = 2.0**-32
+"""A scaled row that may be off by more is widened."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +65,28 @@ class Pieces:
         matrix = form.matrix
         largest = abs(matrix).max(axis=1).toarray().ravel() if matrix.nnz else np.zeros(len(form))
         scale = np.maximum(np.maximum(largest, 2.0**26 * form.error), 2.0**-400)
-        self.builder.add(
-            role, self._labels(len(form)), form.times(1 / power_of_two(scale)), equal=equal
-        )
+        form, room = self._without_faint_terms(form.times(1 / power_of_two(scale)))
+        # Solvers take a row at its word, and can find one that is near their tolerance infeasible.
+        is_rough, labels = room + form.error > _NOTICEABLE, self._labels(len(form))
+        clean = np.flatnonzero(~is_rough)
+        rough = np.flatnonzero(is_rough & (np.diff(form.matrix.indptr) > 0))
+        self.builder.add(role, labels[clean], form[clean].plus(0.0, room[clean]), equal=equal)
+        for sign in (1.0, -1.0) if equal else (1.0,):
+            self.builder.add(
+                role, labels[rough], form[rough].times(sign).plus(-room[rough] - _FAINT)
+            )
+
+    def _without_faint_terms(self, form: Form) -> tuple[Form, Array]:
+        """The form with each term that hardly varies at its middle, and how far that can be off."""
+        matrix = form.matrix
+        lower, upper = self.builder.lower[matrix.indices], self.builder.upper[matrix.indices]
+        faint = np.where(np.abs(matrix.data) * (upper - lower) < _FAINT, matrix.data, 0.0)
+        kept = with_entries(matrix, matrix.data - faint).copy()
+        kept.eliminate_zeros()
+        middles = faint * (lower / 2 + upper / 2)
+        error = form.error + rounding(matrix.shape[1]) * row_sums(matrix, np.abs(middles))
+        rest = Form(kept, form.offset + row_sums(matrix, middles), error)
+        return rest, row_sums(matrix, np.abs(faint) * (upper - lower) / 2)
 
     def quantity(self, role: str, lower: Array, upper: Array, at: Reading) -> Quantity:
         """New columns for a vector within these bounds."""

@@ -98,3 +98,25 @@ def test_a_constraint_that_only_the_relaxation_meets_gives_no_point():
     result = nd.solve(problem, enc)
     assert result.status in ("unknown", "infeasible")
     assert result.value is None
+
+
+def steep_network_on_a_narrow_box(seed):
+    rng, b = np.random.default_rng(seed), nd.Builder()
+    x = z = b.input("x", (3,))
+    curves = [nd.tanh, nd.gelu, nd.sigmoid, nd.square, nd.softmax, nd.log_softmax]
+    curves += [lambda z: nd.layer_norm(z, 3), lambda z: z * x, nd.relu, nd.sin]
+    gain = rng.choice([1, 30, 30, 300])
+    for k in rng.integers(len(curves), size=rng.integers(1, 4)):
+        z = curves[k](nd.linear(z, rng.normal(size=(3, 3)) * gain, rng.normal(size=3)))
+    centre, radius = rng.normal(size=3), rng.choice([0, 1e-13, 1e-10, 1e-8, 1e-7, 1e-6, 1e-4, 1e-2])
+    radius = radius * (rng.random(3) < rng.choice([0.5, 1]))
+    return b.build(y=z), centre, radius, int(rng.choice([1, 2, 4])), rng.normal(size=3)
+
+
+@pytest.mark.parametrize("seed", [93, 287, 348, 394, 664])
+def test_rows_near_the_solvers_tolerance_leave_the_relaxation_feasible(seed):
+    graph, centre, radius, segments, weights = steep_network_on_a_narrow_box(seed)
+    enc = nd.form_relaxation(graph, (centre - radius, centre + radius), segments=segments)
+    problem = cp.Problem(cp.Maximize(weights @ enc.outputs[0]), enc.constraints)
+    wanted = weights @ graph.run(centre)["y"]
+    assert problem.solve(solver=cp.HIGHS) == pytest.approx(wanted, rel=1e-3, abs=1e-3)
