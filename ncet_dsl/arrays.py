@@ -1,6 +1,7 @@
 """Array types, and the one conversion from what users pass."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,6 +42,11 @@ def as_numpy(value: ArrayLike, what: str) -> NDArray[Any]:
 def as_array(value: ArrayLike, what: str) -> Array:
     """A float64 array, which may share memory with `value`."""
     return as_numpy(value, what).astype(np.float64, copy=False)
+
+
+def flattened(arrays: Iterable[Array]) -> Array:
+    """The arrays as one vector, each in C order."""
+    return np.concatenate([array.ravel() for array in arrays])
 
 
 def read_only(array: ArrayLike) -> NDArray[Any]:

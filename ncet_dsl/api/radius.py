@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.api.milp import embed
-from ncet_dsl.arrays import Array, ArrayLike, as_array
+from ncet_dsl.arrays import Array, ArrayLike, as_array, flattened
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
@@ -176,7 +176,7 @@ class _Nearest:
         near = (
             contest.replayed(contest.centre if self._point is None else self._point).outputs or {}
         )
-        scores = np.concatenate([y.ravel() for y in near.values()])
+        scores = flattened(near.values())
         model, encoded_radius = None, np.inf
         for lead in contest.leads[np.argsort(-contest.leads @ scores)]:
             if time.monotonic() >= deadline:

@@ -1,12 +1,13 @@
 """The one reader of the input bounds that users give."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 from pydantic import SkipValidation
 
-from ncet_dsl.arrays import Array, ArrayLike, BoolArray
+from ncet_dsl.arrays import Array, ArrayLike, BoolArray, flattened
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import InvalidBoundsError, suggestion
 from ncet_dsl.ir.graph import Graph
@@ -110,6 +111,14 @@ def input_box(graph: Graph, given: InputBounds) -> dict[str, Bounds]:
 def flat_box(boxes: Mapping[str, Bounds]) -> tuple[Array, Array]:
     """The lower and upper ends of the flat input."""
     return (
-        np.concatenate([box.lower.ravel() for box in boxes.values()]),
-        np.concatenate([box.upper.ravel() for box in boxes.values()]),
+        flattened(box.lower for box in boxes.values()),
+        flattened(box.upper for box in boxes.values()),
     )
+
+
+def unflattened_box(graph: Graph, lower: Array, upper: Array) -> list[Bounds]:
+    """The bounds of each input, from those of the flat input."""
+    shapes = graph.input_shapes.values()
+    cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
+    ends = zip(np.split(lower, cuts), np.split(upper, cuts), shapes, strict=True)
+    return [Bounds(low.reshape(shape), high.reshape(shape)) for low, high, shape in ends]

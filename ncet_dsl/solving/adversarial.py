@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array
+from ncet_dsl.arrays import Array, ArrayLike, as_array, flattened
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
@@ -84,7 +84,7 @@ class Contest:
         program = lower(self.graph)
         inputs = program.unflatten(point, program.input_names)
         outputs = self.graph.run(inputs)
-        lead = (self.leads @ np.concatenate([y.ravel() for y in outputs.values()])).max()
+        lead = (self.leads @ flattened(outputs.values())).max()
         return Result("feasible", float(lead), np.inf, inputs, outputs)
 
     def settle(self, deadline: float, report: Report | None = None) -> Result:

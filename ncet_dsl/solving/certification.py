@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 import numpy as np
+from tqdm import tqdm
 
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.errors import ArgumentError, NCETError
@@ -81,8 +82,6 @@ def certified_accuracy(
         executor: Any `concurrent.futures.Executor` to share them on.
         progress: Whether to show a progress bar; by default on a terminal.
     """
-    from tqdm import tqdm
-
     setting = _Setting(graph, as_array(radius, "radius"), clip, output, time_limit)
     samples = _samples(as_array(inputs, "inputs"), as_array(labels, "labels"))
     correct = sum(_checked_samples(setting, samples))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, flattened
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
@@ -66,7 +66,7 @@ class Maximization:
         inputs = goal.program.unflatten(self.best.point.copy(), goal.program.input_names)
         with np.errstate(all="ignore"):
             outputs = self._graph.run(inputs)
-            value = goal.on_outputs[0] @ np.concatenate([y.ravel() for y in outputs.values()])
+            value = goal.on_outputs[0] @ flattened(outputs.values())
         reason = INTERRUPTED if self.interrupted else search.obstacle or TIMED_OUT
         if search.closed:
             reason = "rounding moves the value by more than the gap"

@@ -4,11 +4,9 @@ from math import prod
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.ir.input_box import InputBounds, input_box
+from ncet_dsl.ir.input_box import InputBounds, input_box, unflattened_box
 from ncet_dsl.solving.conditions import Condition, check_interface, interface_of, symbols
 from ncet_dsl.solving.formulas import AllOf, is_empty, negated, regions_of
 from ncet_dsl.solving.unsafe import Query, UnsafeRegion
@@ -57,14 +55,6 @@ def within(graph: Graph, bounds: InputBounds) -> Condition:
 def flat_sizes(graph: Graph) -> tuple[int, int]:
     """The sizes of the flat input and the flat output."""
     return sum(map(prod, graph.input_shapes.values())), sum(map(prod, graph.output_shapes.values()))
-
-
-def unflattened_box(graph: Graph, lower: Array, upper: Array) -> list[Bounds]:
-    """The bounds of each input, from those of the flat input."""
-    shapes = graph.input_shapes.values()
-    cuts = np.cumsum([prod(shape) for shape in shapes])[:-1]
-    ends = zip(np.split(lower, cuts), np.split(upper, cuts), shapes, strict=True)
-    return [Bounds(low.reshape(shape), high.reshape(shape)) for low, high, shape in ends]
 
 
 def checked_query(graph: Graph, regions: tuple[UnsafeRegion, ...]) -> Query:

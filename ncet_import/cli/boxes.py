@@ -9,7 +9,8 @@ import numpy as np
 import ncet_dsl as nd
 import ncet_import as ni
 from ncet_dsl.arrays import Array, ArrayLike, as_array
-from ncet_dsl.solving.properties import flat_sizes, unflattened_box
+from ncet_dsl.ir.input_box import unflattened_box
+from ncet_dsl.solving.properties import flat_sizes
 from ncet_import.weights.checkpoints import read_checkpoint
 
 

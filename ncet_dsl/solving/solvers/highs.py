@@ -6,7 +6,7 @@ from typing import Any
 import highspy
 import numpy as np
 
-from ncet_dsl.milp.highs import run_on_one_thread
+from ncet_dsl.milp.highs import new_highs, run_on_one_thread
 from ncet_dsl.solving.solvers.task import Ending, Outcome, Settings, Task
 
 _ENDINGS: dict[str, Ending] = {
@@ -63,7 +63,6 @@ def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
 
 def _configured(settings: Settings) -> Any:
     options = {
-        "output_flag": False,
         "time_limit": settings.seconds_left,
         "mip_rel_gap": settings.relative_gap,
         "mip_abs_gap": settings.absolute_gap,
@@ -73,7 +72,7 @@ def _configured(settings: Settings) -> Any:
         **_FOR_NETWORKS,
         **({} if settings.start is None else _WITH_A_START),
     }
-    solver = highspy.Highs()
+    solver = new_highs()
     for name, value in options.items():
         solver.setOptionValue(name, value)  # an older HiGHS ignores the names that it lacks
     return solver
