@@ -19,7 +19,9 @@ plugins:
             show_bases: false
             show_source: false
             members_order: source
-            filters: ["!^_"]
+            separate_signature: true
+            merge_init_into_class: true
+            filters: ["!^_", "^__call__$", "!^query$"]  # `Property.query` is internal
 markdown_extensions:
   - pymdownx.arithmatex: {generic: true}
   - pymdownx.highlight
