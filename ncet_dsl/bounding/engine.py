@@ -30,6 +30,8 @@ Propagation: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
 
 ITERATIONS = 20
 """The steps of gradient descent that "alpha-crown" takes for each intermediate bound."""
+ROW_ITERATIONS = 40
+"""The same for the outputs, or for rows over them."""
 
 
 def enclose(

@@ -13,7 +13,7 @@ import numpy as np
 from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.descent import Effort
 from ncet_dsl.bounding.enclosure import Enclosure, Pass
-from ncet_dsl.bounding.engine import ITERATIONS, Propagation, enclose, upper_bounds
+from ncet_dsl.bounding.engine import ITERATIONS, ROW_ITERATIONS, Propagation, enclose, upper_bounds
 from ncet_dsl.bounding.intervals import Interval, meet, step_interval
 from ncet_dsl.bounding.refinement import refined
 from ncet_dsl.bounding.regions import Region
@@ -23,7 +23,6 @@ from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Source, Step
 
 METHODS: tuple[Propagation, ...] = ("ibp", "crown", "alpha-crown")
 
-_ROW_ITERATIONS = 40
 _CLEARLY = 1e-6
 _BLOCK_ELEMENTS = 1 << 22
 _TUNED_WORK = 5e7
@@ -121,7 +120,7 @@ class Ladder:
         return self._full_pass(self._rungs[-1], rows)
 
     def _full_pass(self, rung: _Rung, rows: Array) -> Pass:
-        iterations = _ROW_ITERATIONS if rung.method == "alpha-crown" else 0
+        iterations = ROW_ITERATIONS if rung.method == "alpha-crown" else 0
         deadline, memory = self.effort.deadline, self.effort.memory
         return upper_bounds(
             rung.enclosure, rows, iterations=iterations, deadline=deadline, memory=memory
@@ -160,7 +159,7 @@ class Ladder:
             return enclosure.interval(slot)
         is_output = any(self.program.slots[name] == slot for name in self.program.output_names)
         cheap = plan.work[slot] * plan.steps[slot].size < _TUNED_WORK
-        iterations = _ROW_ITERATIONS if is_output else ITERATIONS * cheap
+        iterations = ROW_ITERATIONS if is_output else ITERATIONS * cheap
         effort = replace(self.effort, iterations=iterations * (rung.method == "alpha-crown"))
         return refined(enclosure, slot, None, effort)
 

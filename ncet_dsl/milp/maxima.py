@@ -12,14 +12,12 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.milp.kinks import candidates
-from ncet_dsl.milp.model import Form, rounding
+from ncet_dsl.milp.model import SHORTEST_BIG_M, Form, rounding
 from ncet_dsl.milp.rivals import Rivals
 from ncet_dsl.primitives.steps import Max
 
 if TYPE_CHECKING:
     from ncet_dsl.milp.encoder import Encoder
-
-_SHORTEST_GAP = 2.0**-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +60,7 @@ def _select(
     width = np.maximum(upper[units] - lower[units], np.maximum.reduceat(reach, starts))
     scale = encoder.scales.of(slot, units, width, np.maximum.reduceat(operand.error, starts))
     each = scale[owner]
-    big_m = np.maximum(reach / each, _SHORTEST_GAP)
+    big_m = np.maximum(reach / each, SHORTEST_BIG_M)
 
     def gaps(values: list[Array], columns: Array) -> Array:
         return np.asarray(np.minimum((values[slot][group] - values[source][member]) / each, big_m))
@@ -75,7 +73,7 @@ def _select(
     gap = Form.of_columns(builder.columns("gap", group, 0.0, big_m, gaps))
     picks = builder.binaries("pick", group, winners)
     builder.add("gap", group, (operand - largest[owner]).times(1 / each) + gap, equal=True)
-    leads = np.maximum(rivals.lead / each[rivals.own], _SHORTEST_GAP)
+    leads = np.maximum(rivals.lead / each[rivals.own], SHORTEST_BIG_M)
     room = Form.of_columns(picks[rivals.rival], leads).summed(rivals.own, len(group))
     room += Form.of_columns(picks, -big_m).plus(big_m).times(~paired)
     builder.add("if_picked", group, gap - room)

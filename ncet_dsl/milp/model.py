@@ -19,6 +19,9 @@ Interval: TypeAlias = tuple[Array, Array]
 SlotBounds: TypeAlias = Sequence[Interval]
 """The flat `(lower, upper)` of each slot of a program."""
 
+SHORTEST_BIG_M = 2.0**-13
+"""A shorter big-M is stretched to this, which keeps it clear of solvers' tolerances."""
+
 
 def widened(matrix: csr_array, width: int) -> csr_array:
     """The same entries in a matrix of more columns."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.milp.kinks import kinks_within, slopes_after, steepest_slope
-from ncet_dsl.milp.model import Form, Interval, rounding
+from ncet_dsl.milp.model import SHORTEST_BIG_M, Form, Interval, rounding
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from ncet_dsl.milp.encoder import Encoder
 
 _NEGLIGIBLE_OUTPUT = 1e-9
-_SHORTEST_END = 2.0**-13
-"""An outer segment is stretched to this length, which keeps it clear of solvers' tolerances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,4 +171,4 @@ class _Segments:
 
 
 def _outer_length(length: Array) -> Array:
-    return np.asarray(np.maximum(length * (1 + rounding(0)), _SHORTEST_END))
+    return np.asarray(np.maximum(length * (1 + rounding(0)), SHORTEST_BIG_M))

@@ -11,13 +11,12 @@ import numpy as np
 
 from ncet_dsl.milp.effort import proven_bounds
 from ncet_dsl.milp.encoder import Encoder
-from ncet_dsl.milp.model import Form, Rows, SlotBounds, rounding
+from ncet_dsl.milp.model import SHORTEST_BIG_M, Form, Rows, SlotBounds, rounding
 from ncet_dsl.milp.relaxation import EmptyRegionError
 from ncet_dsl.milp.wiring import Wiring
 
 _ROOM = 1e-6
 """Added to each new bound, in the solver's units: a point within tolerance stays feasible."""
-_SHORTEST_BIG_M = 2.0**-13
 
 
 def retighten(
@@ -79,7 +78,7 @@ def _smaller_big_m(encoder: Encoder, slot: int, bounds: SlotBounds) -> list[Form
         (end[switches.units] - switches.knots) / hinges.scale for end in bounds[operand]
     )
     below, above = (
-        np.maximum(end * (1 + rounding(0)) + _ROOM, _SHORTEST_BIG_M) for end in (-lower, upper)
+        np.maximum(end * (1 + rounding(0)) + _ROOM, SHORTEST_BIG_M) for end in (-lower, upper)
     )
     undecided = np.flatnonzero((lower <= 0) & (upper >= 0))
     return [

@@ -12,7 +12,7 @@ from ncet_dsl.bounding.engine import slot_bounds
 from ncet_dsl.milp.convexity import drop_needless_binaries
 from ncet_dsl.milp.effects import largest_effect
 from ncet_dsl.milp.encoder import encode
-from ncet_dsl.milp.model import Rows, SlotBounds
+from ncet_dsl.milp.model import SHORTEST_BIG_M, Rows, SlotBounds
 from ncet_dsl.milp.tightening import tighten as tighten_by_lp
 from ncet_dsl.primitives.steps import Max
 from ncet_dsl.solving.search.climbing import arguments_at, coordinates_of
@@ -26,7 +26,6 @@ from ncet_dsl.solving.solvers.task import FEASIBILITY, Task
 _TIGHTENING_SHARE = 0.2
 _CUTOFF_ROOM = 10
 """The cutoff is this many gaps below the incumbent, which so stays well inside the model."""
-_SHORTEST_BIG_M = 2.0**-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,7 @@ class _Folded:
         derivatives = Derivatives(network, soon)
         # Where the goal never rises with a unit, the objective presses it onto its curve.
         switched = derivatives.ends[1, inputs:] > 0
-        above, below = np.maximum([network.upper, -network.lower], _SHORTEST_BIG_M)
+        above, below = np.maximum([network.upper, -network.lower], SHORTEST_BIG_M)
         one = eye_array(units, format="csr")
         some, count = one[switched], int(switched.sum())
         weights = csr_array(network.weights[:-1])

@@ -8,7 +8,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.enclosure import Enclosure, Pass
-from ncet_dsl.bounding.engine import enclose, upper_bounds
+from ncet_dsl.bounding.engine import ROW_ITERATIONS, enclose, upper_bounds
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.solving.search.clipping import highest, padded
 from ncet_dsl.solving.search.domains import Domains
@@ -18,7 +18,6 @@ from ncet_dsl.solving.search.input_splitting import InputSplitting, PairBounds, 
 SlotBounds: TypeAlias = Sequence[tuple[Array, Array]]
 
 _BATCH_ELEMENTS = 1 << 16
-_ROW_ITERATIONS = 40
 _TINY = float(np.finfo(np.float64).smallest_subnormal)
 
 
@@ -47,7 +46,7 @@ class RootBounds:
         linear = upper_bounds(
             self._enclosure,
             goal.on_outputs,
-            iterations=_ROW_ITERATIONS if optimised else 0,
+            iterations=ROW_ITERATIONS if optimised else 0,
             target=threshold - goal.offset,
             deadline=deadline,
         )
