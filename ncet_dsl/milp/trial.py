@@ -20,7 +20,9 @@ from ncet_dsl.milp.wiring import Wiring
 
 _SUSPECT = 2.0**15
 """A big-M that moves an output by more than this makes a model stand trial."""
-_MOST_BINARIES, _MOST_NONZEROS, _MOST_OUTPUTS, _MOST_NODES = 24, 2_000, 4, 500
+_MOST_BINARIES, _MOST_NONZEROS, _MOST_OUTPUTS, _MOST_NODES = 100, 5_000, 4, 500
+_FEW_BINARIES, _DWARFED = 24, 1e-3
+"""With more binaries, only an extreme that seems this small beside the big-Ms is worth the time."""
 _SAMPLES = 1024
 _RELATIVE, _ABSOLUTE = 2e-4, 1e-5
 
@@ -37,6 +39,9 @@ def check_by_trial(wiring: Wiring) -> None:
     ports = [wiring.ports[program.slots[name]] for name in program.output_names]
     outputs = [end for p in ports for end in zip(p.columns, p.scale, p.origin, strict=True)]
     for (k, (column, scale, origin)), sign in product(enumerate(outputs[:_MOST_OUTPUTS]), (1, -1)):
+        is_dwarfed = abs((sign * known[:, k]).max(initial=-np.inf)) < _DWARFED * reach
+        if model.binary.sum() > _FEW_BINARIES and not is_dwarfed:
+            continue
         if (columns := _optimum(model, column, sign * scale)) is None:
             continue
         claimed = scale * columns[column] + origin

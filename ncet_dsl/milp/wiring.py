@@ -91,11 +91,8 @@ class Wiring:
 
     def _input_port(self, slot: int) -> Port:
         encoder = self.encoder
-        name, columns = (
-            encoder.program.input_names[slot],
-            encoder.builder.column_blocks[slot].columns,
-        )
-        return Port(name, columns, encoder.forms[slot], self._resolution(slot))
+        name, block = encoder.program.input_names[slot], encoder.builder.column_blocks[slot]
+        return Port(name, block.columns, encoder.forms[slot], self._resolution(slot))
 
     def _output_port(self, name: str) -> Port:
         # With columns of its own an objective has no constant, which solvers' gaps leave out.

@@ -148,8 +148,8 @@ class ProblemRun:
         outcome = run_solver(self._task, settings)
         self._offer(outcome.point)
         if outcome.ending in ("unbounded", "no optimum"):
-            self._tell_unbounded_from_infeasible()
-            return False
+            self._tell_unbounded_from_infeasible(settings)
+            return not (self._unbounded or self._closed)
         has_had_a_point = self._best is not None or any(b > -np.inf for b, _ in self._claims)
         if outcome.ending == "infeasible" and has_had_a_point:
             self._reason = "the solver finds the problem feasible or not, by its tolerance"
@@ -198,18 +198,20 @@ class ProblemRun:
         starts = Starts(self._task, self._copies, settings)
         self._offer(starts.settled([copy.input_at(point) for copy in self._copies]))
 
-    def _tell_unbounded_from_infeasible(self) -> None:
-        """It is unbounded if its relaxation is, and it has a point at all."""
+    def _tell_unbounded_from_infeasible(self, settings: Settings) -> None:
+        """It is unbounded if its relaxation is, along a ray, and it has a point at all."""
         self._reason = "the solver found it infeasible or unbounded, and this was not settled"
         if self._best is None:
             aimless = replace(self._task, objective=0 * self._task.objective, curvature=None)
-            outcome = run_solver(aimless, self._settings)
+            outcome = run_solver(aimless, settings)
             self._offer(outcome.point)
             if outcome.ending == "infeasible":
-                self._claims.append((-np.inf, FEASIBILITY))
+                self._claims.append((-np.inf, settings.feasibility))
         if self._best is not None:
             ending = run_solver(self._task.relaxed(), self._settings).ending
-            self._unbounded = ending in ("unbounded", "no optimum")
+            if ending in ("unbounded", "no optimum"):
+                ray = run_solver(self._task.rays(), self._settings).point
+                self._unbounded = ray is not None and bool(self._task.objective @ ray > 0)
 
     def result(self, shown: int) -> Result:
         """The answer so far, with the first `shown` copies. The variables are left at its point."""

@@ -14,10 +14,10 @@ from ncet_dsl.milp.encoding import MILPEncoding
 from ncet_dsl.milp.retightening import retighten
 from ncet_dsl.milp.wiring import Wiring, wirings_in
 from ncet_dsl.options import Seconds, Tolerance, checked
-from ncet_dsl.solving.compilation import compile_problem, forget, record
+from ncet_dsl.solving.compilation import Compiled, compile_problem, forget, record
 from ncet_dsl.solving.problem_run import ProblemRun
 from ncet_dsl.solving.progress import progress_line
-from ncet_dsl.solving.results import Gap, RelativeGap, Result, negated
+from ncet_dsl.solving.results import INTERRUPTED, Gap, RelativeGap, Result, negated
 from ncet_dsl.solving.solvers.choice import chosen_solver
 from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, RELATIVE_GAP, Settings
 
@@ -49,7 +49,8 @@ def solve(
     Args:
         problem: A linear, quadratic or second-order cone problem. It may have integers of its own.
             Values that the networks' inputs already have serve as a first guess.
-        *encodings: Every encoding in the problem, one by one or in a list.
+        *encodings: The problem's encodings, one by one or in a list. Any that is left out is still
+            replayed, but is not shown in the result.
         time_limit: Seconds for the whole call. It may be `math.inf`.
         relative_gap: With `absolute_gap`, how near the bound must be for "optimal".
         absolute_gap: The larger of the two distances counts.
@@ -70,10 +71,11 @@ def solve(
     wirings = list(dict.fromkeys([*listed, *wirings_in(problem)]))
     guesses = {wiring: _guess(wiring) for wiring in wirings}
     forget(problem)
-    tightening_ends = start + _TIGHTENING_SHARE * time_limit
-    implied = retighten(wirings, problem.constraints, deadline=tightening_ends)
-    whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
-    compiled = compile_problem(whole)
+    try:
+        compiled = _tightened(problem, wirings, start + _TIGHTENING_SHARE * time_limit)
+    except KeyboardInterrupt:
+        bound = np.inf if isinstance(problem.objective, cp.Maximize) else -np.inf
+        return Result("unknown", None, bound, reason=INTERRUPTED, seconds=time.monotonic() - start)
     with progress_line("solve", compiled.sign, progress) as report:
         settings = Settings(
             deadline=start + time_limit,
@@ -88,6 +90,12 @@ def solve(
     record(problem, _CVXPY_STATUS[result.status])
     result = replace(result, seconds=time.monotonic() - start)
     return result if compiled.sign > 0 else negated(result)
+
+
+def _tightened(problem: cp.Problem, wirings: Sequence[Wiring], deadline: float) -> Compiled:
+    implied = retighten(wirings, problem.constraints, deadline=deadline)
+    whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
+    return compile_problem(whole)
 
 
 def _listed(problem: object, given: Sequence[Any]) -> list[MILPEncoding]:

@@ -13,6 +13,7 @@ from tests.support.milp import (
     output_range,
     random_layers,
 )
+from tests.support.polygons import exact_maximum, linear_pieces, with_cone
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -109,6 +110,18 @@ def test_a_small_maximum_on_a_huge_box_is_right_or_refused(seed, reach):
     else:
         expected = enumerated_maximum(layers, -reach, reach, np.ones(1))
         assert output_range(encoding)[1] == pytest.approx(expected, rel=2e-4, abs=1e-5)
+
+
+def test_a_peak_among_many_binaries_on_a_huge_box_is_right_or_refused():
+    layers = with_cone(random_layers(5, (2, 7, 7, 7, 1)), 30.0)
+    try:
+        encoding = nd.form_milp(network(layers), (-1e6, 1e6))
+    except nd.ExactnessContractError as error:
+        assert "Narrow the input box" in str(error)
+    else:
+        expected = exact_maximum(linear_pieces(layers, -1e6, 1e6), [0, 0, 1])
+        found = optimum(cp.Maximize, encoding.outputs[0][0], encoding.constraints)
+        assert found == pytest.approx(expected, rel=2e-4)
 
 
 def test_a_solver_measures_its_gap_against_no_more_than_the_value():

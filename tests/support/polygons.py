@@ -3,6 +3,7 @@
 from fractions import Fraction
 
 import numpy as np
+from scipy.linalg import block_diag
 
 exact = np.vectorize(Fraction, otypes=[object])
 
@@ -45,3 +46,13 @@ def exact_maximum(pieces, weights, row=None, limit=0.0):
         pieces = [clipped(piece, lambda p: row @ p - limit) for piece in pieces]
     weights = exact(np.asarray(weights, float))
     return float(max((weights @ p for piece in pieces for p in piece), default=-np.inf))
+
+
+def with_cone(layers, steepness):
+    """The network minus a multiple of the input's L1 norm, so that it peaks near zero."""
+    (first, bias), *middle, (last, offset) = layers
+    return [
+        (np.vstack([first, np.eye(2), -np.eye(2)]), np.append(bias, np.zeros(4))),
+        *((block_diag(weight, np.eye(4)), np.append(b, np.zeros(4))) for weight, b in middle),
+        (np.hstack([last, np.full((len(last), 4), -steepness)]), offset),
+    ]

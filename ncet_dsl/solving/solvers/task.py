@@ -65,6 +65,19 @@ class Task:
         """The task without its integrality."""
         return replace(self, integer=np.zeros_like(self.integer))
 
+    def rays(self) -> "Task":
+        """The task of finding the best direction, within a unit box, that no constraint ends."""
+
+        def held(limits: Array, otherwise: float) -> Array:
+            return np.where(np.isfinite(limits), 0.0, otherwise)
+
+        rows = held(self.row_lower, -np.inf), held(self.row_upper, np.inf)
+        ends = held(self.lower, -1.0), held(self.upper, 1.0)
+        whole = np.zeros_like(self.integer)
+        task = Task(self.matrix, *rows, *ends, whole, self.objective, cones=self.cones)
+        level = np.zeros(len(whole))
+        return task if self.curvature is None else task.with_rows(self.curvature, level, level)
+
     def value(self, point: Array) -> float:
         """The objective at a point."""
         bend = 0.0 if self.curvature is None else point @ (self.curvature @ point) / 2
