@@ -1,12 +1,11 @@
 """Bound the objectives of optimize.csv by each method, beside auto_LiRPA's bounds.csv."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
-from time import process_time
 from typing import get_args
 
 import numpy as np
@@ -15,6 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import ncet_dsl as nd
 import ncet_import as ni
+from examples.benchmarks.measuring import cpu_seconds, timed
 from examples.benchmarks.plain_layers import plain_layers
 from examples.benchmarks.runner import read_folder, select
 from examples.benchmarks.scores import listing, markdown_table
@@ -35,14 +35,6 @@ class Measurement:
     cost: float
 
 
-def cpu_seconds(work: Callable[[], object], repeats: int = 1) -> float:
-    """The mean CPU time of a call."""
-    start = process_time()
-    for _ in range(repeats):
-        work()
-    return (process_time() - start) / repeats
-
-
 def measure(
     task: Maximization, methods: Sequence[Method], time_limit: float
 ) -> dict[str, Measurement]:
@@ -55,9 +47,7 @@ def measure(
     found: dict[str, Measurement] = {}
     for method in methods:
         bound = partial(nd.output_bounds, graph, box, task.c, method, time_limit=time_limit)
-        start = process_time()
-        upper = float(bound().upper)
-        first = process_time() - start
+        bounds, first = timed(bound)
         # A quick call is repeated, as the first one also lowers the graph.
         with torch.no_grad():
             times = [
@@ -65,7 +55,7 @@ def measure(
                 for _ in range(7 if first < 0.5 else 1)
             ]
         ours, theirs = np.median(times, axis=0)
-        found[method] = Measurement(upper, ours, ours / theirs)
+        found[method] = Measurement(float(bounds.upper), ours, ours / theirs)
     return found
 
 

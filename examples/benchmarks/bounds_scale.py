@@ -1,7 +1,6 @@
 """The time and memory of bounds on ResNet-18, and on networks of ten times the usual size."""
 
 import argparse
-import tracemalloc
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,21 +10,11 @@ from threadpoolctl import threadpool_limits
 
 import ncet_dsl as nd
 import ncet_import as ni
-from examples.benchmarks.bounds import cpu_seconds
+from examples.benchmarks.measuring import cpu_seconds, peak_megabytes
 from examples.benchmarks.resnet import IMAGE, pretrained_resnet18, resnet18
 from examples.benchmarks.scores import markdown_table
 
 RADIUS = 0.01
-
-
-def peak_megabytes(work: Callable[[], object]) -> float:
-    """The most memory that a call holds at once, beyond what was held before it."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
 
 
 def resnet_table(network: torch.nn.Module) -> str:

@@ -1,14 +1,14 @@
 """Time and memory of `form_milp` on networks of a usual size and of ten times as many weights."""
 
-import time
-import tracemalloc
 from collections.abc import Callable
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
 from tabulate import tabulate
 
 import ncet_dsl as nd
+from examples.benchmarks.measuring import cpu_seconds, peak_megabytes, timed
 
 
 def layered(width: int, depth: int, *, residual: bool = False) -> nd.Graph:
@@ -31,16 +31,12 @@ FAMILIES: dict[str, Callable[[int], nd.Graph]] = {
 
 def measure(graph: nd.Graph) -> tuple[int, float, float, float]:
     """Nonzeros, CPU seconds to encode and for CVXPY to compile, and the encoding's peak MB."""
-    start = time.process_time()
-    encoding = nd.form_milp(graph, (-0.2, 0.2))
-    encoded = time.process_time()
-    cp.Problem(cp.Minimize(0), encoding.constraints).get_problem_data(cp.HIGHS)
-    compiled = time.process_time()
-    tracemalloc.start()
-    nd.form_milp(graph, (-0.2, 0.2))
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return encoding.stats.nonzeros, encoded - start, compiled - encoded, peak / 1e6
+    encode = partial(nd.form_milp, graph, (-0.2, 0.2))
+    encoding, encoded = timed(encode)
+    compiled = cpu_seconds(
+        lambda: cp.Problem(cp.Minimize(0), encoding.constraints).get_problem_data(cp.HIGHS)
+    )
+    return encoding.stats.nonzeros, encoded, compiled, peak_megabytes(encode)
 
 
 def main() -> None:

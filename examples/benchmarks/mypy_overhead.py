@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from examples.benchmarks.scores import markdown_table
+
 ROOT = Path(__file__).parents[2]
 MODEL = ROOT / "examples" / "digits.py"
 SETTINGS = {"without": "allow_redefinition = True", "with": "plugins = ncet_dsl.mypy_plugin"}
@@ -58,10 +60,11 @@ def main() -> None:
         folders = [Path(scratch, name) for name in SETTINGS]
         for folder in folders:
             prepare(folder, SETTINGS[folder.name])
-        print("| Warm run | Without, CPU s | With the plugin | Added |\n|---|---|---|---|")
+        rows = []
         for label, edit in (("nothing changed", False), ("the model edited", True)):
             plain, checked = measure(folders, repeats, edit=edit)
-            print(f"| {label} | {plain:.2f} | {checked:.2f} | {checked / plain - 1:.0%} |")
+            rows.append([label, f"{plain:.2f}", f"{checked:.2f}", f"{checked / plain - 1:.0%}"])
+    print(markdown_table(["Warm run", "Without, CPU s", "With the plugin", "Added"], rows))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Show what each pass does to the nodes, binaries and encoding time of the optimize.csv tasks."""
 
 import argparse
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ from tabulate import tabulate
 
 import ncet_dsl as nd
 import ncet_import as ni
+from examples.benchmarks.measuring import timed
 from examples.benchmarks.runner import read_folder, select
 from examples.benchmarks.tasks import Maximization, read_maximizations
 
@@ -30,9 +30,10 @@ HEADERS = ("pass", "nodes", "binaries", "nonzeros", "pass ms", "encoding ms")
 def _row(graph: nd.Graph, box: nd.Bounds, repeats: int) -> list[int]:
     times = []
     for _ in range(repeats):
-        copy, start = replace(graph), time.process_time()  # a copy has nothing cached
-        stats = nd.form_milp(copy, box, tightening="crown").stats
-        times.append(time.process_time() - start)
+        copy = replace(graph)  # a copy has nothing cached
+        encoding, seconds = timed(partial(nd.form_milp, copy, box, tightening="crown"))
+        times.append(seconds)
+    stats = encoding.stats
     nodes = sum(graph.depends_on_input(node.name) for node in graph.nodes)
     return [nodes, stats.binary_variables, stats.nonzeros, round(1e3 * min(times))]
 
@@ -51,12 +52,10 @@ def measure(task: Maximization, repeats: int) -> Iterator[list[object]]:
         ),
     }
     for name, rewrite in rewrites.items():
-        start = time.process_time()
-        result = rewrite()
-        spent = round(1e3 * (time.process_time() - start))
+        result, seconds = timed(rewrite)
         if result.changes or name == "none":
             *sizes, encoding = _row(result.graph, box, repeats)
-            yield [name, *sizes, spent, encoding]
+            yield [name, *sizes, round(1e3 * seconds), encoding]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

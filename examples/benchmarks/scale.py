@@ -3,15 +3,16 @@
 import argparse
 import gc
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
 
 import ncet_dsl as nd
+from examples.benchmarks.measuring import cpu_seconds
 from ncet_dsl import compose, edit, passes, query
 
 Work = Callable[[nd.Graph], object]
@@ -80,9 +81,7 @@ def _seconds(work: Work, graph: nd.Graph, repeats: int) -> float:
     for _ in range(repeats):
         copy = replace(graph)  # a copy has nothing cached
         gc.collect()
-        start = time.process_time()
-        work(copy)
-        times.append(time.process_time() - start)
+        times.append(cpu_seconds(partial(work, copy)))
     return min(times)
 
 
