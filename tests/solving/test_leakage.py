@@ -129,6 +129,13 @@ def test_a_faint_weight_on_a_wide_input(solver):
     assert_maximum(solved(graph_of(faint, (2,)), box, first, solver=solver), 1.01)
 
 
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_faint_cost_on_a_free_variable_is_unbounded(solver):
+    enc = nd.form_milp(STEP, (-3, 3))
+    objective = cp.Maximize(enc.outputs[0][0] + 1e-9 * cp.Variable())
+    assert solve(enc, objective, solver=solver).status == "unbounded"
+
+
 def test_a_network_that_is_not_listed_is_replayed_too():
     first = nd.form_milp(graph_of(nd.abs, (1,)), (-1, 1))
     step = nd.form_milp(STEP, (-1e7, 1e7))

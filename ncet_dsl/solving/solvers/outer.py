@@ -58,7 +58,7 @@ class OuterProgram:
         """What a unit change of each column does to the objective, were nothing to balance it."""
         through_rows = abs(self.lp.rows.matrix).T @ np.abs(self.lp.duals)
         costs = np.abs(self._task.objective)
-        return np.maximum(costs, (costs + through_rows[: len(costs)]) / 2)
+        return np.asarray(np.maximum(costs, (costs + through_rows[: len(costs)]) / 2))
 
     def _add(self, rows: Rows) -> None:
         self.lp.extend(self.lp.lower, self.lp.upper, [rows])

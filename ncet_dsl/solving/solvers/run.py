@@ -12,7 +12,7 @@ from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 _ACCEPTED_VIOLATION = 10 * FEASIBILITY
 _LARGEST_COST = 2.0**30
-_SAFE_RANGE, _MOST_LIFT = 2.0**6, 2.0**17
+_SAFE_RANGE, _SAFE_COST, _MOST_LIFT = 2.0**6, 2.0**-13, 2.0**17
 
 
 def run_solver(task: Task, settings: Settings) -> Outcome:
@@ -41,7 +41,10 @@ def _objective_scale(task: Task) -> float:
     if largest < 1e-200:
         return 1.0
     ranges = task.upper - task.lower
-    least = min(ranges[np.isfinite(ranges)].max(initial=_SAFE_RANGE) / _SAFE_RANGE, _MOST_LIFT)
+    widest = ranges[np.isfinite(ranges)].max(initial=_SAFE_RANGE)
+    endless = np.abs(task.objective[np.isinf(ranges) & (task.objective != 0)])
+    faintest = max(endless.min(initial=largest) / largest, _SAFE_COST / _MOST_LIFT)
+    least = min(max(widest / _SAFE_RANGE, _SAFE_COST / faintest), _MOST_LIFT)
     return float(2.0 ** np.ceil(np.log2(np.clip(largest, least, _LARGEST_COST) / largest)))
 
 

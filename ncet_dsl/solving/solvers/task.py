@@ -73,8 +73,8 @@ class Task:
 
         rows = held(self.row_lower, -np.inf), held(self.row_upper, np.inf)
         ends = held(self.lower, -1.0), held(self.upper, 1.0)
-        whole = np.zeros_like(self.integer)
-        task = Task(self.matrix, *rows, *ends, whole, self.objective, cones=self.cones)
+        whole, costs = np.zeros_like(self.integer), self.objective * (ends[0] < ends[1])
+        task = Task(self.matrix, *rows, *ends, whole, costs, cones=self.cones)
         level = np.zeros(len(whole))
         return task if self.curvature is None else task.with_rows(self.curvature, level, level)
 
