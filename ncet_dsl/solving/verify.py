@@ -74,6 +74,8 @@ def decide(
         for search in run.steps():
             if report is not None:
                 report(search.incumbent.value, search.bound)
+    for search in run.open:
+        search.close()
     return run.verdict(start)
 
 
@@ -141,5 +143,6 @@ class _Run:
                     search.attack.polish(search.incumbent.goal, self.deadline)
         elif search.closed:
             self._closed_bound = max(self._closed_bound, search.bound)
-            del self.open[search]  # frees its network
+            del self.open[search]
+            search.close()
         return search

@@ -1,5 +1,6 @@
 """Properties with more cases than the complete methods take at once."""
 
+import gc
 import tracemalloc
 from functools import reduce
 from operator import or_
@@ -9,6 +10,7 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.solving.search import strategy
+from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from tests.support.verification import METHODS, force, known_maxima, network, random_layers
 
@@ -47,6 +49,21 @@ def test_a_group_that_is_given_up_is_not_proven_by_the_next(monkeypatch):
         "unknown",
         "input splitting: RuntimeError: injected",
     )
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("room", [-0.01, 0.01])
+def test_a_search_frees_its_networks_without_the_garbage_collector(monkeypatch, method, room):
+    force(monkeypatch, method)
+    graph = network(random_layers(0))
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(item) is FoldedNetwork for item in gc.get_objects())
+        nd.verify(graph, below_each(graph, np.add(known_maxima(0)[:2], room)))
+        assert sum(type(item) is FoldedNetwork for item in gc.get_objects()) == before
+    finally:
+        gc.enable()
 
 
 def test_memory_does_not_grow_as_the_square_of_the_cases(monkeypatch):

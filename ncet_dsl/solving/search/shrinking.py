@@ -1,9 +1,8 @@
 """ReLU branching that takes turns with shrinking the network on which it branches."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 
 import numpy as np
 
@@ -33,7 +32,7 @@ class ShrinkingAndBranching(Method):
         self._network, self._bounds, self._new_branching = network, bounds, branching
         self._shrink_seconds = self._shrink_due = self._branch_seconds = 0.0
         self._shrink_share, self._deadline = 1.0, np.inf
-        self._steps = self._shrinking()
+        self._rounds = 0
         self._restart()
 
     @property
@@ -62,7 +61,7 @@ class ShrinkingAndBranching(Method):
 
     def _shrink(self, deadline: float) -> None:
         start, before, self._deadline = time.monotonic(), self._root_bound, deadline
-        next(self._steps)
+        self._shrink_once()
         seconds = time.monotonic() - start
         self._shrink_seconds += seconds
         earned = max(_SHARE_PER_GAIN * _gain(before, self._root_bound), self._shrink_share / 3)
@@ -72,16 +71,14 @@ class ShrinkingAndBranching(Method):
         if gain * self._shrink_seconds >= _WORTH_A_RESTART * self._branching.spent:
             self._restart()
 
-    def _shrinking(self) -> Iterator[None]:
-        start = time.monotonic()
-        self._adopt(tighten(self._network, 5, self._deadline))
-        self._try_faces(1.5 * (time.monotonic() - start))
-        yield
-        for effort in count():
-            start = time.monotonic()
-            self._adopt(probe(self._network, 3 + 3 * effort, 2 << effort, self._deadline))
-            self._try_faces(0.2 * (time.monotonic() - start))
-            yield
+    def _shrink_once(self) -> None:
+        start, effort = time.monotonic(), self._rounds
+        if effort:
+            self._adopt(probe(self._network, 3 * effort, 1 << effort, self._deadline))
+        else:
+            self._adopt(tighten(self._network, 5, self._deadline))
+        self._try_faces((0.2 if effort else 1.5) * (time.monotonic() - start))
+        self._rounds += 1
 
     def _adopt(self, network: FoldedNetwork) -> None:
         self._network = network

@@ -1,6 +1,6 @@
 """The order of work on a property: cheapest first, and then complete methods in turns."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -71,7 +71,11 @@ class Search:
         except Exception as error:
             self.obstacle = failure(error)
 
-    def _plan(self) -> Iterator[str]:
+    def close(self) -> None:
+        """End the search. Its plan refers back to it, which would keep its arrays in memory."""
+        self._steps.close()
+
+    def _plan(self) -> Generator[str, None, None]:
         self.attack.run(self.goal, self._share(0.3))
         yield "attack"
         root = RootBounds(self.goal, self._deadline)
