@@ -168,3 +168,5 @@ from .errors import ResourceLimitError as ResourceLimitError
 from .errors import ShapeError as ShapeError
 from .errors import UnsupportedOperatorError as UnsupportedOperatorError
 from .errors import WeightsError as WeightsError
+
+__version__: str

@@ -14,4 +14,5 @@ from .errors import GraphCaptureError as GraphCaptureError
 from .errors import InvalidBoundsError as InvalidBoundsError
 from .errors import NCETError as NCETError
 from .errors import UnsupportedOperatorError as UnsupportedOperatorError
-from .dropin import __version__ as __version__
+
+__version__: str

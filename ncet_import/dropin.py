@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any, Literal
 
 from torch import fx, nn
@@ -23,8 +22,7 @@ from ncet_dsl.options import checked
 from ncet_import.pytorch.importer import from_torch
 from ncet_import.pytorch.sources import arguments_of
 
-__all__ = ["Bounds", "MILPEncoding", "__version__", "form_milp"]
-__version__ = version("ncet-dsl")
+__all__ = ["Bounds", "MILPEncoding", "form_milp"]
 
 _MOVES = frozenset({"reshape", "permute", "expand", "slice", "take", "concat"})
 

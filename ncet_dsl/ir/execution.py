@@ -55,8 +55,8 @@ def bind_inputs(
     names: tuple[str, ...], by_position: tuple[Any, ...], by_name: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Match arguments to input names as Python would; one mapping stands for keywords."""
-    if len(by_position) == 1 and isinstance(by_position[0], Mapping):
-        by_position, by_name = (), {**by_position[0], **by_name}
+    if len(by_position) == 1 and isinstance(mapping := by_position[0], Mapping):
+        by_position, by_name = (), {**mapping, **by_name}
     if len(by_position) > len(names):
         raise ArgumentError(f"{len(by_position)} values were given for the inputs {names}")
     bound = dict(zip(names, by_position, strict=False))

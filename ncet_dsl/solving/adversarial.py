@@ -58,7 +58,7 @@ class Contest:
     ) -> "Contest":
         """Check the arguments of a public call."""
         robust = local_robustness(graph, x, radius, label, clip=clip, output=output)
-        (region,) = robust.query(graph).regions
+        (region,) = robust._query(graph).regions
         leads = -np.vstack([part.on_outputs for part in region.conjunctions])
         program, centre = lower(graph), as_array(x, "x").ravel()
         scores = program.span(output or program.output_names[0], program.output_names)

@@ -12,7 +12,7 @@ from ncet_dsl.milp.tightening import tighten
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal, Incumbent
 from ncet_dsl.solving.search.methods import Method
-from ncet_dsl.solving.solvers.run import run_solver
+from ncet_dsl.solving.solvers.run import run_confirmed
 from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 CUTOFF_MARGIN = 10 * FEASIBILITY
@@ -96,7 +96,7 @@ class CutoffMilp(Method):
         objective = np.ones(len(rows)) @ matrix[-len(rows) :]
         task = Task(matrix, *limits, model.lower, model.upper, model.binary, objective)
         target = float((rows.lower + shift).sum()) - 1.0
-        outcome = run_solver(task, Settings(deadline=deadline, target=target))
+        outcome = run_confirmed(task, Settings(deadline=deadline, target=target))
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
         if outcome.point is not None:

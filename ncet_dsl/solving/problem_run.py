@@ -16,7 +16,7 @@ from ncet_dsl.solving.leakage import UNRELIABLE, Leakage, leakage_of
 from ncet_dsl.solving.maximization import Maximization
 from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
 from ncet_dsl.solving.solvers.proof import PROOF_NAME, Proof
-from ncet_dsl.solving.solvers.run import is_feasible, run_solver
+from ncet_dsl.solving.solvers.run import is_feasible, run_confirmed, run_solver
 from ncet_dsl.solving.solvers.task import FEASIBILITY, Settings
 from ncet_dsl.solving.starts import Starts
 
@@ -145,7 +145,7 @@ class ProblemRun:
         """Run the solver, and tell whether its precision was what fell short."""
         before = self._best
         settings = replace(self._settings, start=self._start, feasibility=feasibility)
-        outcome = run_solver(self._task, settings)
+        outcome = run_confirmed(self._task, settings)
         self._offer(outcome.point)
         if outcome.ending in ("unbounded", "no optimum"):
             self._tell_unbounded_from_infeasible(settings)
@@ -203,7 +203,7 @@ class ProblemRun:
         self._reason = "the solver found it infeasible or unbounded, and this was not settled"
         if self._best is None:
             aimless = replace(self._task, objective=0 * self._task.objective, curvature=None)
-            outcome = run_solver(aimless, settings)
+            outcome = run_confirmed(aimless, settings)
             self._offer(outcome.point)
             if outcome.ending == "infeasible":
                 self._claims.append((-np.inf, settings.feasibility))

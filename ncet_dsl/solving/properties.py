@@ -28,8 +28,8 @@ class Property:
             )
         self._given, self._ensure = given, ensure
 
-    def query(self, graph: Graph) -> Query:
-        """The normal form that the search works on. Not part of the public interface."""
+    def _query(self, graph: Graph) -> Query:
+        """The normal form that the search works on."""
         given = self._given if isinstance(self._given, Condition) else within(graph, self._given)
         for condition in (given, self._ensure):
             check_interface(condition._interface, interface_of(graph))

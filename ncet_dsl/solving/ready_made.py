@@ -96,9 +96,9 @@ class _Derived(Property):
     def __init__(self, graph: Graph, derive: Callable[[Graph], tuple[Graph, Property]]) -> None:
         self._graph, self._derive, self._derived = graph, derive, derive(graph)
 
-    def query(self, graph: Graph) -> Query:
+    def _query(self, graph: Graph) -> Query:
         derived, stated = self._derived if graph is self._graph else self._derive(graph)
-        return stated.query(derived)
+        return stated._query(derived)
 
 
 def _called(graph: Graph, inputs: Mapping[str, Ref]) -> dict[str, Ref]:

@@ -55,7 +55,7 @@ def verify(
         "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
     """
     start = time.monotonic()
-    query = property.query(graph)
+    query = property._query(graph)
     with (
         Workers(workers, executor) as pool,
         progress_line("verify: margin", -1, progress) as report,

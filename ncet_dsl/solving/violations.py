@@ -110,7 +110,7 @@ class Violation(Incumbent):
             sizes += np.abs(goal.on_inputs[met]) @ np.abs(point)
         thin = met[rows[met] <= _DOUBTFUL * sizes]
         if not len(thin):
-            return thin
+            return np.asarray(thin)
         opposite = replace(
             goal,
             lower=point,
@@ -122,4 +122,4 @@ class Violation(Incumbent):
             strict=np.zeros(len(thin), dtype=bool),
         )
         limits = RootBounds(opposite, np.inf).cases(opposite, 0.0, np.inf, optimised=False)
-        return thin[~(limits < 0)]
+        return np.asarray(thin[~(limits < 0)])

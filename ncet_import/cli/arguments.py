@@ -2,12 +2,12 @@
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter
-from importlib.metadata import version
 from math import nan
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ncet_dsl.errors import ArgumentError
+from ncet_dsl.version import __version__
 
 DEFAULT_SECONDS = 60.0
 
@@ -45,7 +45,7 @@ def parse(words: list[str]) -> Namespace:
         description="Sound bounds, exact MILPs and verification for neural networks.",
         epilog=_examples("verify net.onnx property.vnnlib", "verify --help") + _EXIT_CODES,
     )
-    parser.add_argument("--version", action="version", version=f"ncet-dsl {version('ncet-dsl')}")
+    parser.add_argument("--version", action="version", version=f"ncet-dsl {__version__}")
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (add_arguments, purpose) in commands.items():
         sentence = f"{purpose[0].upper()}{purpose[1:]}."

@@ -45,7 +45,7 @@ def _stored(path: Path) -> tuple[ArrayLike, ArrayLike]:
 
 def _hull(path: Path, graph: nd.Graph) -> tuple[Array, Array]:
     """The smallest box around all of a property's boxes."""
-    regions = ni.read_vnnlib(path, graph).query(graph).regions
+    regions = ni.read_vnnlib(path, graph)._query(graph).regions
     if not regions:
         raise nd.InvalidBoundsError(f"{path}: its assertions leave no input")
     return np.min([r.lower for r in regions], axis=0), np.max([r.upper for r in regions], axis=0)

@@ -27,7 +27,7 @@ class _UnsafeSet(Property):
     def __init__(self, sizes: tuple[int, int], regions: tuple[UnsafeRegion, ...]) -> None:
         self._sizes, self._regions = sizes, regions
 
-    def query(self, graph: Graph) -> Query:
+    def _query(self, graph: Graph) -> Query:
         if flat_sizes(graph) != self._sizes:
             raise ShapeError(
                 f"the property is for {self._sizes} input and output elements, but the graph "

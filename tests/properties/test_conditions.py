@@ -33,7 +33,7 @@ def test_the_unsafe_set_is_where_python_finds_the_condition_false(seed):
     rng, graph = random.Random(seed), graph_of(nd.relu)
     given, ensure = random_condition(rng, 1), random_condition(rng, 3)
     x, y = nd.symbols(graph).values()
-    query = nd.Property((x >= -1) & (x <= 1) & (given(x, y) | (x[0] == 0)), ensure(x, y)).query(
+    query = nd.Property((x >= -1) & (x <= 1) & (given(x, y) | (x[0] == 0)), ensure(x, y))._query(
         graph
     )
     for point in product([-2.0, -1.0, 0.0, 0.5, 1.0], [-1.0, 0.0, 1.0], [-1.0, 0.0], [0.0, 1.0]):
@@ -65,7 +65,7 @@ def test_terms_compute_what_numpy_does(expression):
     term, expected = expression(nd.symbols(graph)["y"]), expression(value)
     assert term.shape == expected.shape
     for shift in (0, 0.5, -0.5):
-        query = nd.Property((0, 1), term == expected + shift).query(graph)
+        query = nd.Property((0, 1), term == expected + shift)._query(graph)
         assert is_unsafe(query, np.zeros(6), value.ravel()) == bool(shift)
 
 
@@ -73,7 +73,7 @@ def test_constants_stand_on_either_side_in_any_form():
     graph = graph_of(nd.relu)
     y = nd.symbols(graph)["y"]
     for limit in (1, [1, 1], np.ones(2), np.float32(1), torch.ones(2)):
-        query = nd.Property((0, 1), limit >= y).query(graph)
+        query = nd.Property((0, 1), limit >= y)._query(graph)
         assert not is_unsafe(query, np.zeros(2), np.ones(2))
         assert is_unsafe(query, np.zeros(2), np.array([0, 1.5]))
 
@@ -101,7 +101,7 @@ def test_a_given_that_relates_inputs_narrows_the_box():
 def test_a_strict_limit_excludes_its_end():
     graph = graph_of(nd.relu)
     x, y = nd.symbols(graph).values()
-    (region,) = nd.Property((x > 0) & (x < 1), y[0] > 5).query(graph).regions
+    (region,) = nd.Property((x > 0) & (x < 1), y[0] > 5)._query(graph).regions
     assert region.lower.tolist() == [5e-324] * 2 and region.upper.tolist() == [1 - 2**-53] * 2
     assert region.conjunctions[0].on_inputs is None
 
@@ -109,7 +109,7 @@ def test_a_strict_limit_excludes_its_end():
 def test_a_rounded_quotient_never_shrinks_the_box():
     graph = graph_of(nd.relu)
     x, y = nd.symbols(graph).values()
-    (region,) = nd.Property((3 * x <= 1) & (-3 * x <= 1), y[0] > 5).query(graph).regions
+    (region,) = nd.Property((3 * x <= 1) & (-3 * x <= 1), y[0] > 5)._query(graph).regions
     assert (region.upper > 1 / 3).all() and (region.lower < -1 / 3).all()
 
 
@@ -128,9 +128,9 @@ def test_a_rounded_quotient_never_shrinks_the_box():
         (lambda x, y: y @ np.ones(3), "inner sizes"),
         (lambda x, y: y + nd.symbols(graph_of(nd.relu, (1,)))["y"], "do not fit"),
         (lambda x, y: nd.Property((0, 1), y), "ensure must be"),
-        (lambda x, y: nd.Property(x >= 0, y <= 1).query(graph_of(abs)), "infinite"),
-        (lambda x, y: nd.Property((x >= 1) & (x <= 0), y <= 1).query(graph_of(abs)), "crossed"),
-        (lambda x, y: nd.Property((0, 1), y <= 1).query(graph_of(nd.sum)), "do not fit"),
+        (lambda x, y: nd.Property(x >= 0, y <= 1)._query(graph_of(abs)), "infinite"),
+        (lambda x, y: nd.Property((x >= 1) & (x <= 0), y <= 1)._query(graph_of(abs)), "crossed"),
+        (lambda x, y: nd.Property((0, 1), y <= 1)._query(graph_of(nd.sum)), "do not fit"),
     ],
 )
 def test_mistakes_are_named(mistake, message):
@@ -145,4 +145,4 @@ def test_too_many_cases_are_refused():
     for limit in range(40):
         ensure |= y <= limit
     with pytest.raises(nd.ResourceLimitError, match="100,000 cases"):
-        nd.Property((0, 1), ensure).query(graph)
+        nd.Property((0, 1), ensure)._query(graph)

@@ -42,7 +42,7 @@ def test_a_wrong_label_is_violated(label):
 def test_robustness_of_an_image_classifier_stays_small():
     b = nd.Builder()
     graph = b.build(y=b.input("x", (150_000,))[:1000])
-    (region,) = nd.local_robustness(graph, np.zeros(150_000), 0.1, 3).query(graph).regions
+    (region,) = nd.local_robustness(graph, np.zeros(150_000), 0.1, 3)._query(graph).regions
     assert len(region.conjunctions) == 999 and (region.upper == 0.1).all()
 
 

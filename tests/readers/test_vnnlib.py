@@ -93,7 +93,7 @@ def test_random_formulas_mean_what_a_plain_interpreter_says(read):
     for rng in seeds(120):
         tree = random_formula(rng, 3)
         try:
-            query = read(f"{HEAD}(assert {text_of(tree)})").query(GRAPH)
+            query = read(f"{HEAD}(assert {text_of(tree)})")._query(GRAPH)
         except nd.InvalidBoundsError as error:
             assert "above its upper" in str(error)
             query = None
@@ -151,7 +151,7 @@ def test_variables_count_through_all_inputs_in_c_order(read):
     ],
 )
 def test_files_as_people_save_them(read, content):
-    (region,) = read(content).query(GRAPH).regions
+    (region,) = read(content)._query(GRAPH).regions
     assert region.lower.tolist() == [-1, -1] and region.upper.tolist() == [1, 1]
     rows = [(p.on_outputs.tolist(), *p.limit, *p.strict) for p in region.conjunctions]
     assert rows == [([[-1, 0]], -0.5, False), ([[-1, 1]], 0, True)]
@@ -218,7 +218,7 @@ def test_limits_on_size(read, monkeypatch):
 def test_explosions_that_stay_under_the_count_of_cases(read):
     choices = "(or (<= Y_0 1) (<= Y_1 1))" * 16
     impossible = f"(and false {choices})" * 300
-    assert read(f"{HEAD}(assert (or {impossible}))").query(GRAPH).regions == ()
+    assert read(f"{HEAD}(assert (or {impossible}))")._query(GRAPH).regions == ()
     long_cases = "(or (<= Y_0 1) false)" * 1000
     with pytest.raises(nd.FormatError, match="numbers"):
         read(f"{HEAD}(assert (or (<= Y_0 0) (and {choices} {long_cases})))")
@@ -229,7 +229,7 @@ def test_many_inputs_with_strict_limits_make_a_plain_box(read):
     lines = (
         f"(declare-const X_{i} Real)\n(assert (< (- {i}) X_{i} {i}.5))\n" for i in range(count)
     )
-    (region,) = read("".join(lines), graph).query(graph).regions
+    (region,) = read("".join(lines), graph)._query(graph).regions
     assert (np.nextafter(region.upper, np.inf) == np.arange(count) + 0.5).all()
     assert len(region.conjunctions[0].limit) == 0
 
@@ -245,7 +245,7 @@ def test_damaged_files_give_a_finite_box_or_our_error(read):
                 rng, rng.choice([content + b" ", gzip.compress(content, mtime=0)])
             )
         try:
-            regions = read(content).query(GRAPH).regions
+            regions = read(content)._query(GRAPH).regions
         except (nd.FormatError, nd.InvalidBoundsError):
             continue
         accepted += 1

@@ -172,3 +172,13 @@ def test_ctrl_c_before_the_solver_starts_gives_unknown(monkeypatch):
     enc = nd.form_milp(STEP, (-3, 3))
     result = solve(enc, cp.Minimize(enc.outputs[0][0]))
     assert (result.status, result.bound) == ("unknown", -np.inf) and "Ctrl-C" in result.reason
+
+
+def test_infeasibility_that_only_presolve_finds_is_not_reported(monkeypatch):
+    replace_highs(
+        monkeypatch,
+        lambda task, settings, real: Outcome("infeasible") if settings.presolve else real(),
+    )
+    encoding = nd.form_milp(STEP, (0.2, 0.8))
+    result = solve(encoding, cp.Maximize(encoding.outputs[0][0]), encoding.inputs["x"] <= 0.5)
+    assert (result.status, result.value) == ("optimal", pytest.approx(0.5))

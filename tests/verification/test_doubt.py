@@ -89,7 +89,7 @@ def test_a_violation_just_past_the_rounding_is_reported():
 
 def test_a_counterexample_is_finite_and_overflows_do_not_hide_it():
     graph = graph_of(lambda x: nd.exp(x[:1]), (2,))
-    (region,) = below(graph, 2, (0, 1000)).query(graph).regions
+    (region,) = below(graph, 2, (0, 1000))._query(graph).regions
     violation = Violation(graph, region)
     with np.errstate(over="ignore"):
         violation.offer(np.array([[900.0, 0]] * 5 + [[5, np.nan], [1, 1]]))
@@ -140,7 +140,7 @@ def test_a_thin_counterexample_is_pushed_deeper():
         ("input splitting", FoldedBoxes, "expand"),
         ("relu branching", ReluBranching, "expand"),
         ("relu branching", Frontier, "pop"),
-        ("milp", cutoff, "run_solver"),
+        ("milp", cutoff, "run_confirmed"),
     ],
 )
 def test_an_exception_gives_unknown(monkeypatch, method, owner, name):
@@ -171,7 +171,7 @@ def test_the_other_methods_go_on_after_one_fails(monkeypatch):
 def test_only_infeasible_is_a_proof_from_the_solver(monkeypatch, ending):
     force(monkeypatch, "milp")
     monkeypatch.setattr(cutoff.CutoffMilp, "_tighten", lambda *_: True)
-    monkeypatch.setattr(cutoff, "run_solver", lambda *_: Outcome(ending))
+    monkeypatch.setattr(cutoff, "run_confirmed", lambda *_: Outcome(ending))
     graph = network(random_layers(0))
     verdict = nd.verify(graph, below(graph, known_maxima(0)[0] + 1))
     assert (verdict.status, ending in verdict.reason) == ("unknown", True)

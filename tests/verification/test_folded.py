@@ -16,7 +16,7 @@ from tests.support.verification import below, network, random_layers
 
 
 def folded(graph, box=(-1, 1)):
-    goal = Violation(graph, below(graph, 0, box).query(graph).regions[0]).goal
+    goal = Violation(graph, below(graph, 0, box)._query(graph).regions[0]).goal
     return fold(goal, RootBounds(goal, np.inf).slots, np.inf)
 
 

@@ -35,6 +35,7 @@ def run(task: Task, settings: Settings, interrupt: Event) -> Outcome:
         model.Params.MIPGap = settings.relative_gap
         model.Params.MIPGapAbs = settings.absolute_gap
         model.Params.IntFeasTol = model.Params.FeasibilityTol = settings.feasibility
+        model.Params.Presolve = -1 if settings.presolve else 0
         model.Params.BestObjStop = settings.target
         model.optimize(watch)
         if model.Status == gurobi.GRB.INTERRUPTED and not had_enough.is_set():

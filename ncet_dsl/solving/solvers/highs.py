@@ -68,6 +68,7 @@ def _configured(settings: Settings) -> Any:
         "mip_abs_gap": settings.absolute_gap,
         "mip_feasibility_tolerance": settings.feasibility,
         "primal_feasibility_tolerance": settings.feasibility / 10,
+        "presolve": "choose" if settings.presolve else "off",
         "small_matrix_value": 1e-12,
         **_FOR_NETWORKS,
         **({} if settings.start is None else _WITH_A_START),

@@ -25,6 +25,18 @@ def run_solver(task: Task, settings: Settings) -> Outcome:
     return _checked(task, start, _run_scaled(task, replace(settings, start=start)))
 
 
+def run_confirmed(task: Task, settings: Settings) -> Outcome:
+    """`run_solver` for a task whose infeasibility would be the answer.
+
+    Presolve can lose a feasible set that is about as thin as its tolerance, so that finding must
+    be repeated without it.
+    """
+    outcome = run_solver(task, settings)
+    if outcome.ending == "infeasible":
+        return run_solver(task, replace(settings, presolve=False))
+    return outcome
+
+
 def is_feasible(task: Task, point: Array | None) -> bool:
     """Whether there is a point, and it meets the task's constraints within the tolerances."""
     return point is not None and task.violation(point) <= _ACCEPTED_VIOLATION

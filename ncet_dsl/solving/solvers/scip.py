@@ -107,6 +107,8 @@ def _configure(scip: Any, model: Any, settings: Settings, interrupt: Event) -> N
     model.setSeparating(scip.SCIP_PARAMSETTING.FAST)
     if settings.start is not None:
         model.setHeuristics(scip.SCIP_PARAMSETTING.FAST)
+    if not settings.presolve:
+        model.setPresolve(scip.SCIP_PARAMSETTING.OFF)
     model.setParams(
         {
             "misc/catchctrlc": False,

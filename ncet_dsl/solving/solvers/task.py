@@ -109,6 +109,7 @@ class Settings:
         start: A feasible point. With one, the solver's own searches for points are cut back.
         target: Stop at the first point whose objective reaches this.
         feasibility: How far a row, a bound or an integer may be off.
+        presolve: Whether the solver may simplify the task first.
         report: Called now and then with the best objective and the bound so far.
         goes_on: Called now and then with the bound so far. A false answer stops branch and bound.
     """
@@ -120,6 +121,7 @@ class Settings:
     relative_gap: float = RELATIVE_GAP
     absolute_gap: float = ABSOLUTE_GAP
     feasibility: float = FEASIBILITY
+    presolve: bool = True
     report: Callable[[float, float], None] | None = None
     goes_on: Callable[[float], bool] | None = None
 
