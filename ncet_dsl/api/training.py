@@ -2,7 +2,9 @@
 
 from functools import partial
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
 
 from ncet_dsl.api.support import check_support
 from ncet_dsl.arrays import ArrayLike, as_array, is_torch
@@ -11,7 +13,6 @@ from ncet_dsl.bounds import Bounds
 from ncet_dsl.dsl.torch_intervals import RULES, Span
 from ncet_dsl.dsl.torch_module import GraphModule
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError, UnsupportedOperatorError
-from ncet_dsl.extras import require
 from ncet_dsl.ir.execution import interpret
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, by_input
@@ -24,11 +25,6 @@ from ncet_dsl.options import checked
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.smooth import SmoothCurve
 from ncet_dsl.primitives.smooth_curves import Reciprocal
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = require("torch", "torch")
 
 
 @checked

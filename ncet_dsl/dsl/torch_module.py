@@ -1,19 +1,15 @@
 """A graph as a trainable torch module. Importing this file imports torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import torch
 
 from ncet_dsl.arrays import ArrayLike, as_array
 from ncet_dsl.errors import ArgumentError, ShapeError
-from ncet_dsl.extras import require
 from ncet_dsl.ir import execution
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Constant, Parameter
-
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = require("torch", "torch")
 
 
 def to_torch(graph: Graph, *, dtype: "torch.dtype | None" = None) -> "GraphModule":

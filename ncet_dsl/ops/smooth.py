@@ -8,7 +8,6 @@ from scipy import special
 
 from ncet_dsl.arrays import is_torch
 from ncet_dsl.errors import ArgumentError, ExactnessContractError
-from ncet_dsl.extras import require
 from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.ops.tensors import namespace
@@ -129,7 +128,9 @@ class GELU(SmoothOperator, kind="gelu"):
     def evaluate(self, *values: Tensor) -> Tensor:
         x = values[0]
         if is_torch(x):
-            return require("torch", "torch").nn.functional.gelu(x, approximate=self.approximate)
+            from torch.nn.functional import gelu
+
+            return gelu(x, approximate=self.approximate)
         if self.approximate == "none":
             return x * special.ndtr(x)
         near = np.clip(x, -1e3, 1e3)  # the cube would overflow where tanh is flat
