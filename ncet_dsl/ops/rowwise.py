@@ -4,7 +4,7 @@ from math import inf, prod
 from typing import Literal
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import BoolArray, is_torch
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, ShapeError
@@ -70,7 +70,7 @@ class Softmax(_AlongAxis, kind="softmax"):
         x, axis = values[0], batched_axis(self.dim)
         if self.mask is not None:
             x = namespace(x).where(like(self.mask.copy(), x) != 0, x, -inf)
-        return x.softmax(axis) if is_torch(x) else special.softmax(x, axis)
+        return x.softmax(axis) if is_torch(x) else scipy.special.softmax(x, axis)
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
         return self._lower_rows(target, operands[0], "softmax", self.mask)
@@ -79,7 +79,7 @@ class Softmax(_AlongAxis, kind="softmax"):
 class LogSoftmax(_AlongAxis, kind="log_softmax"):
     def evaluate(self, *values: Tensor) -> Tensor:
         x, axis = values[0], batched_axis(self.dim)
-        return x.log_softmax(axis) if is_torch(x) else special.log_softmax(x, axis)
+        return x.log_softmax(axis) if is_torch(x) else scipy.special.log_softmax(x, axis)
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
         return self._lower_rows(target, operands[0], "log_softmax")

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from math import isfinite, pi, sqrt
 
 import numpy as np
-from scipy import special
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import is_torch
 from ncet_dsl.errors import ArgumentError, ExactnessContractError
@@ -43,7 +43,7 @@ class _Plain(SmoothOperator):
 
 
 def _sigmoid(x: Tensor) -> Tensor:
-    return x.sigmoid() if is_torch(x) else special.expit(x)
+    return x.sigmoid() if is_torch(x) else scipy.special.expit(x)
 
 
 class Sigmoid(SmoothOperator, kind="sigmoid"):
@@ -90,7 +90,7 @@ class Erf(SmoothOperator, kind="erf"):
     curve = smooth_curves.Erf
 
     def evaluate(self, *values: Tensor) -> Tensor:
-        return values[0].erf() if is_torch(values[0]) else special.erf(values[0])
+        return values[0].erf() if is_torch(values[0]) else scipy.special.erf(values[0])
 
 
 class Pow(SmoothOperator, kind="pow"):
@@ -132,7 +132,7 @@ class GELU(SmoothOperator, kind="gelu"):
 
             return gelu(x, approximate=self.approximate)
         if self.approximate == "none":
-            return x * special.ndtr(x)
+            return x * scipy.special.ndtr(x)
         near = np.clip(x, -1e3, 1e3)  # the cube would overflow where tanh is flat
         return x / 2 * (1 + np.tanh(sqrt(2 / pi) * (near + 0.044715 * near**3)))
 

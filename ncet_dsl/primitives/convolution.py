@@ -1,12 +1,14 @@
 """Convolution as a linear map."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.primitives.maps import LinearMap, rows_of
@@ -138,7 +140,7 @@ class Convolution(LinearMap):
             _flat_block(self.in_channels, whole.image, read),
         )
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         layout = (self.copies, self.out_channels, prod(self.sliding.windows))
         copy, channel, window = np.unravel_index(rows, layout)
         per_group = self.weight.shape[1]
@@ -168,11 +170,11 @@ class TransposedConvolution(LinearMap):
         return self.forward.apply(vectors)
 
     @cached_property
-    def _matrix(self) -> csr_array:
-        return csr_array(self.forward.sparse().T)
+    def _matrix(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self.forward.sparse().T)
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
-        return csr_array(self._matrix[rows])
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self._matrix[rows])
 
     def _absolute(self) -> LinearMap:
         forward = self.forward

@@ -1,10 +1,12 @@
 """Structured linear maps between flat vectors."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, IndexArray
 
@@ -27,7 +29,7 @@ class LinearMap(ABC):
         """Map a `(batch, rows)` array to `(batch, columns)`. The result may be a view."""
 
     @abstractmethod
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         """The chosen rows of the matrix, without stored zeros."""
 
     @abstractmethod
@@ -38,17 +40,19 @@ class LinearMap(ABC):
         """The map of the coefficients' absolute values."""
         return self._absolute()
 
-    def sparse(self) -> csr_array:
+    def sparse(self) -> scipy.sparse.csr_array:
         """The whole matrix."""
         return self.sparse_rows(np.arange(self.shape[0]))
 
 
-def rows_of(values: Array, columns: IndexArray, width: int) -> csr_array:
+def rows_of(values: Array, columns: IndexArray, width: int) -> scipy.sparse.csr_array:
     """The matrix with `values[i, j]` at `(i, columns[i, j])`; negative columns are left out."""
     values, columns = np.broadcast_arrays(values, columns)
     kept = (columns >= 0) & (values != 0)
     starts = np.concatenate([[0], np.cumsum(kept.sum(axis=1))])
-    return csr_array((values[kept], columns[kept], starts), shape=(len(columns), width))
+    return scipy.sparse.csr_array(
+        (values[kept], columns[kept], starts), shape=(len(columns), width)
+    )
 
 
 class Identity(LinearMap):
@@ -63,7 +67,7 @@ class Identity(LinearMap):
     def apply_transposed(self, vectors: Array) -> Array:
         return vectors
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         return rows_of(np.ones(1), rows[:, None], self.shape[1])
 
     def _absolute(self) -> LinearMap:
@@ -83,7 +87,7 @@ class Diagonal(LinearMap):
     def apply_transposed(self, vectors: Array) -> Array:
         return vectors * self.scale
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         return rows_of(self.scale[rows, None], rows[:, None], self.shape[1])
 
     def _absolute(self) -> LinearMap:
@@ -117,7 +121,7 @@ class Dense(LinearMap):
                 return vectors[:, used] @ self.matrix[used]
         return self._multiply(self.matrix.T, vectors)
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         height, width = self.matrix.shape
         outer, row, inner = np.unravel_index(rows, (self.outer, height, self.inner))
         columns = (outer[:, None] * width + np.arange(width)) * self.inner + inner[:, None]
@@ -130,7 +134,7 @@ class Dense(LinearMap):
 class Sparse(LinearMap):
     """Any matrix with few entries: sums, averages, scaled broadcasts."""
 
-    def __init__(self, matrix: csr_array) -> None:
+    def __init__(self, matrix: scipy.sparse.csr_array) -> None:
         self.matrix = matrix
         self.shape = (matrix.shape[0], matrix.shape[1])
         self.fan_in = int(np.diff(matrix.indptr).max(initial=1))
@@ -142,11 +146,11 @@ class Sparse(LinearMap):
         return np.asarray(self._transposed @ vectors.T).T
 
     @cached_property
-    def _transposed(self) -> csr_array:
-        return csr_array(self.matrix.T)
+    def _transposed(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self.matrix.T)
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
-        return csr_array(self.matrix[rows])
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self.matrix[rows])
 
     def _absolute(self) -> LinearMap:
         return Sparse(abs(self.matrix))
@@ -167,8 +171,8 @@ class Selection(LinearMap):
         result[:, self.positions] = self.linear.apply_transposed(vectors)
         return result
 
-    def sparse_rows(self, rows: IndexArray) -> csr_array:
-        return csr_array(
+    def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(
             self.linear.sparse_rows(rows) @ Gather(self.positions, self.shape[1]).matrix
         )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, pi, sqrt
 
 import numpy as np
-from scipy.special import erf, expit, ndtr
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.primitives.smooth import Domain, Points, SmoothCurve
@@ -22,10 +22,10 @@ class Sigmoid(_SShaped):
     image = (0.0, 1.0)
 
     def __call__(self, x: Array) -> Array:
-        return np.asarray(expit(x))
+        return np.asarray(scipy.special.expit(x))
 
     def derivative(self, x: Array) -> Array:
-        return np.asarray(expit(x) * expit(-x))
+        return np.asarray(scipy.special.expit(x) * scipy.special.expit(-x))
 
 
 class Tanh(_SShaped):
@@ -35,7 +35,7 @@ class Tanh(_SShaped):
         return np.tanh(x)
 
     def derivative(self, x: Array) -> Array:
-        return np.asarray(4 * expit(2 * x) * expit(-2 * x))
+        return np.asarray(4 * scipy.special.expit(2 * x) * scipy.special.expit(-2 * x))
 
 
 class Erf(_SShaped):
@@ -43,7 +43,7 @@ class Erf(_SShaped):
     error_floor = 1.0
 
     def __call__(self, x: Array) -> Array:
-        return np.asarray(erf(x))
+        return np.asarray(scipy.special.erf(x))
 
     def derivative(self, x: Array) -> Array:
         return 2 / sqrt(pi) * np.exp(-np.square(x))
@@ -69,7 +69,7 @@ class Softplus(_PositiveConvex):
         return np.logaddexp(x, 0.0)
 
     def derivative(self, x: Array) -> Array:
-        return np.asarray(expit(x))
+        return np.asarray(scipy.special.expit(x))
 
 
 class Log(SmoothCurve):
@@ -155,7 +155,7 @@ class Gelu(_Gated):
     bends = (-sqrt(2), sqrt(2))
 
     def gate(self, x: Array) -> Array:
-        return np.asarray(ndtr(x))
+        return np.asarray(scipy.special.ndtr(x))
 
     def gate_slope(self, x: Array) -> Array:
         return np.exp(-np.square(x) / 2) / sqrt(2 * pi)
@@ -168,7 +168,7 @@ class TanhGelu(_Gated):
 
     def gate(self, x: Array) -> Array:
         near = np.clip(x, -1e3, 1e3)
-        return np.asarray(expit(self._SCALE * near * (1 + self._CUBIC * near * near)))
+        return np.asarray(scipy.special.expit(self._SCALE * near * (1 + self._CUBIC * near * near)))
 
     def gate_slope(self, x: Array) -> Array:
         return self.gate(x) * self.gate(-x) * self._SCALE * (1 + 3 * self._CUBIC * x * x)
@@ -179,7 +179,7 @@ class Silu(_Gated):
     bends = (-2.3993572805154675, 2.3993572805154675)
 
     def gate(self, x: Array) -> Array:
-        return np.asarray(expit(x))
+        return np.asarray(scipy.special.expit(x))
 
     def gate_slope(self, x: Array) -> Array:
         return self.gate(x) * self.gate(-x)

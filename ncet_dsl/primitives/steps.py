@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, IndexArray
 from ncet_dsl.primitives.maps import LinearMap
@@ -155,7 +155,7 @@ class Rowwise:
         if self.kind == "normalize":
             result = (rows - rows.mean(axis=1, keepdims=True)) / self._deviation(rows)
         else:
-            result = (softmax if self.kind == "softmax" else log_softmax)(rows, axis=1)
+            result = getattr(scipy.special, self.kind)(rows, axis=1)
         return np.asarray(result).reshape(-1, self.size)
 
     def pull_back(self, gradient: Array, *values: Array) -> tuple[Array, ...]:

@@ -74,3 +74,12 @@ def test_the_documented_output_is_real(project, page):
     shown = re.search(r"```\w+\n\$ mypy wrong_net\.py\n(.*?)```", text, re.DOTALL)[1]
     project.write("wrong_net", source)
     assert project.run("wrong_net.py") == shown
+
+
+def test_the_shape_rules_load_none_of_scipys_large_parts():
+    code = (
+        "import sys, ncet_dsl as nd, ncet_dsl.mypy_plugin.dry_run;"
+        "nd.conv2d, nd.max_pool2d, nd.gelu, nd.softmax, nd.layers;"
+        "sys.exit('scipy.sparse' in sys.modules or 'scipy.special' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, timeout=120).returncode == 0
