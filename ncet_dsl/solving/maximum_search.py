@@ -1,6 +1,6 @@
 """The order of work on one maximisation: shrink the problem, then let complete methods race."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -18,13 +18,14 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.folding import fold
 from ncet_dsl.solving.search.maximum import Maximum
-from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failure, share_of_time
+from ncet_dsl.solving.search.methods import Attacking, Branching, Method, share_of_time
 from ncet_dsl.solving.search.monotone import on_best_face
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.relaxation import Lines
 from ncet_dsl.solving.search.sharpening import SharpenedBranching
 from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
+from ncet_dsl.solving.search.stepping import SteppedSearch
 from ncet_dsl.solving.search.tightening import tighten
 from ncet_dsl.solving.solvers.task import SolverName
 
@@ -37,7 +38,7 @@ _LARGE_PROGRAM = 100_000
 """With more values than this, bounds may take all the time, so a point is looked for first."""
 
 
-class MaximumSearch:
+class MaximumSearch(SteppedSearch):
     """Raises the incumbent and lowers the bound, a step at a time.
 
     Attributes:
@@ -46,13 +47,12 @@ class MaximumSearch:
     """
 
     def __init__(self, best: Maximum, method: MethodName, solver: SolverName) -> None:
+        super().__init__()
         self._best, self._method, self._solver = best, method, solver
-        self.stage = self.obstacle = ""
         self._milp: MaximumMilp | None = None
         self._climbing: Climbing | None = None
         self._attack, self._race = Attack(best), Race([], [], [])
-        self._root_bound = self._deadline = np.inf
-        self._steps = self._plan()
+        self._root_bound = np.inf
 
     @property
     def bound(self) -> float:
@@ -74,15 +74,6 @@ class MaximumSearch:
         """Why the numbers are unfit for a solver, if they are and nothing else is left to try."""
         return self._milp.refusal if self.obstacle and self._milp else None
 
-    def step(self, deadline: float) -> None:
-        """Do the next piece of work."""
-        self._deadline = deadline
-        try:
-            with np.errstate(all="ignore"):  # an overflow gives a bound that proves nothing
-                self.stage = next(self._steps)
-        except Exception as error:
-            self.obstacle = failure(error)
-
     def polish(self, deadline: float) -> None:
         """Once the gap is closed, move the point from near the peak onto it."""
         self._root_bound = self.bound  # the threshold may now rise, and the bound need not
@@ -93,7 +84,7 @@ class MaximumSearch:
     def _share_of_time(self, share: float) -> float:
         return share_of_time(share, self._deadline)
 
-    def _plan(self) -> Iterator[str]:
+    def _plan(self) -> Generator[str, None, None]:
         goal = self._best.goal
         if sum(step.size for step in goal.program.steps) > _LARGE_PROGRAM:
             self._attack.run(goal, self._share_of_time(0.3))

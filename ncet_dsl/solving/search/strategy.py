@@ -13,11 +13,12 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.folding import fold
 from ncet_dsl.solving.search.goal import Goal, Incumbent
-from ncet_dsl.solving.search.methods import Attacking, Branching, Method, failure, share_of_time
+from ncet_dsl.solving.search.methods import Attacking, Branching, Method, share_of_time
 from ncet_dsl.solving.search.program_bounds import ProgramBoxes, RootBounds, SlotBounds
 from ncet_dsl.solving.search.race import Race
 from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
 from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
+from ncet_dsl.solving.search.stepping import SteppedSearch
 from ncet_dsl.solving.search.tightening import bound_folded_cases
 
 _FEW_INPUTS, _SOME_INPUTS = 10, 40
@@ -28,7 +29,7 @@ _GROUP_CASES, _GROUP_ROWS = 64, 1024
 MilpMethod = Callable[[Goal, SlotBounds, FoldedNetwork], Method]
 
 
-class Search:
+class Search(SteppedSearch):
     """Looks for a point at which the goal reaches zero, and for a proof that there is none.
 
     Attributes:
@@ -38,15 +39,13 @@ class Search:
     """
 
     def __init__(self, incumbent: Incumbent, pool: Workers | None, milp: MilpMethod) -> None:
+        super().__init__()
         self.incumbent, self.goal, self.attack = incumbent, incumbent.goal, Attack(incumbent)
-        self.stage = self.obstacle = ""
         self._pool, self._milp = pool, milp
         self._bounds = np.full(len(self.goal.cases), np.inf)
         self._unproven, self._dropped = len(self._bounds), -np.inf
         self._network: FoldedNetwork | None = None
         self._methods: list[Method] = []
-        self._deadline = np.inf
-        self._steps = self._plan()
 
     @property
     def closed(self) -> bool:
@@ -61,15 +60,6 @@ class Search:
     def bound(self) -> float:
         """A proven limit on the goal."""
         return float(self._bounds.max(initial=self._dropped))
-
-    def step(self, deadline: float) -> None:
-        """Do the next piece of work."""
-        self._deadline = deadline
-        try:
-            with np.errstate(all="ignore"):  # an overflow gives a bound that proves nothing
-                self.stage = next(self._steps)
-        except Exception as error:
-            self.obstacle = failure(error)
 
     def close(self) -> None:
         """End the search. Its plan refers back to it, which would keep its arrays in memory."""
