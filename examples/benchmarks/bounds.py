@@ -13,8 +13,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import ncet_dsl as nd
-import ncet_import as ni
 from examples.benchmarks.measuring import cpu_seconds, timed
+from examples.benchmarks.optimizers import graph_and_box
 from examples.benchmarks.plain_layers import plain_layers
 from examples.benchmarks.runner import read_folder, select
 from examples.benchmarks.scores import listing, markdown_table
@@ -39,9 +39,7 @@ def measure(
     task: Maximization, methods: Sequence[Method], time_limit: float
 ) -> dict[str, Measurement]:
     """Time each method through `output_bounds`, in turn with the forward pass."""
-    graph = ni.from_onnx(task.network)
-    (shape,) = graph.input_shapes.values()
-    box = nd.Bounds(task.lower.reshape(shape), task.upper.reshape(shape))
+    graph, box = graph_and_box(task)
     module, plain_shape = plain_layers(task.network)
     forward = partial(module.double(), torch.from_numpy(task.lower).reshape(1, *plain_shape))
     found: dict[str, Measurement] = {}

@@ -47,7 +47,7 @@ def plain(task: Maximization, **options: Any) -> Solve:
     import ncet_dsl as nd
     from examples.benchmarks.cvxpy_highs import solve_encoding
 
-    graph, box = _load(task)
+    graph, box = graph_and_box(task)
 
     def solve(time_limit: float) -> Answer:
         deadline = time.perf_counter() + time_limit
@@ -61,7 +61,7 @@ def maximize(task: Maximization) -> Solve:
     """``nd.maximize`` with default options."""
     import ncet_dsl as nd
 
-    graph, box = _load(task)
+    graph, box = graph_and_box(task)
 
     def solve(time_limit: float) -> Answer:
         result = nd.maximize(graph, box, task.c, time_limit=time_limit)
@@ -71,7 +71,8 @@ def maximize(task: Maximization) -> Solve:
     return solve
 
 
-def _load(task: Maximization) -> "tuple[ncet_dsl.Graph, ncet_dsl.Bounds]":
+def graph_and_box(task: Maximization) -> "tuple[ncet_dsl.Graph, ncet_dsl.Bounds]":
+    """The task's network and box, as ncet-dsl takes them."""
     import ncet_dsl as nd
     import ncet_import as ni
 

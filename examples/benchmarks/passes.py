@@ -9,8 +9,8 @@ from pathlib import Path
 from tabulate import tabulate
 
 import ncet_dsl as nd
-import ncet_import as ni
 from examples.benchmarks.measuring import timed
+from examples.benchmarks.optimizers import graph_and_box
 from examples.benchmarks.runner import read_folder, select
 from examples.benchmarks.tasks import Maximization, read_maximizations
 
@@ -40,9 +40,7 @@ def _row(graph: nd.Graph, box: nd.Bounds, repeats: int) -> list[int]:
 
 def measure(task: Maximization, repeats: int) -> Iterator[list[object]]:
     """A row for the imported graph, and one for each pass that changes it. Big-Ms are CROWN's."""
-    graph = ni.from_onnx(task.network)
-    (shape,) = graph.input_shapes.values()
-    box = nd.Bounds(task.lower.reshape(shape), task.upper.reshape(shape))
+    graph, box = graph_and_box(task)
     rewrites: dict[str, Callable[[], nd.passes.Optimized]] = {
         "none": partial(nd.passes.optimize, graph, []),
         **{rewrite.__name__: partial(nd.passes.optimize, graph, [rewrite]) for rewrite in PASSES},
