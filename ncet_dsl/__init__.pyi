@@ -126,14 +126,14 @@ from .solving.results import Result as Result
 from .solving.solve import solve as solve
 
 # Verifying
-from .solving.conditions import Condition as Condition
-from .solving.conditions import Term as Term
-from .solving.conditions import symbols as symbols
-from .solving.properties import Property as Property
-from .solving.ready_made import equivalence as equivalence
-from .solving.ready_made import local_robustness as local_robustness
-from .solving.ready_made import monotonicity as monotonicity
-from .solving.ready_made import output_within as output_within
+from .properties.conditions import Condition as Condition
+from .properties.conditions import Term as Term
+from .properties.conditions import symbols as symbols
+from .properties.property import Property as Property
+from .properties.ready_made import equivalence as equivalence
+from .properties.ready_made import local_robustness as local_robustness
+from .properties.ready_made import monotonicity as monotonicity
+from .properties.ready_made import output_within as output_within
 from .solving.certification import Certification as Certification
 from .solving.certification import certified_accuracy as certified_accuracy
 from .solving.verdicts import Verdict as Verdict

@@ -15,8 +15,6 @@ BoolArray: TypeAlias = NDArray[np.bool_]
 ArrayLike: TypeAlias = Any
 """A number, a nested list, a NumPy array or a torch tensor."""
 
-UNIT_ROUNDOFF = 2.0**-53
-
 
 def is_torch(value: object) -> bool:
     """Whether `value` is a torch tensor, without importing torch."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from time import monotonic
 from typing import Annotated, Literal, TypeAlias
 
 import numpy as np
@@ -11,16 +10,17 @@ from pydantic import Field
 from ncet_dsl.api.input_sets import InputSet, read_region
 from ncet_dsl.api.value_bounds import ValueBounds
 from ncet_dsl.arrays import Array, ArrayLike, as_array
-from ncet_dsl.bounding.descent import Effort
-from ncet_dsl.bounding.engine import Propagation
-from ncet_dsl.bounding.ladder import METHODS, Ladder
-from ncet_dsl.bounding.memory import check_fits, share_out
-from ncet_dsl.bounding.plan import plan_of
+from ncet_dsl.bounding.program.alpha_crown import Effort
+from ncet_dsl.bounding.program.intersection import METHODS, Ladder
+from ncet_dsl.bounding.program.memory import check_fits, share_out
+from ncet_dsl.bounding.program.plan import plan_of
+from ncet_dsl.bounding.program.propagation import Propagation
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, checked
 from ncet_dsl.primitives.program import Program
 
@@ -207,7 +207,7 @@ def _ladders(
     top: Propagation = "alpha-crown" if method == "lp" else method
     size, memory = share_out(plan_of(program), memory_limit, top, held)
     size, count = 1 if method == "lp" else size, len(region.lower)
-    effort = Effort(0, np.inf if time_limit is None else monotonic() + time_limit, memory)
+    effort = Effort(0, Deadline.after(time_limit), memory)
 
     def climb(start: int) -> tuple[slice, Ladder]:
         part = region if count <= size else region.take(np.arange(start, min(start + size, count)))

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.intervals import Interval
-from ncet_dsl.bounding.ladder import Ladder
+from ncet_dsl.bounding.program.intersection import Ladder
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
 from ncet_dsl.milp.enclosure import enclose
@@ -115,7 +115,7 @@ def _tightened(
             bounds,
             whole=whole,
             on_input=region.model if isinstance(region, PolytopeRegion) else None,
-            deadline=ladder.effort.deadline,
+            deadline=ladder.effort.deadline.at,
             enclose=partial(enclose, segments=1),
         )
     except ExactnessContractError:  # bounds too large to state in an LP

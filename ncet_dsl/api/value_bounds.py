@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from time import monotonic
 from typing import Any
 
-from ncet_dsl.bounding.ladder import Ladder
+from ncet_dsl.bounding.program.intersection import Ladder
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import suggestion
+from ncet_dsl.numerics.deadline import Deadline
 
 
 class ValueBounds(Mapping[str, Bounds]):
@@ -32,7 +32,7 @@ class ValueBounds(Mapping[str, Bounds]):
         if name not in self:
             raise KeyError(f"the graph has no value named {name!r}.{suggestion(str(name), self)}")
         if name not in self._read:
-            deadline = monotonic() + self._time_limit
+            deadline = Deadline.after(self._time_limit)
             self._ladder.effort = replace(self._ladder.effort, deadline=deadline)
             self._read[name] = self._find(name)
         return self._read[name]

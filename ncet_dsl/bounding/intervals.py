@@ -6,22 +6,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.arrays import Array
 from ncet_dsl.bounding import nonlinear
+from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin
-from ncet_dsl.primitives.steps import COEFFICIENT_ERROR, Affine, Max, Piecewise, Primitive
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Primitive
 
 Interval: TypeAlias = tuple[Array, Array]
-
-UNDERFLOW = 1e-300
-"""More than all the products of any program can lose by underflow."""
-
-
-def roundoff(terms: int) -> float:
-    """A generous limit on the relative error of a sum of so many products, in any order."""
-    return 2 * ((terms + 8) * UNIT_ROUNDOFF + COEFFICIENT_ERROR)
 
 
 def magnitude(lower: Array, upper: Array) -> Array:

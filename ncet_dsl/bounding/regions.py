@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.intervals import UNDERFLOW, magnitude, roundoff
+from ncet_dsl.bounding.intervals import magnitude
+from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 
 _BISECTIONS, _LEAST_MULTIPLIER = 24, 1e-12
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ncet_dsl.bounding.engine import slot_bounds
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.graph.stability import units_of
 from ncet_dsl.ir.graph import Graph

@@ -7,11 +7,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, ArrayLike, IndexArray
+from ncet_dsl.arrays import Array, ArrayLike, IndexArray
 from ncet_dsl.errors import NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Input, check_finite, check_quotient
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program
@@ -100,10 +101,10 @@ class Lowering:
         error = zeros if offset_error is None else offset_error
         # One constant that is only copied is exact; anything more was rounded.
         if len(parts) > 1 or not all(isinstance(m, Identity | Gather) for _, m in constant):
-            count = len(parts) + 8 + sum(linear.fan_in for _, linear in constant)
+            count = len(parts) + sum(linear.fan_in for _, linear in constant)
             sizes = [m.absolute.apply(np.abs(v).reshape(1, -1))[0] for v, m in constant]
             sizes += [] if offset is None else [np.abs(offset)]
-            error = error + 2 * count * UNIT_ROUNDOFF * sum(sizes, zeros)
+            error = error + roundoff(count) * sum(sizes, zeros)
         total = sum(parts, zeros)
         check_finite(total, "a derived offset")
         slots, maps = tuple(slot for slot, _ in variable), tuple(m for _, m in variable)

@@ -8,11 +8,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray
-from ncet_dsl.bounding.intervals import UNDERFLOW
 from ncet_dsl.milp.model import Form, Model, Rows, rounding, row_sums, widened, with_entries
 from ncet_dsl.milp.size import check_nonzeros
+from ncet_dsl.numerics.rounding import COEFFICIENT_ERROR, UNDERFLOW
 from ncet_dsl.primitives.maps import Dense, Gather, Identity, LinearMap
-from ncet_dsl.primitives.steps import COEFFICIENT_ERROR
 
 SMALLEST_COEFFICIENT = 1e-9
 """HiGHS drops entries up to this size without a word."""

@@ -4,11 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from ncet_dsl.bounding.engine import slot_bounds
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.milp.model import Interval, Model
 from ncet_dsl.milp.relaxation import EmptyRegionError
 from ncet_dsl.milp.splitting import split_bounds
 from ncet_dsl.milp.tightening import tighten
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.program import Program
 
 Tightening = Literal["auto", "ibp", "crown", "lp"]
@@ -27,7 +28,7 @@ def proven_bounds(
 ) -> list[Interval]:
     """Flat bounds of every slot. Raises `EmptyRegionError` if the polytope is proven empty."""
     bounds = slot_bounds(
-        program, *box, "ibp" if tightening == "ibp" else "crown", deadline=deadline
+        program, *box, "ibp" if tightening == "ibp" else "crown", deadline=Deadline(deadline)
     )
     if tightening in ("ibp", "crown"):
         return bounds

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, ArrayLike, BoolArray, IndexArray
+from ncet_dsl.arrays import Array, ArrayLike, BoolArray, IndexArray
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.primitives.maps import rows_of
 
 Interval: TypeAlias = tuple[Array, Array]

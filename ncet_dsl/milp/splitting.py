@@ -10,10 +10,11 @@ import time
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.engine import enclose
+from ncet_dsl.bounding.program.propagation import enclose
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.milp.kinks import kinks_within
 from ncet_dsl.milp.model import Interval, SlotBounds
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -124,7 +125,7 @@ class _Cells:
     def _bounded(self, region: Region, ends: Array, deadline: float) -> tuple[Array, Array]:
         """Tighter ends for some cells, and how much each input moves the loose ones."""
         known = dict(enumerate(self._bounds)) | self._by_slot(ends)
-        enclosure = enclose(self._program, region, known=known, deadline=deadline)
+        enclosure = enclose(self._program, region, known=known, deadline=Deadline(deadline))
         pull = np.zeros_like(region.lower)
         for slot, units, span in self._spans():
             lower, upper = (end[:, units] for end in enclosure.interval(slot))

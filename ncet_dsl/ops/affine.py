@@ -4,10 +4,11 @@ from math import prod
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, IndexArray
+from ncet_dsl.arrays import IndexArray
 from ncet_dsl.errors import ExactnessContractError, ShapeError
 from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor, check_quotient
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.ops.tensors import aligned, with_rank
 from ncet_dsl.primitives.maps import Dense, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.steps import Bilinear

@@ -7,13 +7,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, BoolArray
+from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF
 
 Domain: TypeAlias = Literal["x real", "x > 0", "x >= 0", "x != 0"]
 Points: TypeAlias = Sequence[float | Array]
-
-UNDERFLOW = 2.0**-1000
-"""More than any result loses by being too small for float64."""
 
 
 class SmoothCurve(ABC):

@@ -10,13 +10,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, IndexArray
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.smooth import SmoothCurve
-
-COEFFICIENT_ERROR = 8 * UNIT_ROUNDOFF
-"""The relative error allowed in a derived coefficient, such as a mean's or a BatchNorm's."""
 
 
 @dataclass(frozen=True, eq=False)

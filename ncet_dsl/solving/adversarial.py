@@ -14,10 +14,11 @@ from ncet_dsl.ir.input_box import OneInput
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.milp.model import Interval
 from ncet_dsl.options import Seconds, checked
+from ncet_dsl.properties.property import query_of
+from ncet_dsl.properties.ready_made import local_robustness
+from ncet_dsl.properties.unsafe import Conjunction, Query, UnsafeRegion
 from ncet_dsl.solving.progress import Report, progress_line
-from ncet_dsl.solving.ready_made import local_robustness
 from ncet_dsl.solving.results import INTERRUPTED, Result
-from ncet_dsl.solving.unsafe import Conjunction, Query, UnsafeRegion
 from ncet_dsl.solving.verify import decide
 
 Margin = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -58,7 +59,7 @@ class Contest:
     ) -> "Contest":
         """Check the arguments of a public call."""
         robust = local_robustness(graph, x, radius, label, clip=clip, output=output)
-        (region,) = robust._query(graph).regions
+        (region,) = query_of(robust, graph).regions
         leads = -np.vstack([part.on_outputs for part in region.conjunctions])
         program, centre = lower(graph), as_array(x, "x").ravel()
         scores = program.span(output or program.output_names[0], program.output_names)

@@ -12,9 +12,9 @@ from ncet_dsl.errors import ArgumentError, NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
 from ncet_dsl.options import Count, Seconds, checked
+from ncet_dsl.properties.property import Property
+from ncet_dsl.properties.ready_made import local_robustness
 from ncet_dsl.solving.parallel import run_many
-from ncet_dsl.solving.properties import Property
-from ncet_dsl.solving.ready_made import local_robustness
 from ncet_dsl.solving.verdicts import Verdict
 from ncet_dsl.solving.verify import verify
 

@@ -8,12 +8,13 @@ import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.engine import slot_bounds
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.milp.convexity import drop_needless_binaries
 from ncet_dsl.milp.effects import largest_effect
 from ncet_dsl.milp.encoder import encode
 from ncet_dsl.milp.model import SHORTEST_BIG_M, Rows, SlotBounds
 from ncet_dsl.milp.tightening import tighten as tighten_by_lp
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.steps import Max
 from ncet_dsl.solving.search.climbing import arguments_at, coordinates_of
 from ncet_dsl.solving.search.derivatives import Derivatives
@@ -134,7 +135,7 @@ class _Encoded:
             fixed = np.clip(face.centre, goal.lower, goal.upper)
             lower, upper = np.where(face.radius > 0, [goal.lower, goal.upper], fixed)
             self._slots = slot_bounds(
-                goal.program, lower, upper, "crown", known=self._slots, deadline=deadline
+                goal.program, lower, upper, "crown", known=self._slots, deadline=Deadline(deadline)
             )
             self._loss = loss
 

@@ -13,14 +13,14 @@ import numpy as np
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.options import Count, Seconds, checked
+from ncet_dsl.properties.property import Property, query_of
+from ncet_dsl.properties.unsafe import Query
 from ncet_dsl.solving.cutoff import CutoffMilp
 from ncet_dsl.solving.parallel import Workers
 from ncet_dsl.solving.progress import Report, progress_line
-from ncet_dsl.solving.properties import Property
 from ncet_dsl.solving.results import TIMED_OUT
 from ncet_dsl.solving.search.program_bounds import bound_goals
 from ncet_dsl.solving.search.strategy import Search
-from ncet_dsl.solving.unsafe import Query
 from ncet_dsl.solving.verdicts import Verdict
 from ncet_dsl.solving.violations import Violation
 
@@ -55,7 +55,7 @@ def verify(
         "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
     """
     start = time.monotonic()
-    query = property._query(graph)
+    query = query_of(property, graph)
     with (
         Workers(workers, executor) as pool,
         progress_line("verify: margin", -1, progress) as report,
@@ -84,9 +84,9 @@ class _Run:
 
     def __init__(self, query: Query, pool: Workers | None, deadline: float) -> None:
         self.program, self.deadline, self.stage = lower(query.graph), deadline, "property"
-        violations = [Violation(query.graph, r) for r in query.regions if r.conjunctions]
+        violations = [Violation(query.graph, r, query) for r in query.regions if r.conjunctions]
         self.open = dict.fromkeys(Search(v, pool, partial(CutoffMilp, v)) for v in violations)
-        self._closed_bound = -np.inf
+        self._closed_bound, self._restore = -np.inf, query.restore
         self._found: Search | None = None
 
     @property
@@ -114,7 +114,9 @@ class _Run:
         if self._found is not None:
             best = self._found.incumbent
             inputs = self.program.unflatten(best.point, self.program.input_names)
-            return made(status="violated", counterexample=inputs, margin=0.0 - best.value)
+            return made(
+                status="violated", counterexample=self._restore(inputs), margin=0.0 - best.value
+            )
         if not self.open:
             return made(status="holds", margin=self.margin)
         reasons = dict.fromkeys(s.obstacle or TIMED_OUT for s in self.open)

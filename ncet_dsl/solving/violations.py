@@ -8,9 +8,9 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.primitives.program import Program
+from ncet_dsl.properties.unsafe import Query, UnsafeRegion
 from ncet_dsl.solving.search.goal import Goal, Incumbent
 from ncet_dsl.solving.search.program_bounds import RootBounds
-from ncet_dsl.solving.unsafe import UnsafeRegion
 
 _REPLAYS = 3
 _DOUBTFUL = 1e-9
@@ -52,7 +52,8 @@ class Violation(Incumbent):
     From then on, `point` is the counterexample and `value` its replayed depth in the region.
     """
 
-    def __init__(self, graph: Graph, region: UnsafeRegion) -> None:
+    def __init__(self, graph: Graph, region: UnsafeRegion, query: Query | None = None) -> None:
+        self._query = query
         super().__init__(goal_of(lower(graph), region))
         self._graph, self._found = graph, False
         self._precision = _PRECISIONS.get(graph.source_dtype, np.float32)
@@ -75,9 +76,15 @@ class Violation(Incumbent):
                 return
             point = self._representable(points[index])
             depth = self._depth(point)
-            if depth >= (self.value if self._found else 0):
+            if depth >= (self.value if self._found else 0) and self._is_confirmed(point):
                 self.point, self.value, self._found = point, depth, True
                 return
+
+    def _is_confirmed(self, point: Array) -> bool:
+        query, program = self._query, self.goal.program
+        if query is None or query.confirm is None:
+            return True
+        return query.confirm(query.restore(program.unflatten(point, program.input_names)))
 
     def _representable(self, point: Array) -> Array:
         """Each coordinate moves to a number of the source's precision, if its interval has one."""

@@ -10,7 +10,7 @@ import ncet_dsl as nd
 import ncet_import as ni
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.ir.input_box import unflattened_box
-from ncet_dsl.solving.properties import flat_sizes
+from ncet_dsl.properties.property import flat_sizes, query_of
 from ncet_import.weights.checkpoints import read_checkpoint
 
 
@@ -45,7 +45,7 @@ def _stored(path: Path) -> tuple[ArrayLike, ArrayLike]:
 
 def _hull(path: Path, graph: nd.Graph) -> tuple[Array, Array]:
     """The smallest box around all of a property's boxes."""
-    regions = ni.read_vnnlib(path, graph)._query(graph).regions
+    regions = query_of(ni.read_vnnlib(path, graph), graph).regions
     if not regions:
         raise nd.InvalidBoundsError(f"{path}: its assertions leave no input")
     return np.min([r.lower for r in regions], axis=0), np.max([r.upper for r in regions], axis=0)

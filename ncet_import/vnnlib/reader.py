@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
-from ncet_dsl.errors import FormatError, InvalidBoundsError, ResourceLimitError, ShapeError
+from ncet_dsl.errors import FormatError, InvalidBoundsError, ResourceLimitError
 from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
-from ncet_dsl.solving.formulas import is_empty, regions_of
-from ncet_dsl.solving.properties import Property, checked_query, flat_sizes
-from ncet_dsl.solving.unsafe import Query, UnsafeRegion
+from ncet_dsl.properties.formulas import is_empty, regions_of
+from ncet_dsl.properties.property import Property, UnsafeSet, flat_sizes
+from ncet_dsl.properties.unsafe import UnsafeRegion
 from ncet_import.text_files import read_text
 from ncet_import.vnnlib.syntax import Form, LineError, commands
 from ncet_import.vnnlib.terms import Conjuncts, Reading, head_of
@@ -19,21 +19,6 @@ MAX_BYTES = 128 << 20
 
 _VARIABLE = re.compile(r"([XY])_(0|[1-9]\d{0,17})", re.ASCII)
 _WITHOUT_MEANING = {"set-logic", "set-info", "set-option", "check-sat", "get-model", "exit"}
-
-
-class _UnsafeSet(Property):
-    """Holds if no input reaches the regions. It fits any graph of the same flat sizes."""
-
-    def __init__(self, sizes: tuple[int, int], regions: tuple[UnsafeRegion, ...]) -> None:
-        self._sizes, self._regions = sizes, regions
-
-    def _query(self, graph: Graph) -> Query:
-        if flat_sizes(graph) != self._sizes:
-            raise ShapeError(
-                f"the property is for {self._sizes} input and output elements, but the graph "
-                f"has {flat_sizes(graph)}"
-            )
-        return checked_query(graph, self._regions)
 
 
 @checked
@@ -68,7 +53,7 @@ def read_vnnlib(path: FilePath, graph: Graph) -> Property:
             if wrong.any():
                 name = f"X_{wrong.argmax()}"
                 raise InvalidBoundsError(f"{path}:{script.declared[name]}: {name} {problem}")
-    return _UnsafeSet(flat_sizes(graph), possible)
+    return UnsafeSet(flat_sizes(graph), possible)
 
 
 class _Script:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.solving.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined
+from ncet_dsl.properties.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined
 from ncet_import.vnnlib.syntax import Expression, Form, LineError
 
 MAX_COMPARISONS = 2_000_000

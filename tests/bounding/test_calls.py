@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import enclosure
+from ncet_dsl.bounding.program import enclosure
 from tests.support.bounded_networks import METHODS, dense, mlp, random_layers, within
 
 GRAPH = mlp(0, 3, 8, 8, 2)

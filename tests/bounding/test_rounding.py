@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import intervals
+from ncet_dsl.numerics import rounding
 from tests.support.bounded_networks import METHODS, dense, random_layers
 
 exact = np.vectorize(Fraction, otypes=[object])
@@ -97,8 +97,8 @@ def test_ill_conditioned_networks(family, activation):
 
 @pytest.mark.parametrize("method", ["ibp", "crown"])
 def test_the_check_fails_without_the_allowance_for_rounding(monkeypatch, method):
-    monkeypatch.setattr(intervals, "UNIT_ROUNDOFF", 0.0)
-    monkeypatch.setattr(intervals, "COEFFICIENT_ERROR", 0.0)
+    monkeypatch.setattr(rounding, "UNIT_ROUNDOFF", 0.0)
+    monkeypatch.setattr(rounding, "COEFFICIENT_ERROR", 0.0)
     assert any(misses("cancelling", "relu", [method], range(4)))
 
 

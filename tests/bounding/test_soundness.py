@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import intervals, maximum, plan, relaxations
+from ncet_dsl.bounding import intervals, maximum, relaxations
+from ncet_dsl.bounding.program import plan
 from tests.support.bounded_networks import METHODS, escapes, mlp, within
 from tests.support.random_graphs import random_graph, sample
 

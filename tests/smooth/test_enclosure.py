@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding.engine import slot_bounds
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.milp.enclosure import enclose
 from ncet_dsl.milp.encoder import encode

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.nonlinear.planes import CENTRE, Sandwich, roundoff, weighted_sum
+from ncet_dsl.bounding.nonlinear.planes import CENTRE, Sandwich, weighted_sum
+from ncet_dsl.numerics.rounding import roundoff
 
 ANCHORS = (0.1, 0.3, CENTRE, 0.7, 0.9)
 """How far along each interval the planes are closest to the curve, as alpha goes from 0 to 1."""

@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.bounding.nonlinear.planes import CENTRE, Box, Interval, Plane, Sandwich, roundoff
+from ncet_dsl.bounding.nonlinear.planes import CENTRE, Box, Interval, Plane, Sandwich
 from ncet_dsl.errors import InvalidBoundsError
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.smooth import SmoothCurve
 

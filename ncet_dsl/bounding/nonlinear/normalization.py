@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot, roundoff
+from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot
 from ncet_dsl.errors import InvalidBoundsError
+from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.program import Origin
-from ncet_dsl.primitives.smooth import UNDERFLOW
 
 _LARGEST_SQUARED = 1e140
 """Rows with larger entries might overflow when squared, and get only the bound of any row."""

@@ -4,18 +4,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, IndexArray
-from ncet_dsl.primitives.smooth import UNDERFLOW
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF, roundoff
 
 Interval: TypeAlias = tuple[Array, Array]
 
 CENTRE = 0.5
 """The anchor of plain CROWN, as a share of an interval."""
-
-
-def roundoff(terms: int) -> float:
-    """A relative error that covers a sum of `terms` terms and a few more operations."""
-    return 2 * (terms + 8) * UNIT_ROUNDOFF
 
 
 class Box(NamedTuple):

@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, roundoff, weighted_sum
-from ncet_dsl.primitives.smooth import UNDERFLOW
+from ncet_dsl.bounding.nonlinear.planes import Box, Interval, weighted_sum
+from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.steps import Bilinear
 
 MOST_TUNED_TERMS = 2**17

@@ -8,7 +8,8 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.bounding.nonlinear import curves
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot, roundoff
+from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.smooth_curves import Sigmoid, Softplus
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ncet_dsl.arrays import IndexArray
-from ncet_dsl.bounding.engine import Propagation, slot_bounds
+from ncet_dsl.bounding.program.propagation import Propagation, slot_bounds
 from ncet_dsl.dsl.emit import emit, get_const
 from ncet_dsl.dsl.functions.piecewise import amax
 from ncet_dsl.dsl.functions.rearrange import concat, reshape

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.arrays import Array
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 
 
 def clip_boxes(

@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, IndexArray
+from ncet_dsl.arrays import IndexArray
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.solving.search.folded import FoldedNetwork
 
 _CHUNK_ELEMENTS = 1 << 18

@@ -11,7 +11,8 @@ from typing import cast
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, BoolArray, IndexArray
+from ncet_dsl.arrays import Array, BoolArray, IndexArray
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.solving.search.tiles import Tiles
 
 _UNDERFLOW = 1e-150

@@ -6,7 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.arrays import Array
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.primitives.maps import Dense, LinearMap
 from ncet_dsl.primitives.steps import Affine
 from ncet_dsl.solving.search.folded import FoldedNetwork

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array, IndexArray
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.primitives.maps import Diagonal, Gather, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source

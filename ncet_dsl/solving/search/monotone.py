@@ -10,7 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF, Array
+from ncet_dsl.arrays import Array
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.solving.search.derivatives import Derivatives
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.tightening import tighten

@@ -7,9 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.enclosure import Enclosure, Pass
-from ncet_dsl.bounding.engine import ROW_ITERATIONS, enclose, upper_bounds
+from ncet_dsl.bounding.program.enclosure import Enclosure, Pass
+from ncet_dsl.bounding.program.propagation import ROW_ITERATIONS, enclose, upper_bounds
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.search.clipping import highest, padded
 from ncet_dsl.solving.search.domains import Domains
 from ncet_dsl.solving.search.goal import Goal
@@ -26,7 +27,7 @@ class RootBounds:
 
     def __init__(self, goal: Goal, deadline: float) -> None:
         self._region = Region(goal.lower[None], goal.upper[None])
-        self._enclosure = enclose(goal.program, self._region, deadline=deadline)
+        self._enclosure = enclose(goal.program, self._region, deadline=Deadline(deadline))
         self._program = goal.program
 
     @property
@@ -38,7 +39,7 @@ class RootBounds:
         """Tighten the slots with optimised slopes."""
         known = self._enclosure.bounds
         self._enclosure = enclose(
-            self._program, self._region, "alpha-crown", known=known, deadline=deadline
+            self._program, self._region, "alpha-crown", known=known, deadline=Deadline(deadline)
         )
 
     def cases(self, goal: Goal, threshold: float, deadline: float, *, optimised: bool) -> Array:
@@ -48,7 +49,7 @@ class RootBounds:
             goal.on_outputs,
             iterations=ROW_ITERATIONS if optimised else 0,
             target=threshold - goal.offset,
-            deadline=deadline,
+            deadline=Deadline(deadline),
         )
         return _case_limits(goal, self._enclosure, linear, 0)
 
@@ -62,7 +63,7 @@ def bound_goals(goals: Sequence[Goal], deadline: float) -> Array:
             break
         batch = goals[first : first + size]
         region = Region(np.stack([g.lower for g in batch]), np.stack([g.upper for g in batch]))
-        enclosure = enclose(batch[0].program, region, deadline=deadline)
+        enclosure = enclose(batch[0].program, region, deadline=Deadline(deadline))
         height = max(len(goal.offset) for goal in batch)
         rows = np.zeros((len(batch), height, batch[0].program.output_size))
         for box, goal in enumerate(batch):
@@ -89,7 +90,7 @@ class ProgramBoxes(InputSplitting):
     ) -> PairBounds:
         goal, lower, upper = self.goal, domains.state["lower"], domains.state["upper"]
         region = Region(lower.T, upper.T)
-        enclosure = enclose(goal.program, region, known=self._known, deadline=deadline)
+        enclosure = enclose(goal.program, region, known=self._known, deadline=Deadline(deadline))
         linear = upper_bounds(enclosure, goal.on_outputs)
         rows = goal.cases[cases].T
         slopes = linear.slopes if goal.on_inputs is None else linear.slopes + goal.on_inputs

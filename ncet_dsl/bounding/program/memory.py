@@ -1,8 +1,8 @@
 """How many rows and boxes to take at once, and when to refuse. The sizes are upper estimates."""
 
-from ncet_dsl.bounding.descent import Effort
 from ncet_dsl.bounding.nonlinear import MOST_ROW_SLOPES
-from ncet_dsl.bounding.plan import Plan
+from ncet_dsl.bounding.program.alpha_crown import Effort
+from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Rowwise, Source, Step
 

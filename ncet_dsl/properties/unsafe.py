@@ -1,9 +1,13 @@
 """The normal form of a property: the inputs and outputs that would violate it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.ir.graph import Graph
+
+Inputs: TypeAlias = dict[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +36,15 @@ class UnsafeRegion:
 class Query:
     """A property holds if no input of `graph` lies in any of the regions.
 
-    `graph` is the user's, or one derived from it, such as two copies side by side.
+    Attributes:
+        graph: The user's graph, or one derived from it, such as two copies side by side.
+        regions: The unsafe set.
+        restore: Turns inputs of `graph` into the counterexample that the user is given.
+        confirm: One more test that a counterexample must pass, such as a replay in the runtime of
+            the source model. It is given the restored inputs.
     """
 
     graph: Graph
     regions: tuple[UnsafeRegion, ...]
+    restore: Callable[[Inputs], Inputs] = dict
+    confirm: Callable[[Inputs], bool] | None = None

@@ -11,11 +11,17 @@ from functools import cached_property, reduce
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.descent import Effort
-from ncet_dsl.bounding.enclosure import Enclosure, Pass
-from ncet_dsl.bounding.engine import ITERATIONS, ROW_ITERATIONS, Propagation, enclose, upper_bounds
 from ncet_dsl.bounding.intervals import Interval, meet, step_interval
-from ncet_dsl.bounding.refinement import refined
+from ncet_dsl.bounding.program.alpha_crown import Effort
+from ncet_dsl.bounding.program.enclosure import Enclosure, Pass
+from ncet_dsl.bounding.program.propagation import (
+    ITERATIONS,
+    ROW_ITERATIONS,
+    Propagation,
+    enclose,
+    upper_bounds,
+)
+from ncet_dsl.bounding.program.refinement import refined
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives.program import Program

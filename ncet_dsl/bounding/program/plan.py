@@ -7,8 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import UNIT_ROUNDOFF
-from ncet_dsl.bounding.intervals import roundoff
+from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program

@@ -11,9 +11,9 @@ from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
+from ncet_dsl.properties.formulas import AllOf, AnyOf, Formula, Rows, joined, negated
 from ncet_dsl.shapes import rules
 from ncet_dsl.shapes.dims import Shape
-from ncet_dsl.solving.formulas import AllOf, AnyOf, Formula, Rows, joined, negated
 
 Interface: TypeAlias = tuple[tuple[str, Shape], ...]
 

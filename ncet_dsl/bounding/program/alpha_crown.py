@@ -1,13 +1,13 @@
 """Choosing the relaxations' slopes by projected gradient descent: alpha-CROWN."""
 
 from dataclasses import dataclass
-from time import monotonic
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding.program.enclosure import Enclosure, Objective, Pass
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.steps import Affine
 
 _FIRST_STEP, _LAST_STEP = 0.4, 0.02
@@ -16,16 +16,11 @@ _MOMENTUM, _MEMORY = 0.6, 0.9
 
 @dataclass(frozen=True)
 class Effort:
-    """What backward passes may spend: steps of descent, time on `time.monotonic`, and bytes."""
+    """What backward passes may spend: steps of descent, time and bytes."""
 
     iterations: int = 0
-    deadline: float = np.inf
+    deadline: Deadline = NEVER
     memory: float = 1e9
-
-    @property
-    def expired(self) -> bool:
-        """Whether the deadline has passed."""
-        return monotonic() >= self.deadline
 
 
 def descend(
@@ -42,7 +37,7 @@ def descend(
     moments: dict[int, tuple[Array, Array]] = {}
     best = latest = enclosure.backward(objective, boxes, alphas)
     for count, size in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, effort.iterations), 1):
-        if effort.expired or (target is not None and (best.upper < target).all()):
+        if effort.deadline.expired or (target is not None and (best.upper < target).all()):
             break
         gradients = _gradients(enclosure, objective.stop, latest, boxes, alphas)
         if not any(gradient.any() for gradient in gradients.values()):

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.errors import ResourceLimitError
-from ncet_dsl.solving.unsafe import Conjunction, UnsafeRegion
+from ncet_dsl.properties.unsafe import Conjunction, UnsafeRegion
 
 MAX_CASES = 100_000
 MAX_NUMBERS = 100_000_000

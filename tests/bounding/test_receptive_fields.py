@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import excerpts, refinement
+from ncet_dsl.bounding.program import receptive_fields, refinement
 from tests.support.bounded_networks import escapes
 from tests.support.random_graphs import sample
 
@@ -46,11 +46,13 @@ def always(monkeypatch):
     """Call this to take excerpts however little they save. It gives those taken so far."""
 
     def switch():
-        taken, start = [], excerpts.Excerpt.__init__
+        taken, start = [], receptive_fields.ReceptiveFieldBounds.__init__
         monkeypatch.setattr(refinement, "_EXCERPT_WORK", 0)
         monkeypatch.setattr(refinement, "_EXCERPT_SHARE", np.inf)
         monkeypatch.setattr(refinement, "_EXCERPT_ROWS", 12)
-        monkeypatch.setattr(excerpts.Excerpt, "__init__", lambda *a: taken.append(start(*a)))
+        monkeypatch.setattr(
+            receptive_fields.ReceptiveFieldBounds, "__init__", lambda *a: taken.append(start(*a))
+        )
         return taken
 
     return switch

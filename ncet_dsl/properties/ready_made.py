@@ -1,6 +1,6 @@
 """The properties that people ask for most."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from math import prod
@@ -17,9 +17,8 @@ from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, OneInput, input_bounds, input_box
 from ncet_dsl.options import Tolerance, checked
-from ncet_dsl.solving.conditions import symbols
-from ncet_dsl.solving.properties import Property, within
-from ncet_dsl.solving.unsafe import Query
+from ncet_dsl.properties.conditions import symbols
+from ncet_dsl.properties.property import DerivedProperty, Property, within
 
 
 def _chosen(name: str | None, names: tuple[str, ...], what: str) -> str:
@@ -90,17 +89,6 @@ def output_within(
     return Property(input_box(graph, bounds), ensure)
 
 
-class _Derived(Property):
-    """A property that is stated on a graph made from the one being verified."""
-
-    def __init__(self, graph: Graph, derive: Callable[[Graph], tuple[Graph, Property]]) -> None:
-        self._graph, self._derive, self._derived = graph, derive, derive(graph)
-
-    def _query(self, graph: Graph) -> Query:
-        derived, stated = self._derived if graph is self._graph else self._derive(graph)
-        return stated._query(derived)
-
-
 def _called(graph: Graph, inputs: Mapping[str, Ref]) -> dict[str, Ref]:
     """The outputs of `graph`, whose domain the caller has checked."""
     outputs = replace(graph, domain={})(*inputs.values())
@@ -141,7 +129,9 @@ def monotonicity(
     """
     source = _chosen(input, graph.input_names, "input"), index
     target = _chosen(output, graph.output_names, "output"), output_index
-    return _Derived(graph, partial(_two_points, bounds, source, target, increasing, tolerance))
+    return DerivedProperty(
+        graph, partial(_two_points, bounds, source, target, increasing, tolerance)
+    )
 
 
 def _two_points(
@@ -179,7 +169,7 @@ def equivalence(
 
     Inputs and outputs are matched by position. Verify it on `graph`.
     """
-    return _Derived(graph, partial(_difference, other, bounds, tolerance))
+    return DerivedProperty(graph, partial(_difference, other, bounds, tolerance))
 
 
 def _difference(

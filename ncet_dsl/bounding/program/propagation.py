@@ -7,8 +7,7 @@
 
 `enclose` tightens only what shapes a relaxation, such as the units that may straddle a knot.
 `slot_bounds` tightens the outputs too. Bounds include rounding, are never NaN, and are infinite
-after an overflow. Deadlines are on the `time.monotonic` clock; one that has passed leaves sound
-but looser bounds.
+after an overflow. A deadline that has passed leaves sound but looser bounds.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -17,13 +16,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.descent import Effort, descend
-from ncet_dsl.bounding.enclosure import Enclosure, Objective, Pass
 from ncet_dsl.bounding.intervals import Interval
-from ncet_dsl.bounding.memory import rows_per_chunk
-from ncet_dsl.bounding.plan import plan_of
-from ncet_dsl.bounding.refinement import refined
+from ncet_dsl.bounding.program.alpha_crown import Effort, descend
+from ncet_dsl.bounding.program.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding.program.memory import rows_per_chunk
+from ncet_dsl.bounding.program.plan import plan_of
+from ncet_dsl.bounding.program.refinement import refined
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 
 Propagation: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
@@ -42,7 +42,7 @@ def enclose(
     known: Mapping[int, Interval] | None = None,
     whole: Collection[int] = (),
     iterations: int = ITERATIONS,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
     memory: float = Effort.memory,
 ) -> Enclosure:
     """Bound the slots of a program.
@@ -86,7 +86,7 @@ def slot_bounds(
     method: Propagation = "crown",
     *,
     known: Sequence[Interval] | None = None,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
 ) -> list[Interval]:
     """Flat bounds of every slot over one flat box, within any that are `known`."""
     region = Region(lower[None], upper[None])
@@ -104,7 +104,7 @@ def upper_bounds(
     *,
     iterations: int = 0,
     target: Array | float | None = None,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
     memory: float = Effort.memory,
     stop: int = 0,
 ) -> Pass:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.enclosure import Enclosure
 from ncet_dsl.bounding.intervals import Interval
-from ncet_dsl.bounding.plan import Plan, step_work
+from ncet_dsl.bounding.program.enclosure import Enclosure
+from ncet_dsl.bounding.program.plan import Plan, step_work
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.convolution import Convolution
 from ncet_dsl.primitives.maps import Diagonal, Identity, LinearMap, Selection, Sparse
@@ -52,7 +52,7 @@ def neighbourhoods(coordinates: IndexArray, most: int) -> list[IndexArray]:
     return groups
 
 
-class Field:
+class ReceptiveField:
     """The elements of each slot that some units of one slot depend on, back to its stop."""
 
     def __init__(self, plan: Plan, slot: int, units: IndexArray) -> None:
@@ -143,10 +143,10 @@ def _some_rows(linear: LinearMap, rows: IndexArray) -> tuple[LinearMap, IndexArr
     return Sparse(csr_array(entries, shape=(len(rows), len(columns)))), columns
 
 
-class Excerpt(Enclosure):
+class ReceptiveFieldBounds(Enclosure):
     """A field of one box of an enclosure. Its bounds and slacks are the enclosure's."""
 
-    def __init__(self, whole: Enclosure, field: Field, box: int) -> None:
+    def __init__(self, whole: Enclosure, field: ReceptiveField, box: int) -> None:
         self._whole, self._elements, self._box = whole, field.elements, box
         steps: list[Step] = [Source(0)] * len(whole.plan.steps)
         for slot in field.elements:

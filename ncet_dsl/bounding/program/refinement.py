@@ -6,11 +6,16 @@ from functools import partial
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.bounding.descent import Effort, descend
-from ncet_dsl.bounding.enclosure import Enclosure, Objective
-from ncet_dsl.bounding.excerpts import Excerpt, Field, neighbourhoods, places
 from ncet_dsl.bounding.intervals import Interval, meet
-from ncet_dsl.bounding.memory import rows_per_chunk
+from ncet_dsl.bounding.program.alpha_crown import Effort, descend
+from ncet_dsl.bounding.program.enclosure import Enclosure, Objective
+from ncet_dsl.bounding.program.memory import rows_per_chunk
+from ncet_dsl.bounding.program.receptive_fields import (
+    ReceptiveField,
+    ReceptiveFieldBounds,
+    neighbourhoods,
+    places,
+)
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -67,7 +72,7 @@ def _route(
         return None, work
     units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()])
     groups = neighbourhoods(where[:, units], _EXCERPT_ROWS)
-    local = Field(plan, slot, units[groups[len(groups) // 3]]).work
+    local = ReceptiveField(plan, slot, units[groups[len(groups) // 3]]).work
     return (where, local) if local < _EXCERPT_SHARE * work else (None, work)
 
 
@@ -82,7 +87,7 @@ def _narrowed(
     else:
         bound, chunks = _on_excerpt, _near_chunks(wanted, where)
     for boxes, ends in chunks:
-        if effort.expired:
+        if effort.deadline.expired:
             break
         signs = np.where(ends < size, 1.0, -1.0)
         found[boxes[:, None], ends] = bound(enclosure, slot, boxes, ends % size, signs, effort)
@@ -134,8 +139,11 @@ def _on_excerpt(
     signs: Array,
     effort: Effort,
 ) -> Array:
-    field = Field(enclosure.plan, slot, units)
-    excerpt, units = Excerpt(enclosure, field, boxes[0]), field.elements[slot].searchsorted(units)
+    field = ReceptiveField(enclosure.plan, slot, units)
+    excerpt, units = (
+        ReceptiveFieldBounds(enclosure, field, boxes[0]),
+        field.elements[slot].searchsorted(units),
+    )
     only, height = np.arange(1), rows_per_chunk(excerpt.plan, slot, effort)
     parts = [slice(start, start + height) for start in range(0, units.shape[1], height)]
     return np.hstack(

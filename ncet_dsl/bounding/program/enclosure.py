@@ -13,16 +13,9 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding import nonlinear
-from ncet_dsl.bounding.intervals import (
-    UNDERFLOW,
-    Interval,
-    finite_or,
-    magnitude,
-    meet,
-    step_interval,
-)
+from ncet_dsl.bounding.intervals import Interval, finite_or, magnitude, meet, step_interval
 from ncet_dsl.bounding.maximum import MaxRelaxation
-from ncet_dsl.bounding.plan import Plan
+from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
 from ncet_dsl.bounding.relaxations import (
     CurveRelaxation,
@@ -30,6 +23,7 @@ from ncet_dsl.bounding.relaxations import (
     Relaxation,
     ReluRelaxation,
 )
+from ncet_dsl.numerics.rounding import UNDERFLOW
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Primitive, Source
 
 

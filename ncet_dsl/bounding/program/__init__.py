@@ -1,0 +1,1 @@
+"""Linear bounds over any program: CROWN, alpha-CROWN and beta-CROWN."""

@@ -1,0 +1,1 @@
+"""What every numerical part shares: rounding bounds, deadlines and one optimiser."""

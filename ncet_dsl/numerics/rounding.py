@@ -1,0 +1,17 @@
+"""Bounds on the rounding errors of float64 arithmetic."""
+
+UNIT_ROUNDOFF = 2.0**-53
+"""The largest relative error of one operation."""
+COEFFICIENT_ERROR = 8 * UNIT_ROUNDOFF
+"""The relative error allowed in a derived coefficient, such as a mean's or a BatchNorm's."""
+UNDERFLOW = 1e-300
+"""More than all the products of any program can lose by underflow."""
+
+
+def roundoff(terms: int) -> float:
+    """A limit on the relative error of a sum of so many products, taken in any order.
+
+    The error is relative to the sum of the terms' absolute values. The limit is twice the usual
+    one, with room for a few more operations and for coefficients that were themselves derived.
+    """
+    return 2 * ((terms + 8) * UNIT_ROUNDOFF + COEFFICIENT_ERROR)

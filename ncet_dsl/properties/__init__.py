@@ -1,0 +1,1 @@
+"""What is claimed of a network: conditions, input sets and properties."""
