@@ -9,7 +9,7 @@ def content_hash(path: Path) -> str:
     """The hash of a file. It is empty for one that cannot be read, whose reader then says why."""
     with suppress(OSError, ValueError):
         if path.name.lower().removesuffix(".gz").endswith(".onnx"):
-            from ncet_import.onnx_reader.files import read_model
+            from ncet_import.onnx_reader.model.files import read_model
 
             # Retraining may change nothing but the external data, which this takes in.
             return hashlib.sha256(read_model(path).SerializeToString()).hexdigest()

@@ -10,13 +10,13 @@ from ncet_dsl.errors import BroadcastWarning
 from ncet_dsl.export.onnx_domain import with_domain
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, checked
-from ncet_import.onnx_reader.assembly import assembled
-from ncet_import.onnx_reader.comparison import check_against_runtime
-from ncet_import.onnx_reader.conversion import Conversion
-from ncet_import.onnx_reader.files import read_model
-from ncet_import.onnx_reader.interface import BatchAxis, read_interface
-from ncet_import.onnx_reader.offenders import refuse_offenders
-from ncet_import.onnx_reader.structure import simplified
+from ncet_import.onnx_reader.checking.whole_model import check_against_runtime
+from ncet_import.onnx_reader.conversion.assembly import assembled
+from ncet_import.onnx_reader.conversion.walk import Conversion
+from ncet_import.onnx_reader.model.files import read_model
+from ncet_import.onnx_reader.model.inputs import BatchAxis, read_inputs
+from ncet_import.onnx_reader.model.simplification import simplified
+from ncet_import.onnx_reader.nodes.refusals import refuse_failed_nodes
 
 
 @checked
@@ -45,12 +45,12 @@ def from_onnx(
     file = os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
     source = read_model(model)
     plain = simplified(source)
-    interface = read_interface(plain.graph, batch_axis, input_shapes or {})
+    model_inputs = read_inputs(plain.graph, batch_axis, input_shapes or {})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BroadcastWarning)  # the advice is for code, not files
-        conversion = Conversion(plain, interface, file)
+        conversion = Conversion(plain, model_inputs, file)
     outputs = {output.name: conversion.named(output.name) for output in plain.graph.output}
-    refuse_offenders(outputs.values(), conversion.calls, file)
+    refuse_failed_nodes(outputs.values(), conversion.calls, file)
     graph = assembled(conversion, outputs)
     check_against_runtime(graph, plain, conversion)
     return with_domain(graph, source)

@@ -11,7 +11,7 @@ import pytest
 
 import ncet_dsl as nd
 import ncet_import as ni
-from ncet_import.onnx_reader import files
+from ncet_import.onnx_reader.model import files
 from tests.support.onnx_fuzzing import damaged, edited, seed_models
 from tests.support.onnx_models import model_of, weights
 

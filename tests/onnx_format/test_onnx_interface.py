@@ -9,7 +9,7 @@ import pytest
 
 import ncet_dsl as nd
 import ncet_import as ni
-from ncet_import.onnx_reader.call import CONVERTERS
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS
 from tests.support.onnx_models import assert_imports, kinds, model_of, weights
 
 

@@ -12,8 +12,8 @@ from onnx.backend.test.case.node import collect_testcases
 import ncet_dsl as nd
 import ncet_import as ni
 from ncet_import.onnx_reader import importer  # noqa: F401  (fills the table)
-from ncet_import.onnx_reader.call import CONVERTERS
-from ncet_import.onnx_reader.values import PRECISIONS
+from ncet_import.onnx_reader.model.tensors import PRECISIONS
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS
 
 # These give no continuous function of an input, and are tested within other models.
 NOT_FUNCTIONS = {

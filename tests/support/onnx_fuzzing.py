@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-from ncet_import.onnx_reader.call import CONVERTERS
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS
 from tests.support.onnx_models import model_of, weights
 
 NUMBERS = (0, 1, 2, 3, 5, -1, -2, -7, 100, 2**31, 2**40, 2**63 - 1, -(2**63))

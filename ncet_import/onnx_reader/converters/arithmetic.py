@@ -11,9 +11,10 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ops.piecewise import PReLU
 from ncet_dsl.shapes.rules import broadcast
-from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 # The largest float32 is how "no limit" is written; as a kink it would ruin a MILP.
 _NO_LIMIT = float(np.finfo(np.float32).max)
@@ -35,7 +36,7 @@ def aligned(values: Sequence[Value]) -> list[Ref]:
         return [value.ref for value in values]
     rank = max(value.ref.ndim for value in values if value.is_variable)
     return [
-        value.tight(rank) if not value.is_variable and value.ref.ndim > rank else value.ref
+        value.squeezed(rank) if not value.is_variable and value.ref.ndim > rank else value.ref
         for value in values
     ]
 
@@ -63,14 +64,14 @@ def unary(call: Call) -> Any:
     return getattr(nd, call.op_type.lower())(call.x.ref)
 
 
-def single(number: float) -> float:
+def in_float32(number: float) -> float:
     """A default of a float attribute, which ONNX holds in single precision."""
     return float(np.float32(number))
 
 
 @converts("LeakyRelu")
 def leaky_relu(call: Call) -> Ref:
-    return nd.leaky_relu(call.x.ref, call.attribute("alpha", single(0.01)))
+    return nd.leaky_relu(call.x.ref, call.attribute("alpha", in_float32(0.01)))
 
 
 @converts("PRelu")
@@ -80,7 +81,7 @@ def prelu(call: Call) -> Value:
 
 @converts("HardSigmoid")
 def hard_sigmoid(call: Call) -> Ref:
-    alpha, beta = call.attribute("alpha", single(0.2)), call.attribute("beta", 0.5)
+    alpha, beta = call.attribute("alpha", in_float32(0.2)), call.attribute("beta", 0.5)
     return nd.clamp(call.x.ref * alpha + beta, 0.0, 1.0)
 
 
@@ -90,7 +91,7 @@ def clip(call: Call) -> Ref:
     limits = [call.optional(1), call.optional(2)]
     if any(limit is not None and limit.is_variable for limit in limits):
         for function, limit in zip((nd.maximum, nd.minimum), limits, strict=True):
-            result = result if limit is None else function(result, limit.shaped(()))
+            result = result if limit is None else function(result, limit.reshaped(()))
         return result
     lower = np.asarray(call.setting("min", 1, -np.inf)).item()
     upper = np.asarray(call.setting("max", 2, np.inf)).item()

@@ -9,9 +9,10 @@ from ncet_dsl.arrays import BoolArray
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, UnsupportedOperatorError
 from ncet_import.compositions import reshaped
-from ncet_import.onnx_reader.call import Call, converts, from_end
 from ncet_import.onnx_reader.converters.smooth import both_orders
-from ncet_import.onnx_reader.values import Value, without_leading_ones
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value, without_leading_ones
 
 
 def _with_bias(scores: Ref, bias: Value) -> tuple[Ref, BoolArray]:
@@ -54,7 +55,7 @@ def softmax(call: Call) -> Ref:
 
 @converts("Attention")
 def attention(call: Call) -> Value:
-    call.accept("softmax_precision", "qk_matmul_output_mode")  # the latter's output is refused
+    call.ignore("softmax_precision", "qk_matmul_output_mode")  # the latter's output is refused
     call.choice("left_window_size", -1)
     call.choice("right_window_size", -1)
     if any(call.inputs[4:]):
@@ -77,11 +78,11 @@ def _heads(call: Call, position: int, attribute: str) -> Ref:
     """An operand as (heads, positions, features), after any batch axis."""
     x, heads = call.operand(position), call.attribute(attribute)
     if x.rank == 4:
-        return x.tight(3)
+        return x.squeezed(3)
     if x.rank != 3 or not heads:
         raise FormatError(f"it takes four axes, or three and {attribute}")
     split = without_leading_ones((*x.shape[:2], heads, x.shape[2] // heads), 3)
-    return nd.transpose(x.shaped(split), -2, -3)
+    return nd.transpose(x.reshaped(split), -2, -3)
 
 
 def _shared(x: Ref, query: Ref) -> Ref:
@@ -96,7 +97,7 @@ def _weights(call: Call, scores: Ref) -> Ref:
         kept = np.tril(kept)
     mask = call.optional(3)
     if mask is not None and mask.is_variable:
-        scores = scores + mask.tight(0)
+        scores = scores + mask.squeezed(0)
     elif mask is not None and mask.array.dtype == bool:
         kept = kept & mask.array.reshape(without_leading_ones(mask.shape, 0))
     elif mask is not None:

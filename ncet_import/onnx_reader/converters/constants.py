@@ -3,8 +3,10 @@
 import numpy as np
 
 from ncet_dsl.errors import ExactnessContractError, FormatError, UnsupportedOperatorError
-from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.values import PRECISIONS, Value, computed, decoded, dtype_of, literal
+from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded, dtype_of
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value, literal, value_of
 
 _LISTED = {
     "value_float": np.float32,
@@ -40,7 +42,7 @@ def is_not_real(call: Call) -> Value:
     """No real number is NaN or infinite. Exporters guard attention with this."""
     if not call.x.is_variable or not call.x.is_real:
         raise UnsupportedOperatorError("only a test of real values of the input is implemented.")
-    call.accept("detect_negative", "detect_positive")
+    call.ignore("detect_negative", "detect_positive")
     return literal(call.builder, np.zeros(call.x.shape, bool))
 
 
@@ -51,17 +53,17 @@ def identity(call: Call) -> Value:
 
 @converts("Dropout")
 def dropout(call: Call) -> list[Value]:
-    call.accept("seed")
+    call.ignore("seed")
     ratio = call.setting("ratio", 1, 0.5)
     if call.setting("training_mode", 2, False) and ratio != 0:
         raise ExactnessContractError("in training mode it is random. Export in evaluation mode.")
-    mask = [literal(call.builder, np.ones(call.x.shape, bool))] if call.wants(1) else []
+    mask = [literal(call.builder, np.ones(call.x.shape, bool))] if call.uses_output(1) else []
     return [call.x, *mask]
 
 
 @converts("Cast", "CastLike")
 def cast(call: Call) -> Value:
-    call.accept("saturate", "round_mode")  # these concern 8-bit types, which are refused
+    call.ignore("saturate", "round_mode")  # these concern 8-bit types, which are refused
     if call.op_type == "CastLike" and not (call.x.is_variable or call.x.is_weight):
         return literal(call.builder, call.x.array.astype(dtype_of(call.operand(1).element)))
     element = call.attribute("to") if call.op_type == "Cast" else call.operand(1).element
@@ -69,9 +71,9 @@ def cast(call: Call) -> Value:
         return call.x
     half = ("float16", "bfloat16")
     if element not in PRECISIONS or (
-        PRECISIONS[element] in half and element not in (call.x.element, call.interface.element)
+        PRECISIONS[element] in half and element not in (call.x.element, call.model_inputs.element)
     ):
         raise ExactnessContractError(
             "a cast to integers, or to less precision than the model's, jumps. Export without it."
         )
-    return computed(call.x.ref, call.x.rank, element)
+    return value_of(call.x.ref, call.x.rank, element)

@@ -11,10 +11,11 @@ from ncet_dsl.arrays import IndexArray
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_import import compositions
-from ncet_import.onnx_reader.call import Call, converts, from_end
-from ncet_import.onnx_reader.folding import evaluated
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.folding import evaluated
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 _REDUCTIONS: Sequence[Literal["none", "add", "max", "min"]] = ("none", "add", "max", "min")
 # For each operator that only moves elements, the attributes that say where to.
@@ -39,7 +40,7 @@ def _indices(call: Call, position: int) -> NDArray[Any]:
 
 
 def _taken(call: Call, positions: NDArray[Any]) -> Value:
-    flat = positions.reshape(call.held(positions.shape))
+    flat = positions.reshape(call.ref_shape(positions.shape))
     return call.result(nd.take(call.x.ref, flat), positions.ndim)
 
 
@@ -54,7 +55,7 @@ def gather(call: Call) -> Value:
     check_size(shape, "the result")
     if size == 1 and indices.size == 1:
         return call.reshaped(x.ref, shape)
-    ref = x.last(-axis)
+    ref = x.with_axes(-axis)
     if not indices.ndim:
         return call.reshaped(ref[(slice(None),) * (ref.ndim + axis) + (int(indices),)], shape)
     return call.reshaped(nd.index_select(ref, axis, indices.ravel() % size), shape)
@@ -63,7 +64,7 @@ def gather(call: Call) -> Value:
 @converts(*_MOVES)
 def move(call: Call) -> Value:
     """Find where the elements go by running the operator on their positions."""
-    call.accept(*_MOVES[call.op_type])
+    call.ignore(*_MOVES[call.op_type])
     settings = [call.constant(position, "indices") for position in range(1, len(call.inputs))]
     return _taken(call, evaluated(call, [_positions(call.x), *settings])[0])
 
@@ -97,7 +98,7 @@ def scatter(call: Call) -> Value:
     reduction = call.choice("reduction", *_REDUCTIONS)
     if reduction != "none":
         check_size((x.size, np.bincount(targets.ravel()).max()), "the reduction")
-    data = x.shaped(call.held(x.shape))
+    data = x.reshaped(call.ref_shape(x.shape))
     return call.reshaped(compositions.scatter(data, targets, updates.ref, reduction), x.shape)
 
 
@@ -105,4 +106,4 @@ def scatter(call: Call) -> Value:
 def triangle(call: Call) -> Ref:
     x, diagonal = call.x, int(np.asarray(call.setting("k", 1, 0)).item())
     keep = np.triu if call.attribute("upper", 1) else np.tril
-    return nd.where(keep(np.ones(x.shape[-2:], bool), diagonal), x.last(2), 0.0)
+    return nd.where(keep(np.ones(x.shape[-2:], bool), diagonal), x.with_axes(2), 0.0)

@@ -6,30 +6,31 @@ import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ExactnessContractError, FormatError
 from ncet_import.compositions import reshaped
-from ncet_import.onnx_reader.call import Call, converts, from_end
-from ncet_import.onnx_reader.converters.arithmetic import single
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.converters.arithmetic import in_float32
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 
 def _epsilon(call: Call) -> float:
-    call.accept("stash_type")  # the precision of the intermediate values
-    return float(call.attribute("epsilon", single(1e-5)))
+    call.ignore("stash_type")  # the precision of the intermediate values
+    return float(call.attribute("epsilon", in_float32(1e-5)))
 
 
 @converts("BatchNormalization")
 def batch_norm(call: Call) -> Ref:
-    call.accept("momentum")  # it concerns training, which is refused
+    call.ignore("momentum")  # it concerns training, which is refused
     if call.attribute("training_mode", 0) or any(call.node.output[1:]):
         raise ExactnessContractError(
             "in training mode it mixes the samples of a batch. Export in evaluation mode."
         )
     x, epsilon = call.x, _epsilon(call)
-    weight, bias, mean, variance = (value.shaped((value.size,)) for value in call.operands[1:])
+    weight, bias, mean, variance = (value.reshaped((value.size,)) for value in call.operands[1:])
     if call.attribute("spatial", 1) and x.rank > 1:
-        ref = x.tight(x.rank - 1)
+        ref = x.squeezed(x.rank - 1)
         dim = ref.ndim + 1 - x.rank
         return nd.batch_norm(ref, mean, variance, weight, bias, eps=epsilon, dim=dim)
-    rows = x.shaped((x.shape[0], prod(x.shape[1:])))
+    rows = x.reshaped((x.shape[0], prod(x.shape[1:])))
     return reshaped(nd.batch_norm(rows, mean, variance, weight, bias, eps=epsilon, dim=1), x.shape)
 
 
@@ -37,20 +38,20 @@ def batch_norm(call: Call) -> Ref:
 def layer_norm(call: Call) -> Ref:
     x, epsilon = call.x, _epsilon(call)
     shape = x.shape[from_end(call.attribute("axis", -1), x.rank) :]
-    ref, affine = x.last(len(shape)), call.operands[1:]
+    ref, affine = x.with_axes(len(shape)), call.operands[1:]
     if all(value.shape == shape and not value.is_variable for value in affine):
-        weight, *bias = (value.last(len(shape)) for value in affine)
+        weight, *bias = (value.with_axes(len(shape)) for value in affine)
         return nd.layer_norm(ref, shape, weight, bias[0] if bias else None, epsilon)
-    scaled = nd.layer_norm(ref, shape, eps=epsilon) * affine[0].tight(0)
-    return scaled + affine[1].tight(0) if affine[1:] else scaled
+    scaled = nd.layer_norm(ref, shape, eps=epsilon) * affine[0].squeezed(0)
+    return scaled + affine[1].squeezed(0) if affine[1:] else scaled
 
 
 @converts("RMSNormalization")
 def rms_norm(call: Call) -> Ref:
     axis = from_end(call.attribute("axis", -1), call.x.rank)
-    ref = call.x.last(-axis)
+    ref = call.x.with_axes(-axis)
     power = nd.mean(nd.square(ref), tuple(range(axis, 0)), True)
-    return ref / nd.sqrt(power + _epsilon(call)) * call.operand(1).tight(0)
+    return ref / nd.sqrt(power + _epsilon(call)) * call.operand(1).squeezed(0)
 
 
 @converts("InstanceNormalization", "GroupNormalization")
@@ -60,13 +61,15 @@ def group_norm(call: Call) -> Ref:
     if groups < 1 or x.shape[1] % groups:
         raise FormatError(f"{x.shape[1]} channels do not form {groups} groups")
     length = prod(x.shape[1:]) // groups
-    rows = x.shaped(call.held((x.shape[0], groups, length)))
+    rows = x.reshaped(call.ref_shape((x.shape[0], groups, length)))
     normal = nd.layer_norm(rows, (length,), eps=_epsilon(call))
     scale, bias = call.operand(1), call.operand(2)
     # Before opset 21 GroupNormalization has one scale for each group, not for each channel.
-    parts = reshaped(normal, call.held((x.shape[0], scale.size, prod(x.shape[1:]) // scale.size)))
-    return reshaped(parts * _column(scale) + _column(bias), call.held(x.shape))
+    parts = reshaped(
+        normal, call.ref_shape((x.shape[0], scale.size, prod(x.shape[1:]) // scale.size))
+    )
+    return reshaped(parts * _column(scale) + _column(bias), call.ref_shape(x.shape))
 
 
 def _column(value: Value) -> Ref:
-    return value.shaped((value.size, 1))
+    return value.reshaped((value.size, 1))

@@ -5,18 +5,19 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
 from ncet_import import compositions
-from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 
 @converts("MatMul")
 def matmul(call: Call) -> Value:
     left, right = call.x, call.operand(1)
     shape = rules.matmul(left.shape, right.shape)
-    columns = right.tight(2)
+    columns = right.squeezed(2)
     # Against a single matrix, a single row needs no axis of its own.
-    rows = left.tight(1 if columns.ndim <= 2 else 2)
+    rows = left.squeezed(1 if columns.ndim <= 2 else 2)
     return call.reshaped(nd.matmul(rows, columns), shape)
 
 
@@ -27,9 +28,9 @@ def gemm(call: Call) -> Ref:
         raise FormatError(f"it takes matrices, not shapes {left.shape} and {right.shape}")
     alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 1.0)
     swapped = call.attribute("transA", 0) and left.rank > 1
-    rows = nd.transpose(left.last(2), -1, -2) if swapped else left.tight(1)
-    weight, transposed = right.last(2), call.attribute("transB", 0)
-    bias = None if addend is None or beta == 0 else _scaled(addend.tight(1), beta)
+    rows = nd.transpose(left.with_axes(2), -1, -2) if swapped else left.squeezed(1)
+    weight, transposed = right.with_axes(2), call.attribute("transB", 0)
+    bias = None if addend is None or beta == 0 else _scaled(addend.squeezed(1), beta)
     if transposed and alpha == 1:
         if bias is not None and bias.shape == weight.shape[:1]:
             return nd.linear(rows, weight, bias)
@@ -48,7 +49,7 @@ def einsum(call: Call) -> Value:
     operands = call.operands
     ranks = [value.rank for value in operands]
     labels, result = compositions.einsum_labels(call.attribute("equation"), ranks)
-    refs = [value.tight(0) for value in operands]
+    refs = [value.squeezed(0) for value in operands]
     # Leading axes of size 1 are left out of the contraction, and put back into its shape.
     held = [names[len(names) - ref.ndim :] for names, ref in zip(labels, refs, strict=True)]
     sizes = dict.fromkeys(result, 1)

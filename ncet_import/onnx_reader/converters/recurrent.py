@@ -9,9 +9,10 @@ import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, UnsupportedOperatorError
 from ncet_import.compositions import reshaped
-from ncet_import.onnx_reader.call import Call, converts
-from ncet_import.onnx_reader.limits import MAX_STEPS
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import MAX_STEPS
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 _DEFAULT_ACTIVATIONS = {
     "RNN": ["Tanh"],
@@ -96,15 +97,17 @@ def _unrolled(call: Call, side: int, reverse: bool, layout: int) -> list[Ref]:
     steps, batch = x.shape[layout], x.shape[1 - layout]
     rows = (batch,) if batch > 1 else ()
     sequence = (
-        nd.transpose(x.ref, 0, 1) if layout and rows else x.shaped((steps, *rows, x.shape[2]))
+        nd.transpose(x.ref, 0, 1) if layout and rows else x.reshaped((steps, *rows, x.shape[2]))
     )
-    input_bias, state_bias = nd.chunk(biases.last(2)[side], 2) if biases else (None, None)
-    driven = nd.linear(sequence, call.operand(1).last(3)[side], input_bias)
+    input_bias, state_bias = nd.chunk(biases.with_axes(2)[side], 2) if biases else (None, None)
+    driven = nd.linear(sequence, call.operand(1).with_axes(3)[side], input_bias)
     resets_after = bool(call.attribute("linear_before_reset", 0))
-    cell = _Cell(call.operand(2).last(3)[side], state_bias, _activations(call, side), resets_after)
+    cell = _Cell(
+        call.operand(2).with_axes(3)[side], state_bias, _activations(call, side), resets_after
+    )
     shape = (*rows, cell.weight.shape[-1])
     states = [
-        reshaped(start.last(3)[(slice(None),) * layout + (side,)], shape)
+        reshaped(start.with_axes(3)[(slice(None),) * layout + (side,)], shape)
         if (start := call.optional(position))
         else call.builder.const(np.zeros(shape))
         for position in ((5, 6) if call.op_type == "LSTM" else (5,))

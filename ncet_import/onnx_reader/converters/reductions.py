@@ -10,10 +10,11 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
 from ncet_import import compositions
-from ncet_import.onnx_reader.call import Call, converts, from_end
 from ncet_import.onnx_reader.converters.shapes import sliced
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import Value
 
 # The functions applied before, as and after the reduction.
 _STAGES = {
@@ -66,7 +67,7 @@ def log_sum_exp(call: Call) -> Value:
 def global_pool(call: Call) -> Ref:
     axes = tuple(range(2 - call.x.rank, 0))
     function = nd.mean if call.op_type == "GlobalAveragePool" else nd.amax
-    return function(call.x.last(len(axes)), axes, True) if axes else call.x.ref
+    return function(call.x.with_axes(len(axes)), axes, True) if axes else call.x.ref
 
 
 @converts("CumSum")
@@ -75,7 +76,7 @@ def cumulative_sum(call: Call) -> Ref:
     axis = from_end(np.asarray(call.setting("axis", 1)).item(), x.rank)
     check_size([x.shape[axis]] * 2, "the matrix of its sums")
     exclusive, reverse = call.attribute("exclusive", 0), call.attribute("reverse", 0)
-    return compositions.cumsum(x.last(-axis), axis, exclusive=exclusive, reverse=reverse)
+    return compositions.cumsum(x.with_axes(-axis), axis, exclusive=exclusive, reverse=reverse)
 
 
 @converts("TopK")
@@ -86,6 +87,6 @@ def top_k(call: Call) -> Ref:
         raise FormatError(f"k={count} does not fit an axis of size {x.shape[axis]}")
     call.choice("sorted", 1, *[0] * (count == 1))
     if count == 1:
-        return (nd.amax if largest else nd.amin)(x.last(-axis), axis, True)
-    ordered = compositions.sort(x.last(-axis), axis, descending=bool(largest))
+        return (nd.amax if largest else nd.amin)(x.with_axes(-axis), axis, True)
+    ordered = compositions.sort(x.with_axes(-axis), axis, descending=bool(largest))
     return sliced(call.result(ordered, x.rank), {axis: slice(count)})

@@ -12,8 +12,9 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_import.compositions import along
-from ncet_import.onnx_reader.call import Call, converts, from_end
-from ncet_import.onnx_reader.limits import check_size
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.registry import converts
 
 _TRANSFORMS = (
     "half_pixel",
@@ -61,11 +62,11 @@ def resize(call: Call) -> Ref:
         "asymmetric" if early else call.choice("coordinate_transformation_mode", *_TRANSFORMS)
     )
     rounding = call.choice("nearest_mode", *_ROUNDINGS)
-    call.accept("extrapolation_value")  # it concerns tf_crop_and_resize, which is refused
-    call.accept("antialias", "cubic_coeff_a", "exclude_outside")  # nearest has no use for these
+    call.ignore("extrapolation_value")  # it concerns tf_crop_and_resize, which is refused
+    call.ignore("antialias", "cubic_coeff_a", "exclude_outside")  # nearest has no use for these
     axes = [axis for axis in _axes(call, early) if axis.scale != 1]
     check_size([axis.new for axis in axes] + [call.x.size // _product(axes)], "the result")
-    ref = call.x.last(-min((axis.index for axis in axes), default=0))
+    ref = call.x.with_axes(-min((axis.index for axis in axes), default=0))
     for axis in sorted(axes, key=lambda axis: axis.scale):
         if mode != "nearest":
             ref = along(ref, axis.index, _weights(call, axis, transform, mode == "cubic"))
@@ -92,7 +93,7 @@ def _axes(call: Call, early: bool) -> list[_Axis]:
     if scales:
         new = [int(np.float32(scale) * np.float32(n)) for scale, n in zip(scales, old, strict=True)]
     else:
-        if x.is_variable and indices[0] == -x.rank and new[0] == call.interface.fixed_batch:
+        if x.is_variable and indices[0] == -x.rank and new[0] == call.model_inputs.fixed_batch:
             new[0] = 1 if old[0] == 1 else new[0]
         scales = [size / before for size, before in zip(new, old, strict=True)]
         if policy != "stretch":

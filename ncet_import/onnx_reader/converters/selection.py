@@ -1,4 +1,4 @@
-"""Where, comparisons and signs. A jump is an offender unless `continuity` finds that it cancels."""
+"""Where, comparisons and signs. A jump is refused unless `continuity` finds that it cancels."""
 
 from collections.abc import Callable
 
@@ -9,12 +9,13 @@ import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import UnsupportedOperatorError
 from ncet_dsl.shapes.rules import broadcast
-from ncet_import.onnx_reader.call import Call, converts, ends_pattern
 from ncet_import.onnx_reader.converters.arithmetic import broadcasted
 from ncet_import.onnx_reader.converters.smooth import as_multiple
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.offenders import unproven_jump
-from ncet_import.onnx_reader.values import Value, computed, literal
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.refusals import unproven_jump
+from ncet_import.onnx_reader.nodes.registry import converts, ends_pattern
+from ncet_import.onnx_reader.nodes.values import Value, literal, value_of
 from ncet_import.switches import Jump
 
 _SOFTPLUS_THRESHOLD = 20
@@ -46,7 +47,7 @@ def condition(call: Call) -> Value:
     result = broadcasted(call, (_COMPARISONS | _CONNECTIVES)[call.op_type], call.operands)
     if call.op_type in _COMPARISONS:
         call.problem = unproven_jump()
-    return computed(result.ref, result.rank, onnx.TensorProto.BOOL)
+    return value_of(result.ref, result.rank, onnx.TensorProto.BOOL)
 
 
 @ends_pattern("And")

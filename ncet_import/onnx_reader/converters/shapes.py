@@ -9,9 +9,10 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
 from ncet_import.compositions import permuted
-from ncet_import.onnx_reader.call import Call, converts, from_end
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.nodes.call import Call, from_end
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import OnnxNode, Value
 
 _PAD_MODES: dict[str, Literal["constant", "reflect", "replicate", "circular"]] = {
     "constant": "constant",
@@ -26,7 +27,7 @@ def reshape(call: Call) -> Value:
     x, target = call.x, call.setting("shape", 1)
     if not call.attribute("allowzero", 0):
         target = [size or x.shape[axis] for axis, size in enumerate(target)]
-    batch = call.interface.fixed_batch or 1
+    batch = call.model_inputs.fixed_batch or 1
     holds_batch = -1 in target or prod(target) == x.size * batch
     if x.is_variable and holds_batch and target and target[0] > 0 and target[0] % batch == 0:
         # The file's batch size is written into the shape. The self-check confirms this reading.
@@ -80,8 +81,8 @@ def expand(call: Call) -> Value:
     shape = rules.broadcast(call.x.shape, tuple(call.setting("shape", 1)))
     if prod(shape) == call.x.size:
         return call.reshaped(call.x.ref, shape)
-    held = call.held(shape)
-    return call.result(nd.expand(call.x.tight(0), held), len(shape))
+    held = call.ref_shape(shape)
+    return call.result(nd.expand(call.x.squeezed(0), held), len(shape))
 
 
 @converts("Concat")
@@ -92,9 +93,9 @@ def concat(call: Call) -> Value:
     rank = parts[0].rank
     axis = from_end(call.attribute("axis"), rank)
     check_size([sum(value.size for value in parts)], "the result")
-    count = max(-axis, *(len(call.held(value.shape)) for value in parts))
+    count = max(-axis, *(len(call.ref_shape(value.shape)) for value in parts))
     return call.result(
-        nd.concat([value.shaped(value.shape[-count:]) for value in parts], axis), rank
+        nd.concat([value.reshaped(value.shape[-count:]) for value in parts], axis), rank
     )
 
 
@@ -120,7 +121,7 @@ def sliced(x: Value, slices: dict[int, slice]) -> Ref:
     ranges = {axis: kept for axis, kept in ranges.items() if kept != range(x.shape[axis])}
     if not ranges:
         return x.ref
-    ref = x.last(-min(ranges))
+    ref = x.with_axes(-min(ranges))
     key = [slice(None)] * ref.ndim
     for axis, kept in ranges.items():
         if kept.step > 0:
@@ -144,12 +145,12 @@ def slice_(call: Call) -> Ref | Value:
     return Value(tuple(shape), x.element) if 0 in shape else sliced(x, slices)
 
 
-def padding_value(call: Call) -> float:
+def padding_value(call: OnnxNode) -> float:
     fill = call.constant(2, "a padding value")
     return float(call.attribute("value", 0.0) if fill is None else fill.item())
 
 
-def padding_margins(call: Call) -> dict[int, tuple[int, int]]:
+def padding_margins(call: OnnxNode) -> dict[int, tuple[int, int]]:
     """What a `Pad` adds before and after each negative axis."""
     x = call.x
     pads, axes = call.setting("pads", 1), call.setting("axes", 3, range(x.rank))
@@ -175,4 +176,4 @@ def pad(call: Call) -> Ref:
     if not count:
         return cropped.ref
     flat = tuple(max(size, 0) for axis in range(-1, -count - 1, -1) for size in margins[axis])
-    return nd.pad(cropped.last(count), flat, mode, value if mode == "constant" else None)
+    return nd.pad(cropped.with_axes(count), flat, mode, value if mode == "constant" else None)

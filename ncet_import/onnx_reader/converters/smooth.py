@@ -7,9 +7,10 @@ from typing import Any
 import ncet_dsl as nd
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import UnsupportedOperatorError
-from ncet_import.onnx_reader.call import Call, converts, ends_pattern
-from ncet_import.onnx_reader.converters.arithmetic import single
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.converters.arithmetic import in_float32
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts, ends_pattern
+from ncet_import.onnx_reader.nodes.values import OnnxNode, Value
 
 
 @converts("Sigmoid", "Tanh", "Exp", "Log", "Softplus", "Sqrt", "Reciprocal", "Sin", "Cos", "Erf")
@@ -29,8 +30,10 @@ def elu(call: Call) -> Ref:
 
 @converts("Selu")
 def selu(call: Call) -> Ref:
-    alpha = call.attribute("alpha", single(1.6732632423543772))
-    return nd.elu(call.x.ref, alpha) * float(call.attribute("gamma", single(1.0507009873554805)))
+    alpha = call.attribute("alpha", in_float32(1.6732632423543772))
+    return nd.elu(call.x.ref, alpha) * float(
+        call.attribute("gamma", in_float32(1.0507009873554805))
+    )
 
 
 @converts("Celu")
@@ -74,7 +77,7 @@ def power(call: Call) -> Value:
     return call.result(nd.pow(base.ref, exponent), max(base.rank, exponents.rank))
 
 
-def both_orders(call: Call) -> Iterator[tuple[Value, Value]]:
+def both_orders(call: OnnxNode) -> Iterator[tuple[Value, Value]]:
     """The two operands of a commutative node, either way round."""
     yield call.x, call.operand(1)
     yield call.operand(1), call.x

@@ -11,10 +11,11 @@ from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
 from ncet_import.compositions import scatter
-from ncet_import.onnx_reader.call import Call, converts
 from ncet_import.onnx_reader.converters.shapes import padding_margins, padding_value, sliced
-from ncet_import.onnx_reader.limits import check_size, check_windows
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.model.limits import check_size, check_windows
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.registry import converts
+from ncet_import.onnx_reader.nodes.values import OnnxNode, Value
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,13 @@ def _window(call: Call, kernel: Shape | None = None) -> _Window:
 
 def _weights(call: Call) -> tuple[Ref, Ref | None]:
     weight, bias = call.operand(1), call.optional(2)
-    return weight.last(weight.rank), None if bias is None else bias.last(1)
+    return weight.with_axes(weight.rank), None if bias is None else bias.with_axes(1)
 
 
 @converts("Conv")
 def convolution(call: Call) -> Ref:
     window, groups = _window(call, call.operand(1).shape[2:]), call.attribute("group", 1)
-    images = call.x.tight(call.x.rank - 1)
+    images = call.x.squeezed(call.x.rank - 1)
     return nd.conv(images, *_weights(call), window.stride, window.padding, window.dilation, groups)
 
 
@@ -105,7 +106,7 @@ def transposed_convolution(call: Call) -> Ref:
         padding = tuple(map(window.halved, surplus))
         extra = [more + max(-size, 0) for more, size in zip(extra, surplus, strict=True)]
     check_size(full, "the result")
-    images = call.x.tight(call.x.rank - 1)
+    images = call.x.squeezed(call.x.rank - 1)
     return nd.conv_transpose(
         images, *_weights(call), window.stride, padding, tuple(extra), groups, window.dilation
     )
@@ -113,17 +114,17 @@ def transposed_convolution(call: Call) -> Ref:
 
 @converts("MaxPool")
 def max_pool(call: Call) -> Ref:
-    call.accept("storage_order")  # it concerns the indices, which are refused
+    call.ignore("storage_order")  # it concerns the indices, which are refused
     window = _window(call)
     padding, ceil = window.padding, bool(call.attribute("ceil_mode", 0))
     if not ceil and (pad := call.x.made_by("Pad")) and (margins := _infinite_margins(pad)):
         padding = tuple((a + c, b + d) for (a, b), (c, d) in zip(padding, margins, strict=True))
         call.replace([pad.x])
-    images = call.x.tight(call.x.rank - 1)
+    images = call.x.squeezed(call.x.rank - 1)
     return nd.max_pool(images, window.kernel, window.stride, padding, window.dilation, ceil)
 
 
-def _infinite_margins(pad: Call) -> Padding | None:
+def _infinite_margins(pad: OnnxNode) -> Padding | None:
     """The margins of an image that is padded with minus infinity, as a pool itself would."""
     if pad.attribute("mode", "constant") != "constant" or padding_value(pad) != -np.inf:
         return None
@@ -134,7 +135,7 @@ def _infinite_margins(pad: Call) -> Padding | None:
 @converts("AveragePool")
 def average_pool(call: Call) -> Ref:
     window, count_padding = _window(call), bool(call.attribute("count_include_pad", 0))
-    images, ceil = call.x.tight(call.x.rank - 1), bool(call.attribute("ceil_mode", 0))
+    images, ceil = call.x.squeezed(call.x.rank - 1), bool(call.attribute("ceil_mode", 0))
     kernel, stride, padding = window.kernel, window.stride, window.padding
     return nd.avg_pool(
         images, kernel, stride, padding, ceil, count_padding, dilation=window.dilation
@@ -163,7 +164,7 @@ def fold(call: Call) -> Value:
     targets = np.moveaxis(windows[steps], axes, range(2, 2 + rank))
     if x.shape != (shape[0], shape[1] * prod(kernel), prod(targets.shape[-rank:])):
         raise FormatError(f"shape {x.shape} does not hold the windows of an image of {sizes}")
-    blank = call.builder.const(np.zeros(call.held(shape)))
+    blank = call.builder.const(np.zeros(call.ref_shape(shape)))
     image = call.result(scatter(blank, targets, x.ref, "add"), len(shape))
     crops = {axis: slice(pairs[axis][0], pairs[axis][0] + sizes[axis]) for axis in axes}
     return call.result(sliced(image, crops), len(shape))

@@ -10,7 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from ncet_dsl.errors import ArgumentError, FormatError
-from ncet_import.onnx_reader.limits import MAX_MODEL_BYTES, MAX_UNPACKED_BYTES
+from ncet_import.onnx_reader.model.limits import MAX_MODEL_BYTES, MAX_UNPACKED_BYTES
 
 _GZIP = b"\x1f\x8b"
 _CHUNK_BYTES = 2**24

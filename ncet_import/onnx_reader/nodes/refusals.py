@@ -12,8 +12,7 @@ from ncet_dsl.errors import (
     ShapeError,
     UnsupportedOperatorError,
 )
-from ncet_import.onnx_reader.call import Call
-from ncet_import.onnx_reader.values import BlockedError, Value
+from ncet_import.onnx_reader.nodes.values import BlockedError, OnnxNode, Value
 
 _NO_FAITHFUL_FORM = {
     "ArgMax ArgMin Hardmax": "it jumps. Cut it off, and state the property on the scores.",
@@ -58,14 +57,14 @@ def unproven_jump() -> LoweringError:
     )
 
 
-def label(node: onnx.NodeProto) -> str:
+def node_label(node: onnx.NodeProto) -> str:
     """How messages name a node."""
     return f"{node.op_type} {node.name or next(iter(node.output), '')!r}"
 
 
-def refuse_offenders(outputs: Iterable[Value], calls: Sequence[Call], file: str) -> None:
+def refuse_failed_nodes(outputs: Iterable[Value], calls: Sequence[OnnxNode], file: str) -> None:
     """Raise if an output depends on a node that has a problem."""
-    needed: set[Call] = set()
+    needed: set[OnnxNode] = set()
     pending = list(outputs)
     while pending:
         origin = pending.pop().origin
@@ -89,10 +88,10 @@ def _kind(problems: Sequence[NCETError]) -> type[NCETError]:
     return UnsupportedOperatorError
 
 
-def _line(call: Call, problem: NCETError) -> str:
+def _line(call: OnnxNode, problem: NCETError) -> str:
     verdict = _VERDICTS.get(_kind([problem]), "is refused")
     reason = str(problem).partition("\n  at ")[0] or "an operand is not a real number."
-    return f"{label(call.node)} {verdict}: {reason}{_exported_from(call.node)}"
+    return f"{node_label(call.node)} {verdict}: {reason}{_exported_from(call.node)}"
 
 
 def _exported_from(node: onnx.NodeProto) -> str:

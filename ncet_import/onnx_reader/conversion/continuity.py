@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ncet_import.onnx_reader.call import Call
-from ncet_import.onnx_reader.values import PRECISIONS, Value, computed
+from ncet_import.onnx_reader.model.tensors import PRECISIONS
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.values import Value, value_of
 from ncet_import.switches import without_jumps
 
 _ELEMENTWISE = frozenset(
@@ -35,7 +36,7 @@ def continuous(call: Call, result: Value, earlier: Collection[Value]) -> Value:
     ref, parameters = found
     call.frozen |= parameters
     call.replace(_before_jumps(call))
-    return computed(ref, result.rank, result.element)
+    return value_of(ref, result.rank, result.element)
 
 
 def _before_jumps(call: Call) -> list[Value]:

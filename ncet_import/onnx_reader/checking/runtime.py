@@ -10,12 +10,12 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ncet_dsl.errors import FormatError
-from ncet_import.onnx_reader.values import Value
+from ncet_import.onnx_reader.nodes.values import Value
 
 _DOUBLE, _FLOAT = onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT
 _FATAL_ONLY = 4
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
-_BEYOND_IT = re.compile("NOT_IMPLEMENTED|official support|is under development|layout_ == 0")
+_NOT_SUPPORTED = re.compile("NOT_IMPLEMENTED|official support|is under development|layout_ == 0")
 _WITH_FLOAT32_CONSTANTS = ("Gelu", "HardSwish")
 
 
@@ -23,11 +23,11 @@ class Runtime:
     """onnxruntime, or the `onnx` package's evaluator for the types and opsets that it lacks.
 
     Attributes:
-        is_narrowed: Whether some float64 nodes run in float32, for want of a kernel.
+        has_float32_nodes: Whether some float64 nodes run in float32, for want of a kernel.
     """
 
     def __init__(self, model: onnx.ModelProto, values: Mapping[str, Value]) -> None:
-        self.is_narrowed = False
+        self.has_float32_nodes = False
         self._session = self._in_onnxruntime(model, values) or _reference(model)
 
     def __call__(self, feeds: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
@@ -48,16 +48,18 @@ class Runtime:
         }
         while True:
             try:
-                session = _session(_narrowed(model, narrowed, values) if narrowed else model)
+                session = _session(
+                    _with_float32_nodes(model, narrowed, values) if narrowed else model
+                )
             except Exception as error:  # onnxruntime's errors share no base
                 missing = _NO_KERNEL.search(str(error))
                 if missing and missing[1] not in narrowed:
                     narrowed.add(missing[1])
                     continue
-                if _BEYOND_IT.search(str(error)):
+                if _NOT_SUPPORTED.search(str(error)):
                     return None
                 raise FormatError(f"onnxruntime refuses the model: {error}") from None
-            self.is_narrowed = bool(narrowed)
+            self.has_float32_nodes = bool(narrowed)
             return session
 
 
@@ -74,7 +76,7 @@ def _session(model: onnx.ModelProto) -> Any:
     )
 
 
-def _narrowed(
+def _with_float32_nodes(
     model: onnx.ModelProto, op_types: set[str], values: Mapping[str, Value]
 ) -> onnx.ModelProto:
     """A copy in which these operators compute in float32."""

@@ -16,15 +16,15 @@ from ncet_dsl.errors import (
 )
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape, with_size
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import PRECISIONS
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.model.tensors import PRECISIONS
 
 BatchAxis: TypeAlias = Literal["auto"] | int | None
 Sizes: TypeAlias = list[int | None]
 
 
 @dataclass(frozen=True)
-class Port:
+class ModelInput:
     """An input. `batch` is the size that the file fixes for its batch axis, if it does."""
 
     name: str
@@ -42,37 +42,37 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Interface:
+class ModelInputs:
     """The inputs of a model."""
 
-    ports: tuple[Port, ...]
+    entries: tuple[ModelInput, ...]
 
     @cached_property
     def is_batched(self) -> bool:
-        return any(port.axis is not None for port in self.ports)
+        return any(entry.axis is not None for entry in self.entries)
 
     @cached_property
     def fixed_batch(self) -> int | None:
         """The number of samples that the file takes at once, or None for any number."""
-        sizes = [port.batch for port in self.ports if port.axis is not None]
+        sizes = [entry.batch for entry in self.entries if entry.axis is not None]
         return max(filter(None, sizes), default=None) if sizes else 1
 
     @cached_property
     def element(self) -> int:
         """The coarsest element type."""
-        return min((port.element for port in self.ports), key=list(PRECISIONS).index)
+        return min((entry.element for entry in self.entries), key=list(PRECISIONS).index)
 
     def sample_shape(self, shape: Shape) -> Shape:
         """An output's shape without its batch axis."""
-        for axis in (*(port.axis for port in self.ports), 0 if self.is_batched else None):
+        for axis in (*(entry.axis for entry in self.entries), 0 if self.is_batched else None):
             if axis is not None and shape[axis : axis + 1] == (1,):
                 return with_size(shape, axis)
         return shape
 
 
-def read_interface(
+def read_inputs(
     graph: onnx.GraphProto, batch_axis: BatchAxis, shapes: Mapping[str, Sequence[int]]
-) -> Interface:
+) -> ModelInputs:
     """The inputs that are not initializers, with the per-sample `shapes` that the user gave."""
     stored = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in stored]
@@ -84,10 +84,12 @@ def read_interface(
             raise ArgumentError(
                 f"input_shapes names {name!r}, but the inputs are {names}.{suggestion(name, names)}"
             )
-    return Interface(tuple(_port(value, batch_axis, shapes.get(value.name)) for value in inputs))
+    return ModelInputs(tuple(_input(value, batch_axis, shapes.get(value.name)) for value in inputs))
 
 
-def _port(value: onnx.ValueInfoProto, batch_axis: BatchAxis, given: Sequence[int] | None) -> Port:
+def _input(
+    value: onnx.ValueInfoProto, batch_axis: BatchAxis, given: Sequence[int] | None
+) -> ModelInput:
     name, tensor = value.name, value.type.tensor_type
     if tensor.elem_type not in PRECISIONS:
         raise UnsupportedOperatorError(
@@ -101,7 +103,7 @@ def _port(value: onnx.ValueInfoProto, batch_axis: BatchAxis, given: Sequence[int
     batch = None if axis is None else sizes.pop(axis)
     shape = _sample_shape(name, sizes, given)
     check_size((batch or 1, *shape), f"input {name!r}")
-    return Port(name, tensor.elem_type, shape, axis, batch)
+    return ModelInput(name, tensor.elem_type, shape, axis, batch)
 
 
 def _batch_axis(

@@ -8,9 +8,10 @@ import onnx
 from numpy.typing import NDArray
 
 from ncet_dsl.errors import FormatError
-from ncet_import.onnx_reader.call import Call
-from ncet_import.onnx_reader.limits import check_size
-from ncet_import.onnx_reader.values import Value, dtype_of
+from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.model.tensors import dtype_of
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.values import Value
 
 # Operators that are deterministic, and whose work is about the size of their operands and result.
 FOLDABLE = frozenset(

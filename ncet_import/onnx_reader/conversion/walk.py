@@ -12,23 +12,32 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
 from ncet_dsl.source import SourceLine
 from ncet_import.compositions import reshaped
-from ncet_import.onnx_reader import converters  # noqa: F401  (fills the tables)
-from ncet_import.onnx_reader.call import CONVERTERS, PATTERNS, Call, Result
-from ncet_import.onnx_reader.continuity import carries_jumps, continuous
-from ncet_import.onnx_reader.files import all_nodes
-from ncet_import.onnx_reader.folding import FOLDABLE, folded, inferred
-from ncet_import.onnx_reader.interface import Interface
-from ncet_import.onnx_reader.limits import MAX_COMPUTED_ELEMENTS, check_size
-from ncet_import.onnx_reader.offenders import label, missing_converter
-from ncet_import.onnx_reader.structure import names_used, opset_of
-from ncet_import.onnx_reader.values import (
-    PRECISIONS,
-    BlockedError,
-    Value,
-    computed,
-    decoded,
-    literal,
+from ncet_import.onnx_reader.conversion.continuity import carries_jumps, continuous
+from ncet_import.onnx_reader.converters import (  # noqa: F401  (they fill the tables)
+    arithmetic,
+    attention,
+    constants,
+    indexing,
+    normalization,
+    products,
+    recurrent,
+    reductions,
+    resize,
+    selection,
+    shapes,
+    smooth,
+    windows,
 )
+from ncet_import.onnx_reader.model.files import all_nodes
+from ncet_import.onnx_reader.model.inputs import ModelInputs
+from ncet_import.onnx_reader.model.limits import MAX_COMPUTED_ELEMENTS, check_size
+from ncet_import.onnx_reader.model.simplification import names_used, opset_of
+from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded
+from ncet_import.onnx_reader.nodes.call import Call
+from ncet_import.onnx_reader.nodes.folding import FOLDABLE, folded, inferred
+from ncet_import.onnx_reader.nodes.refusals import missing_converter, node_label
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS, PATTERNS, Result
+from ncet_import.onnx_reader.nodes.values import BlockedError, Value, literal, value_of
 
 _VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "Sum")
 # What NumPy and the onnx package raise on a node whose operands or attributes make no sense.
@@ -46,13 +55,13 @@ _MALFORMED = (
 
 
 class Conversion:
-    """Converts every node that it can. One that it cannot keeps its `problem`, and a stand-in
-    takes the place of its result, so that the offenders after it are found too.
+    """Converts every node that it can. One that it cannot keeps its `problem`, and a placeholder
+    takes the place of its result, so that the failures after it are found too.
     """
 
-    def __init__(self, model: onnx.ModelProto, interface: Interface, file: str) -> None:
+    def __init__(self, model: onnx.ModelProto, model_inputs: ModelInputs, file: str) -> None:
         self.builder = Builder()
-        self.interface = interface
+        self.model_inputs = model_inputs
         self.values: dict[str, Value] = {}
         self.calls: list[Call] = []
         self.source = SourceLine(file)
@@ -79,20 +88,27 @@ class Conversion:
         return self.values[name]
 
     def _declare_inputs(self) -> None:
-        for port in self.interface.ports:
-            ref = self.builder.input(port.name, port.sample_shape)
-            if port.axis:
-                ref = reshaped(ref, port.shape)
-            self.values[port.name] = computed(ref, len(port.shape), port.element)
+        for entry in self.model_inputs.entries:
+            ref = self.builder.input(entry.name, entry.sample_shape)
+            if entry.axis:
+                ref = reshaped(ref, entry.shape)
+            self.values[entry.name] = value_of(ref, len(entry.shape), entry.element)
 
     def _convert_graph(self, graph: onnx.GraphProto) -> None:
         for tensor in graph.initializer:
             self.values[tensor.name] = self._initializer(tensor)
         for node in graph.node:
             inputs = [self.named(name) if name else None for name in node.input]
-            call = Call(node, inputs, self.builder, self._opset, self.interface, self._used)
+            call = Call(
+                node,
+                inputs,
+                builder=self.builder,
+                opset=self._opset,
+                model_inputs=self.model_inputs,
+                used=self._used,
+            )
             self.calls.append(call)
-            with self.builder.at(replace(self.source, text=label(node)), scope=_scope(node)):
+            with self.builder.at(replace(self.source, text=node_label(node)), scope=_scope(node)):
                 outputs = self._outputs(call)
             for name, value in zip(node.output, outputs, strict=False):
                 self.values[name] = replace(value, origin=call)
@@ -127,7 +143,7 @@ class Conversion:
         except _MALFORMED as error:
             reason = str(error).strip().partition("\n")[0]
             call.problem = FormatError(f"the node is not valid ONNX: {reason:.300}")
-        return self._stand_ins(call)
+        return self._placeholders(call)
 
     def _converted(self, call: Call) -> Sequence[Value]:
         op_type, operands = call.op_type, call.operands
@@ -169,21 +185,21 @@ class Conversion:
         call.replace([call.x, *outputs])
         return outputs
 
-    def _stand_ins(self, call: Call) -> Sequence[Value]:
+    def _placeholders(self, call: Call) -> Sequence[Value]:
         values = [Value() for _ in call.node.output]
         if not isinstance(call.problem, FormatError) and all(v.element for v in call.operands):
             with suppress(NCETError, *_MALFORMED):
                 values = inferred(call)
-        return [self._stand_in(value, call.operands) for value in values]
+        return [self._placeholder(value, call.operands) for value in values]
 
-    def _stand_in(self, value: Value, operands: Sequence[Value]) -> Value:
+    def _placeholder(self, value: Value, operands: Sequence[Value]) -> Value:
         if operands and not any(operand.is_variable for operand in operands):
             return Value()
         if value.element not in PRECISIONS or min(value.shape, default=1) < 1:
             return replace(value, is_variable=True)
-        name = f"\0stand-in {len(self.calls)} {self._elements}"
+        name = f"\0placeholder {len(self.calls)} {self._elements}"
         self._elements += 1
-        return computed(self.builder.input(name, value.shape), value.rank, value.element)
+        return value_of(self.builder.input(name, value.shape), value.rank, value.element)
 
 
 def _applied(call: Call) -> list[Value]:
@@ -208,7 +224,7 @@ def _as_values(call: Call, result: Result) -> list[Value]:
 
 
 def _absent_output(call: Call, position: int) -> Value:
-    if call.wants(position):
+    if call.uses_output(position):
         raise UnsupportedOperatorError(
             f"only its values are implemented, not its output {call.node.output[position]!r}. "
             "Export the model without using that."

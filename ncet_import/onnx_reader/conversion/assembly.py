@@ -8,14 +8,15 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.operator import Input, Parameter
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.domains import unguarded_test
-from ncet_import.onnx_reader.conversion import Conversion
-from ncet_import.onnx_reader.offenders import label
-from ncet_import.onnx_reader.values import PRECISIONS, Value
+from ncet_import.onnx_reader.conversion.walk import Conversion
+from ncet_import.onnx_reader.model.tensors import PRECISIONS
+from ncet_import.onnx_reader.nodes.refusals import node_label
+from ncet_import.onnx_reader.nodes.values import Value
 
 
 def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
-    """The graph of `outputs`, without their batch axes and without stand-ins."""
-    interface, builder = conversion.interface, conversion.builder
+    """The graph of `outputs`, without their batch axes and without placeholders."""
+    model_inputs, builder = conversion.model_inputs, conversion.builder
     for name, value in outputs.items():
         if value.element not in PRECISIONS or not value.size:
             raise UnsupportedOperatorError(
@@ -23,18 +24,20 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
                 "implemented. Leave it out with onnx.utils.extract_model."
             )
     with builder.at(conversion.source, scope=""):
-        refs = [value.shaped(interface.sample_shape(value.shape)) for value in outputs.values()]
+        refs = [
+            value.reshaped(model_inputs.sample_shape(value.shape)) for value in outputs.values()
+        ]
         built = builder.build({f"\0{position}": ref for position, ref in enumerate(refs)})
     roots = dict(zip(outputs, built.outputs.values(), strict=True))
     names = _names(built, roots, conversion.values)
-    inputs = tuple(port.name for port in interface.ports)
+    inputs = tuple(entry.name for entry in model_inputs.entries)
     nodes = [
         replace(node, name=names[node.name], operands=tuple(names[name] for name in node.operands))
         for node in built.nodes
         if node.name in inputs or not isinstance(node.operator, Input)
     ]
-    stand_ins = {*built.input_names} - {*inputs}
-    _check_tests(conversion, {node.name for node in built.nodes} - stand_ins)
+    placeholders = {*built.input_names} - {*inputs}
+    _check_tests(conversion, {node.name for node in built.nodes} - placeholders)
     used = {
         node.name: built.parameters[node.name] for node in nodes if node.name in built.parameters
     }
@@ -55,7 +58,7 @@ def _check_tests(conversion: Conversion, kept: set[str]) -> None:
     for call in conversion.calls:
         is_test = call.op_type in ("IsNaN", "IsInf") and call.x.is_variable and call.x.is_real
         if is_test and (error := unguarded_test(call.builder, call.x.ref, kept)):
-            raise ExactnessContractError(f"{label(call.node)} has no faithful form: {error}")
+            raise ExactnessContractError(f"{node_label(call.node)} has no faithful form: {error}")
 
 
 def _names(built: Graph, roots: Mapping[str, str], values: Mapping[str, Value]) -> dict[str, str]:

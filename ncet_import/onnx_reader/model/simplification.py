@@ -7,8 +7,8 @@ import onnx
 from google.protobuf.message import Message
 
 from ncet_dsl.errors import FormatError, UnsupportedOperatorError
-from ncet_import.onnx_reader.files import all_nodes
-from ncet_import.onnx_reader.limits import MAX_FUNCTION_DEPTH, MAX_NODES
+from ncet_import.onnx_reader.model.files import all_nodes
+from ncet_import.onnx_reader.model.limits import MAX_FUNCTION_DEPTH, MAX_NODES
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import FormatError, GraphCaptureError
 from ncet_dsl.ir.graph import Graph
-from ncet_import.onnx_reader.conversion import Conversion
-from ncet_import.onnx_reader.interface import Port
-from ncet_import.onnx_reader.mixing import first_mixed
-from ncet_import.onnx_reader.offenders import label
-from ncet_import.onnx_reader.runtime import Runtime
-from ncet_import.onnx_reader.structure import names_used
-from ncet_import.onnx_reader.values import Value, dtype_of
+from ncet_import.onnx_reader.checking.runtime import Runtime
+from ncet_import.onnx_reader.checking.sample_mixing import first_mixed
+from ncet_import.onnx_reader.conversion.walk import Conversion
+from ncet_import.onnx_reader.model.inputs import ModelInput
+from ncet_import.onnx_reader.model.simplification import names_used
+from ncet_import.onnx_reader.model.tensors import dtype_of
+from ncet_import.onnx_reader.nodes.refusals import node_label
+from ncet_import.onnx_reader.nodes.values import Value
 from ncet_import.selfcheck import self_check
 
 # Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
@@ -27,17 +28,17 @@ _WITHIN_SAMPLES = frozenset({"BatchNormalization", "Flatten", "Relu", "Reshape",
 
 def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conversion) -> None:
     """Refuse `graph` unless it equals `model`, which this changes."""
-    _strip(model, conversion.interface.ports)
-    fixed = conversion.interface.fixed_batch
-    source = _Source(model, conversion, graph.output_names)
+    _strip(model, conversion.model_inputs.entries)
+    fixed = conversion.model_inputs.fixed_batch
+    source = _BatchedModel(model, conversion, graph.output_names)
 
     def trace(inputs: dict[str, Array]) -> dict[str, Array]:
         written = [name for node in model.graph.node for name in node.output]
         names = [name for name in written if name in graph and graph.depends_on_input(name)]
-        return _Source(model, conversion, names)(inputs) if names else {}
+        return _BatchedModel(model, conversion, names)(inputs) if names else {}
 
     batches = (2, 3) if fixed is None else (max(fixed, 2),)
-    narrowed = source.runtime.is_narrowed and graph.source_dtype == "float64"
+    narrowed = source.runtime.has_float32_nodes and graph.source_dtype == "float64"
     self_check(
         graph, source, batches=batches, trace=trace, precision="float32" if narrowed else None
     )
@@ -57,16 +58,16 @@ def _refuse_mixing(model: onnx.ModelProto, conversion: Conversion, batch: int) -
     }
     if not nodes:
         return
-    runtime = _Source(model, conversion, list(nodes)).runtime
-    if (position := first_mixed(runtime, conversion.interface.ports, batch)) is not None:
+    runtime = _BatchedModel(model, conversion, list(nodes)).runtime
+    if (position := first_mixed(runtime, conversion.model_inputs.entries, batch)) is not None:
         raise GraphCaptureError(
-            f"{label(list(nodes.values())[position])} combines different samples of the batch, so "
-            "its result is not a function of one sample. Replace batch statistics by stored ones, "
-            "or say where the batch is with batch_axis."
+            f"{node_label(list(nodes.values())[position])} combines different samples of the "
+            "batch, so its result is not a function of one sample. Replace batch statistics by "
+            "stored ones, or say where the batch is with batch_axis."
         )
 
 
-def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
+def _strip(model: onnx.ModelProto, model_inputs: Sequence[ModelInput]) -> None:
     """Remove the declared shapes, which are often stale, and what no node reads."""
     graph = model.graph
     model.ir_version = _IR_VERSION
@@ -76,18 +77,20 @@ def _strip(model: onnx.ModelProto, ports: Sequence[Port]) -> None:
             del graph.initializer[position]
     graph.ClearField("value_info")
     graph.ClearField("input")
-    graph.input.extend(onnx.helper.make_tensor_value_info(p.name, p.element, None) for p in ports)
+    graph.input.extend(
+        onnx.helper.make_tensor_value_info(p.name, p.element, None) for p in model_inputs
+    )
 
 
-class _Source:
+class _BatchedModel:
     """Maps inputs with a leading batch axis to the named values with one."""
 
     def __init__(
         self, model: onnx.ModelProto, conversion: Conversion, names: Sequence[str]
     ) -> None:
-        self._ports = conversion.interface.ports
-        self.one_at_a_time = conversion.interface.fixed_batch == 1
-        self._batch_is_open = conversion.interface.fixed_batch is None
+        self._inputs = conversion.model_inputs.entries
+        self.one_at_a_time = conversion.model_inputs.fixed_batch == 1
+        self._batch_is_open = conversion.model_inputs.fixed_batch is None
         self._values = {name: conversion.values[name] for name in names}
         model.graph.ClearField("output")
         model.graph.output.extend(
@@ -97,7 +100,7 @@ class _Source:
         self.runtime = Runtime(model, conversion.values)
 
     def __call__(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        count = len(inputs[self._ports[0].name])
+        count = len(inputs[self._inputs[0].name])
         if not self.one_at_a_time:
             try:
                 return self._together(inputs, count)
@@ -110,7 +113,7 @@ class _Source:
         return {name: np.concatenate([run[name] for run in runs]) for name in self._values}
 
     def _together(self, inputs: dict[str, Array], count: int) -> dict[str, Array]:
-        if all(port.axis is not None for port in self._ports):
+        if all(entry.axis is not None for entry in self._inputs):
             return self._run(inputs, 0)
         # A batch shares the inputs that have no batch axis, so each sample needs its own run.
         runs = [self._run(inputs, row) for row in range(count)]
@@ -121,12 +124,12 @@ class _Source:
 
     def _run(self, inputs: Mapping[str, Array], shared_row: int) -> dict[str, Array]:
         feeds = {}
-        for port in self._ports:
-            x = inputs[port.name]
-            x = x[shared_row] if port.axis is None else np.moveaxis(x, 0, port.axis)
-            feeds[port.name] = np.array(x, dtype_of(port.element), order="C")
+        for entry in self._inputs:
+            x = inputs[entry.name]
+            x = x[shared_row] if entry.axis is None else np.moveaxis(x, 0, entry.axis)
+            feeds[entry.name] = np.array(x, dtype_of(entry.element), order="C")
         arrays = self.runtime(feeds)
-        count = len(inputs[self._ports[0].name])
+        count = len(inputs[self._inputs[0].name])
         return {
             name: _batch_first(array.astype(np.float64), value, count)
             for (name, value), array in zip(self._values.items(), arrays, strict=True)

@@ -1,0 +1,1 @@
+"""Checking the imported graph against onnxruntime."""

@@ -1,0 +1,1 @@
+"""Converting a whole model, node by node, into a graph."""

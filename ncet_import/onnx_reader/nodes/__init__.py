@@ -1,0 +1,1 @@
+"""What converters work with: values, one node with its operands, folding and refusals."""
