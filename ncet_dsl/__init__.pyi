@@ -111,7 +111,7 @@ from .api.input_sets import Polytope as Polytope
 
 # The MILP
 from .api.milp import form_milp as form_milp
-from .milp.encoding import MILPEncoding as MILPEncoding
+from .milp.cvxpy.encoding import MILPEncoding as MILPEncoding
 from .api.support import check_support as check_support
 from .api.support import Unsupported as Unsupported
 from .api.relaxation import form_relaxation as form_relaxation

@@ -1,7 +1,7 @@
 """Array types, and the one conversion from what users pass."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +14,10 @@ IndexArray: TypeAlias = NDArray[np.intp]
 BoolArray: TypeAlias = NDArray[np.bool_]
 ArrayLike: TypeAlias = Any
 """A number, a nested list, a NumPy array or a torch tensor."""
+Interval: TypeAlias = tuple[Array, Array]
+"""Elementwise `(lower, upper)`."""
+SlotBounds: TypeAlias = Sequence[Interval]
+"""The flat interval of each slot of a program."""
 
 
 def is_torch(value: object) -> bool:

@@ -17,7 +17,7 @@ from ncet_dsl.errors import (
 )
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, by_input, input_bounds
-from ncet_dsl.milp.encoding import MILPEncoding
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
 from ncet_dsl.options import checked
 from ncet_import.pytorch.importer import from_torch
 from ncet_import.pytorch.sources import arguments_of

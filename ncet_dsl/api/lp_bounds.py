@@ -8,15 +8,15 @@ from functools import partial
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.intervals import Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding.program.intersection import Ladder
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
-from ncet_dsl.milp.enclosure import enclose
-from ncet_dsl.milp.model import Form, Model, Rows
-from ncet_dsl.milp.relaxation import EmptyRegionError, Relaxation
-from ncet_dsl.milp.tightening import tighten, tighten_form
+from ncet_dsl.lp.forms import Form, Rows
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
+from ncet_dsl.milp.encode.relaxed_steps import relax_step
+from ncet_dsl.milp.tighten.by_lp import tighten, tighten_form
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine
@@ -33,14 +33,14 @@ class PolytopeRegion(Region):
 
     matrix: Array
     limits: Array
-    lp: Relaxation
+    lp: LpSession
 
     dear = True
 
     @classmethod
     def cut(cls, lower: Array, upper: Array, matrix: Array, limits: Array) -> "PolytopeRegion":
         """The region, with its box shrunk to fit."""
-        lp, inputs = Relaxation(), Form.of_columns(np.arange(len(lower)))
+        lp, inputs = LpSession(), Form.of_columns(np.arange(len(lower)))
         lp.extend(lower, upper, [Rows.of(matrix, upper=limits)])
         with _not_empty():
             low, high = tighten_form(lp, inputs, (lower, upper), work=_INPUT_WORK)
@@ -49,8 +49,8 @@ class PolytopeRegion(Region):
         return cls(low[None], high[None], matrix, limits, lp)
 
     @property
-    def model(self) -> Model:
-        return Model(self.lower[0], self.upper[0], np.zeros(self.lower.size, bool), self.lp.rows)
+    def model(self) -> SparseModel:
+        return SparseModel.continuous(self.lower[0], self.upper[0], self.lp.rows)
 
     def maximum(self, slopes: Array) -> Array:
         return self._solved(slopes)[0]
@@ -78,7 +78,7 @@ class PolytopeRegion(Region):
 def _not_empty() -> Iterator[None]:
     try:
         yield
-    except EmptyRegionError:
+    except ProvenInfeasibleError:
         raise InvalidBoundsError(_EMPTY) from None
 
 
@@ -116,7 +116,7 @@ def _tightened(
             whole=whole,
             on_input=region.model if isinstance(region, PolytopeRegion) else None,
             deadline=ladder.effort.deadline.at,
-            enclose=partial(enclose, segments=1),
+            relax_step=partial(relax_step, segments=1),
         )
     except ExactnessContractError:  # bounds too large to state in an LP
         return bounds

@@ -10,18 +10,18 @@ from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.convexity import drop_needless_binaries
-from ncet_dsl.milp.cuts import add_ideal_cuts, add_partition_rows
-from ncet_dsl.milp.effort import Tightening, proven_bounds
-from ncet_dsl.milp.embedding import Embedding
-from ncet_dsl.milp.encoder import Enclosure, Encoder, enclose_in_box, encode
-from ncet_dsl.milp.encoding import MILPEncoding, encoding_of
-from ncet_dsl.milp.model import Form
-from ncet_dsl.milp.relaxation import EmptyRegionError
-from ncet_dsl.milp.safety import check_exact
-from ncet_dsl.milp.size import check_program_size
-from ncet_dsl.milp.trial import check_by_trial
-from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.lp.forms import Form
+from ncet_dsl.lp.session import ProvenInfeasibleError
+from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
+from ncet_dsl.milp.cvxpy.embedding import Embedding
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, encoding_of
+from ncet_dsl.milp.cvxpy.trial import check_by_trial
+from ncet_dsl.milp.encode.convexity import drop_needless_binaries
+from ncet_dsl.milp.encode.cuts import add_ideal_cuts, add_partition_rows
+from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, encode, relax_to_box
+from ncet_dsl.milp.encode.safety import check_exact
+from ncet_dsl.milp.encode.size import check_program_size
+from ncet_dsl.milp.tighten.effort import Tightening, proven_bounds
 from ncet_dsl.options import checked
 
 Formulation = Literal["auto", "big-m", "partition", "ideal", "epigraph"]
@@ -85,18 +85,18 @@ def embed(
     formulation: Formulation = "auto",
     partitions: int = 2,
     tightening: Tightening = "auto",
-    enclose: Enclosure = enclose_in_box,
+    relax_step: StepRelaxer = relax_to_box,
     deadline: float = np.inf,
 ) -> MILPEncoding:
-    """The encoding of any graph. Steps with no exact form go to `enclose`, and make it inexact."""
+    """The encoding of any graph. A step with no exact form goes to `relax_step`."""
     program = lower(embedding.graph)
     check_program_size(program)
     region = embedding.outer_region(input_bounds, (3 * time.monotonic() + deadline) / 4)
     try:
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
-    except EmptyRegionError:
+    except ProvenInfeasibleError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
-    encoder = encode(program, bounds, every_relu_binary=every_relu_binary, enclose=enclose)
+    encoder = encode(program, bounds, every_relu_binary=every_relu_binary, relax_step=relax_step)
     if formulation == "partition":
         add_partition_rows(encoder, partitions)
     elif formulation == "ideal":
@@ -105,9 +105,9 @@ def embed(
     elif formulation == "epigraph":
         _keep_epigraph(encoder)
     exact = formulation != "epigraph" and not program.inexact_slots
-    wiring = Wiring(encoder, embedding, region, exact=exact)
-    check_by_trial(wiring)
-    return encoding_of(wiring)
+    binding = CvxpyBinding(encoder, embedding, region, exact=exact)
+    check_by_trial(binding)
+    return encoding_of(binding)
 
 
 def _keep_epigraph(encoder: Encoder) -> None:

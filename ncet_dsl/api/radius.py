@@ -14,26 +14,18 @@ from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.embedding import Embedding
-from ncet_dsl.milp.encoding import MILPEncoding
-from ncet_dsl.milp.safety import check_exact
+from ncet_dsl.lp.solvers.choice import chosen_solver
+from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP, Gap
+from ncet_dsl.milp.cvxpy.embedding import Embedding
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, binding_of
+from ncet_dsl.milp.encode.safety import check_exact
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.adversarial import Contest, Margin
 from ncet_dsl.solving.nearest_attack import drawn_in, sparse_attack
 from ncet_dsl.solving.progress import Report, progress_line
-from ncet_dsl.solving.results import (
-    INTERRUPTED,
-    TIMED_OUT,
-    Gap,
-    RelativeGap,
-    Result,
-    judged,
-    negated,
-)
+from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, RelativeGap, Result, judged, negated
 from ncet_dsl.solving.search.methods import share_of_time
 from ncet_dsl.solving.solve import solve
-from ncet_dsl.solving.solvers.choice import chosen_solver
-from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP
 
 _SEARCH_SHARE = 0.8
 _HALVINGS = 60
@@ -211,7 +203,7 @@ class _Nearest:
     ) -> float:
         """A lower bound of the distance at which this rival wins."""
         contest = self._contest
-        wins = lead @ encoding._wiring.flat_output >= contest.margin
+        wins = lead @ binding_of(encoding).flat_output >= contest.margin
         limits = [*encoding.constraints, wins, distance <= self._radius * (1 + FEASIBILITY)]
         if self._point is not None and self._radius:
             step = (self._point - contest.centre) / self._radius

@@ -6,10 +6,10 @@ from typing import Any
 from ncet_dsl.api.milp import embed
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds
-from ncet_dsl.milp.effort import Tightening
-from ncet_dsl.milp.embedding import Embedding
-from ncet_dsl.milp.enclosure import enclose
-from ncet_dsl.milp.encoding import MILPEncoding
+from ncet_dsl.milp.cvxpy.embedding import Embedding
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
+from ncet_dsl.milp.encode.relaxed_steps import relax_step
+from ncet_dsl.milp.tighten.effort import Tightening
 from ncet_dsl.options import Count, checked
 
 
@@ -45,5 +45,5 @@ def form_relaxation(
         Embedding.read(graph, inputs, input_constraints),
         input_bounds,
         tightening=tightening,
-        enclose=partial(enclose, segments=segments),
+        relax_step=partial(relax_step, segments=segments),
     )

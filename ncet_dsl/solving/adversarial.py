@@ -7,12 +7,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array, flattened
+from ncet_dsl.arrays import Array, ArrayLike, Interval, as_array, flattened
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.model import Interval
 from ncet_dsl.options import Seconds, checked
 from ncet_dsl.properties.property import query_of
 from ncet_dsl.properties.ready_made import local_robustness

@@ -14,13 +14,14 @@ from scipy.sparse import csr_array, eye_array, hstack
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.errors import ArgumentError
-from ncet_dsl.solving.solvers.task import Task
+from ncet_dsl.lp.forms import Rows
+from ncet_dsl.lp.model import SparseModel
 
 _CONES: list[Any] = [Zero, NonNeg, SOC]
 
 
 class _Form(ConicSolver):
-    """What CVXPY compiles for: the cones that a `Task` holds. It never solves anything."""
+    """What CVXPY compiles for: the cones that a `SparseModel` holds. It never solves anything."""
 
     MIP_CAPABLE = True
     BOUNDED_VARIABLES = True
@@ -60,7 +61,7 @@ class Compiled:
     """
 
     problem: cp.Problem
-    task: Task
+    task: SparseModel
     sign: float
     _program: Any
     _chain: Any
@@ -128,7 +129,7 @@ def compile_problem(problem: cp.Problem) -> Compiled:
     return Compiled(problem, task, sign, data[keys.PARAM_PROB], chain, inverse)
 
 
-def _task(data: dict[str, Any], offset: float) -> Task:
+def _task(data: dict[str, Any], offset: float) -> SparseModel:
     """CVXPY's form is: minimise `c . x + x . P x / 2`, with `b - A x` in the cones."""
     cones, limits, stacked = data[keys.DIMS], data[keys.B], data[keys.PARAM_PROB].x
     numbers = [data[keys.A].data, data[keys.C], [offset]]
@@ -154,10 +155,8 @@ def _task(data: dict[str, Any], offset: float) -> Task:
     curvature: Any = csr_array(data[keys.P], copy=True) if keys.P in data else None
     if curvature is not None:
         curvature.resize((width + slacks, width + slacks))
-    return Task(
-        matrix=csr_array(hstack([data[keys.A], slack_columns], format="csr")),
-        row_lower=row_lower,
-        row_upper=limits,
+    return SparseModel(
+        rows=Rows.of(hstack([data[keys.A], slack_columns], format="csr"), row_lower, limits),
         lower=lower,
         upper=upper,
         integer=integer,

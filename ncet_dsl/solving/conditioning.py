@@ -11,11 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.milp.model import entry_rows
-from ncet_dsl.milp.scaling import power_of_two
+from ncet_dsl.lp.forms import Rows
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.sparse import entry_rows
+from ncet_dsl.milp.encode.scaling import power_of_two
 from ncet_dsl.solving.compilation import Compiled
 from ncet_dsl.solving.copies import Copy
-from ncet_dsl.solving.solvers.task import Task
 
 _SMALL = 2.0**-7
 """A solver's tolerance is over 1e-4 of anything smaller."""
@@ -32,24 +33,28 @@ def conditioned(compiled: Compiled, copies: Sequence[Copy]) -> Compiled:
         own[columns] = False
     sizes = np.where(own, task.upper - task.lower, 1.0)
     for copy in copies:
-        for port in copy.wiring.ports.values():
+        for port in copy.binding.ports.values():
             sizes[copy.columns[port.columns]] = np.minimum(port.resolution / port.scale, 1.0)
     sizes[task.lower == task.upper] = 0.0
     for _ in range(_LINKS):
         sizes = np.where(own, np.minimum(sizes, _implied_sizes(task, sizes)), sizes)
     finest = np.abs(np.clip(0.0, task.lower, task.upper)) / _LARGEST
     units = np.where(own & (sizes > 0), _if_small(np.maximum(sizes, finest)), 1.0)
-    largest, _, _ = _largest_terms(task.matrix, sizes)
-    side = np.nan_to_num(np.abs([task.row_lower, task.row_upper]), posinf=0).max(axis=0) / _LARGEST
+    largest, _, _ = _largest_terms(task.rows.matrix, sizes)
+    side = (
+        np.nan_to_num(np.abs([task.rows.lower, task.rows.upper]), posinf=0).max(axis=0) / _LARGEST
+    )
     factors = 1 / _if_small(np.where(largest > 0, np.maximum(largest, side), 0.0))
     if (units == 1).all() and (factors == 1).all():
         return compiled
     stretch = diags_array(units)
     scaled = replace(
         task,
-        matrix=csr_array(diags_array(factors) @ task.matrix @ stretch),
-        row_lower=task.row_lower * factors,
-        row_upper=task.row_upper * factors,
+        rows=Rows.of(
+            diags_array(factors) @ task.rows.matrix @ stretch,
+            task.rows.lower * factors,
+            task.rows.upper * factors,
+        ),
         lower=task.lower / units,
         upper=task.upper / units,
         objective=task.objective * units,
@@ -62,13 +67,13 @@ def _if_small(sizes: Array) -> Array:
     return np.where(sizes < _SMALL, power_of_two(sizes), 1.0)
 
 
-def _implied_sizes(task: Task, sizes: Array) -> Array:
+def _implied_sizes(task: SparseModel, sizes: Array) -> Array:
     """In an equation, the largest term can vary only about as much as the next."""
-    (equal,) = np.nonzero(task.row_lower == task.row_upper)
-    matrix = csr_array(task.matrix[equal])
+    (equal,) = np.nonzero(task.rows.lower == task.rows.upper)
+    matrix = csr_array(task.rows.matrix[equal])
     _, entry, runner_up = _largest_terms(matrix, sizes)
     tied, implied = runner_up > 0, np.full(len(sizes), np.inf)
-    change = np.maximum(runner_up, np.abs(task.row_upper[equal]) / _LARGEST)[tied]
+    change = np.maximum(runner_up, np.abs(task.rows.upper[equal]) / _LARGEST)[tied]
     np.minimum.at(implied, matrix.indices[entry[tied]], change / np.abs(matrix.data[entry[tied]]))
     return implied
 

@@ -7,39 +7,39 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.lp.tolerances import FEASIBILITY
+from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.solving.compilation import Compiled
-from ncet_dsl.solving.solvers.task import FEASIBILITY
 
 
 class Copy:
     """One encoding. Its model's column `i` is the task's column `columns[i]`."""
 
-    def __init__(self, wiring: Wiring, compiled: Compiled) -> None:
-        self.wiring, self.program = wiring, wiring.encoder.program
-        self.columns = np.empty(wiring.model.width, dtype=np.intp)
-        for variable, held in wiring.variables.columns.items():
+    def __init__(self, binding: CvxpyBinding, compiled: Compiled) -> None:
+        self.binding, self.program = binding, binding.encoder.program
+        self.columns = np.empty(binding.model.width, dtype=np.intp)
+        for variable, held in binding.variables.columns.items():
             self.columns[held] = compiled.columns(variable).ravel()
 
     @property
     def binaries(self) -> IndexArray:
-        return self.columns[self.wiring.model.binary]
+        return self.columns[self.binding.model.integer]
 
     def input_at(self, point: Array) -> Array:
         """The flat input at a point of the task, moved into the box."""
-        return self.wiring.encoder.input_at(point[self.columns])
+        return self.binding.encoder.input_at(point[self.columns])
 
     def output_at(self, point: Array) -> Array:
         """The flat output that a point of the task claims."""
-        return self.wiring.encoder.output.at(point[self.columns])
+        return self.binding.encoder.output.at(point[self.columns])
 
     def pattern(self, flat_input: Array) -> Array:
         """The binaries' values in a forward pass."""
-        return self.wiring.encoder.columns_at(flat_input)[self.wiring.model.binary]
+        return self.binding.encoder.columns_at(flat_input)[self.binding.model.integer]
 
     def output_weights(self, costs: Array) -> Array:
         """The part of a linear function of the task's columns that lies on the flat output."""
-        ports = [self.wiring.ports[self.program.slots[name]] for name in self.program.output_names]
+        ports = [self.binding.ports[self.program.slots[name]] for name in self.program.output_names]
         return np.concatenate([costs[self.columns[port.columns]] / port.scale for port in ports])
 
 
@@ -56,7 +56,7 @@ class Replay:
 
     def __init__(self, compiled: Compiled, copies: Sequence[Copy], stated: cp.Problem) -> None:
         self._compiled, self._copies = compiled, copies
-        implied = {constraint.id for copy in copies for constraint in _own_rows(copy.wiring)}
+        implied = {constraint.id for copy in copies for constraint in _own_rows(copy.binding)}
         self._constraints = [c for c in stated.constraints if c.id not in implied]
 
     def __call__(self, point: Array | None) -> Replayed | None:
@@ -67,7 +67,7 @@ class Replay:
         point = np.where(task.integer, np.round(point), np.clip(point, task.lower, task.upper))
         for copy in self._copies:
             flat_input = copy.input_at(point)
-            point[copy.columns] = copy.wiring.encoder.columns_at(flat_input)
+            point[copy.columns] = copy.binding.encoder.columns_at(flat_input)
             self._set_outputs(copy, flat_input, point)
         if not self._meets_fine_rows(point):
             return None
@@ -79,25 +79,25 @@ class Replay:
 
     def _meets_fine_rows(self, point: Array) -> bool:
         task, rows = self._compiled.task, self._compiled.fine_rows
-        values = task.matrix[rows] @ point
-        excess = np.maximum(task.row_lower[rows] - values, values - task.row_upper[rows])
+        values = task.rows.matrix[rows] @ point
+        excess = np.maximum(task.rows.lower[rows] - values, values - task.rows.upper[rows])
         return bool(np.all(excess <= 10 * FEASIBILITY))
 
     def _set_outputs(self, copy: Copy, flat_input: Array, point: Array) -> None:
         """The model comes from the lowered graph, so the outputs come from the graph itself."""
         inputs = copy.program.unflatten(flat_input, copy.program.input_names)
-        for name, value in copy.wiring.embedding.graph.run(inputs).items():
-            port = copy.wiring.ports[copy.program.slots[name]]
+        for name, value in copy.binding.embedding.graph.run(inputs).items():
+            port = copy.binding.ports[copy.program.slots[name]]
             point[copy.columns[port.columns]] = (value.ravel() - port.origin) / port.scale
 
 
-def _own_rows(wiring: Wiring) -> list[cp.Constraint]:
+def _own_rows(binding: CvxpyBinding) -> list[cp.Constraint]:
     """The constraints that a forward pass meets by construction."""
-    users = {constraint.id for constraint in wiring.embedding.constraints}
-    own = {variable.id for variable in wiring.variables.columns}
+    users = {constraint.id for constraint in binding.embedding.constraints}
+    own = {variable.id for variable in binding.variables.columns}
     return [
         constraint
-        for constraint in wiring.constraints
+        for constraint in binding.constraints
         if constraint.id not in users and all(v.id in own for v in constraint.variables())
     ]
 

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.milp.encoder import Encoder, encode
-from ncet_dsl.milp.model import Form, Rows, SlotBounds
-from ncet_dsl.milp.tightening import tighten
+from ncet_dsl.arrays import Array, SlotBounds
+from ncet_dsl.lp.forms import Form, Rows
+from ncet_dsl.lp.solvers.run import run_confirmed
+from ncet_dsl.lp.solvers.settings import Outcome, Settings
+from ncet_dsl.lp.tolerances import FEASIBILITY
+from ncet_dsl.milp.encode.encoder import Encoder, encode
+from ncet_dsl.milp.tighten.by_lp import tighten
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal, Incumbent
 from ncet_dsl.solving.search.methods import Method
-from ncet_dsl.solving.solvers.run import run_confirmed
-from ncet_dsl.solving.solvers.task import FEASIBILITY, Outcome, Settings, Task
 
 CUTOFF_MARGIN = 10 * FEASIBILITY
 """How far each row of a case is relaxed, for its size, before infeasibility counts."""
@@ -91,10 +92,9 @@ class CutoffMilp(Method):
     def _solve(self, encoder: Encoder, rows: Rows, shift: Array, deadline: float) -> Outcome:
         """Look for any point with the rows' limits shifted, and offer it to the incumbent."""
         model = encoder.model().with_rows(replace(rows, lower=rows.lower + shift))
-        matrix, limits = model.rows.matrix, (model.rows.lower, model.rows.upper)
         # Any point will do, but an objective guides the solver's branching.
-        objective = np.ones(len(rows)) @ matrix[-len(rows) :]
-        task = Task(matrix, *limits, model.lower, model.upper, model.binary, objective)
+        objective = np.ones(len(rows)) @ model.rows.matrix[-len(rows) :]
+        task = replace(model, objective=objective)
         target = float((rows.lower + shift).sum()) - 1.0
         outcome = run_confirmed(task, Settings(deadline=deadline, target=target))
         if outcome.ending == "interrupted":

@@ -5,18 +5,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, flattened
+from ncet_dsl.arrays import Array, Interval, flattened
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.model import Interval
+from ncet_dsl.lp.solvers.settings import SolverName
+from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.solving.maximum_search import MaximumSearch, MethodName
 from ncet_dsl.solving.progress import Report
-from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
+from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Result, judged
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.program_bounds import RootBounds
-from ncet_dsl.solving.solvers.task import SolverName
 
 
 class Maximization:

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.solving.leakage import UNRELIABLE, Leakage
-from ncet_dsl.solving.maximum_models import Model, Posed
-from ncet_dsl.solving.results import contradicts
+from ncet_dsl.lp.branch_and_bound import LP_BRANCHING, LpBranchAndBound
+from ncet_dsl.lp.solvers.run import run_solver
+from ncet_dsl.lp.solvers.settings import Outcome, Settings, SolverName
+from ncet_dsl.lp.tolerances import contradicts
+from ncet_dsl.lp.trust import UNRELIABLE, Leakage
+from ncet_dsl.solving.maximum_models import Formulation, Posed
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Method
-from ncet_dsl.solving.solvers.proof import PROOF_NAME, Proof
-from ncet_dsl.solving.solvers.run import run_solver
-from ncet_dsl.solving.solvers.task import Outcome, Settings, SolverName
 
 _FIRST_SECONDS, _SECOND_SECONDS = 0.08, 1.2
 """The first try is for the models that presolve and cuts settle at the root."""
@@ -31,16 +31,16 @@ class MaximumMilp(Method):
     def __init__(
         self,
         best: Maximum,
-        models: Callable[[], list[Model]],
+        models: Callable[[], list[Formulation]],
         solver: SolverName,
         rival_bound: Callable[[], float],
     ) -> None:
         """`models` is called at the first turn. `rival_bound` is the other methods' best."""
         super().__init__("milp", 1.0)
         self._best, self._solver, self._rival_bound = best, solver, rival_bound
-        self._make_models, self._models = models, list[Model]()
+        self._make_models, self._models = models, list[Formulation]()
         self._bound, self._seconds = np.inf, _FIRST_SECONDS
-        self._proof: Proof | None = None
+        self._proof: LpBranchAndBound | None = None
         self.refusal: ExactnessContractError | None = None
 
     @property
@@ -97,15 +97,15 @@ class MaximumMilp(Method):
 
     def _start_proof(self, posed: Posed) -> None:
         best, self._seconds = self._best, _FIRST_SECONDS
-        self._proof = Proof(
+        self._proof = LpBranchAndBound(
             posed.task, None, lambda v: best.offer(posed.input_at(v)[None]), lambda: best.threshold
         )
 
-    def _prove(self, proof: Proof, until: float) -> None:
+    def _prove(self, proof: LpBranchAndBound, until: float) -> None:
         self._seconds = max(self._seconds, self.spent / 3)
         proof.advance(until)
         if proof.is_over or proof.bound < self.bound:
-            self.name, self._bound = PROOF_NAME, max(proof.bound, self._best.value)
+            self.name, self._bound = LP_BRANCHING, max(proof.bound, self._best.value)
         if proof.is_over:
             self.obstacle = UNRELIABLE
 

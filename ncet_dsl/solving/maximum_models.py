@@ -1,19 +1,21 @@
 """Two MILPs for one maximisation: of the folded network, which is compact, or of the program."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, SlotBounds
 from ncet_dsl.bounding.program.propagation import slot_bounds
-from ncet_dsl.milp.convexity import drop_needless_binaries
-from ncet_dsl.milp.effects import largest_effect
-from ncet_dsl.milp.encoder import encode
-from ncet_dsl.milp.model import SHORTEST_BIG_M, Rows, SlotBounds
-from ncet_dsl.milp.tightening import tighten as tighten_by_lp
+from ncet_dsl.lp.forms import Rows
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.tolerances import FEASIBILITY, SHORTEST_BIG_M
+from ncet_dsl.milp.encode.convexity import drop_needless_binaries
+from ncet_dsl.milp.encode.effects import largest_effect
+from ncet_dsl.milp.encode.encoder import encode
+from ncet_dsl.milp.tighten.by_lp import tighten as tighten_by_lp
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.steps import Max
 from ncet_dsl.solving.search.climbing import arguments_at, coordinates_of
@@ -22,7 +24,6 @@ from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import share_of_time
 from ncet_dsl.solving.search.tightening import tighten
-from ncet_dsl.solving.solvers.task import FEASIBILITY, Task
 
 _TIGHTENING_SHARE = 0.2
 _CUTOFF_ROOM = 10
@@ -36,21 +37,21 @@ class Posed:
     `effect` is that of its largest big-M on the objective.
     """
 
-    task: Task
+    task: SparseModel
     start: Array
     input_at: Callable[[Array], Array]
     effect: float
 
 
-class Model(Protocol):
+class Formulation(Protocol):
     def posed(self, until: float) -> Posed:
         """The task for a try that ends at `until`."""
 
 
-def models(best: Maximum, slots: SlotBounds, face: FoldedNetwork | None) -> list[Model]:
+def models(best: Maximum, slots: SlotBounds, face: FoldedNetwork | None) -> list[Formulation]:
     """The models to try, in order. `face` is a part of the box where the maximum is attained."""
     # A model built for the inputs above a cutoff may misjudge those below it.
-    general: list[Model] = [_Encoded(best, slots, face, cut_off=c) for c in (True, False)]
+    general: list[Formulation] = [_Encoded(best, slots, face, cut_off=c) for c in (True, False)]
     steps = best.goal.program.steps
     # Folding turns a pool into a tournament, whose relaxation is weaker than the encoder's.
     if face is None or any(isinstance(step, Max) and step.groups.shape[1] > 4 for step in steps):
@@ -83,10 +84,12 @@ class _Folded:
             [None, some, None, diags_array(-above[switched], shape=(count, count))],
             [None, None, some, diags_array(below[switched], shape=(count, count))],
         ]
-        task = Task(
-            matrix=csr_array(block_array(blocks, format="csr")),
-            row_lower=np.concatenate([network.offset[:-1], np.full(2 * count, -np.inf)]),
-            row_upper=np.concatenate([network.offset[:-1], np.zeros(count), below[switched]]),
+        task = SparseModel(
+            rows=Rows.of(
+                block_array(blocks, format="csr"),
+                np.concatenate([network.offset[:-1], np.full(2 * count, -np.inf)]),
+                np.concatenate([network.offset[:-1], np.zeros(count), below[switched]]),
+            ),
             lower=np.concatenate([-np.ones(inputs), np.zeros(2 * units + count)]),
             upper=np.concatenate([np.ones(inputs), above, below, np.ones(count)]),
             integer=np.arange(inputs + 2 * units + count) >= inputs + 2 * units,
@@ -121,8 +124,7 @@ class _Encoded:
         model, form = encoder.model(), encoder.objective(c)
         costs = np.bincount(form.matrix.indices, form.matrix.data, model.width).astype(np.float64)
         constant = float(form.offset[0] + form.error[0] + goal.offset[0] + self._loss)
-        rows, columns = model.rows, (model.lower, model.upper, model.binary)
-        task = Task(rows.matrix, rows.lower, rows.upper, *columns, costs, constant)
+        task = replace(model, objective=costs, constant=constant)
         box = np.hstack(slots[: len(goal.program.input_names)])
         start = encoder.columns_at(np.clip(best.point, *box))
         return Posed(task, start, encoder.input_at, largest_effect(encoder, c))

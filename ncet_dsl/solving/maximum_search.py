@@ -6,8 +6,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from ncet_dsl.arrays import SlotBounds
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.milp.model import SlotBounds
+from ncet_dsl.lp.solvers.settings import SolverName
 from ncet_dsl.solving.maximum_milp import MaximumMilp
 from ncet_dsl.solving.maximum_models import models
 from ncet_dsl.solving.search.attack import Attack
@@ -27,7 +28,6 @@ from ncet_dsl.solving.search.sharpening import SharpenedBranching
 from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
 from ncet_dsl.solving.search.stepping import SteppedSearch
 from ncet_dsl.solving.search.tightening import tighten
-from ncet_dsl.solving.solvers.task import SolverName
 
 MethodName: TypeAlias = Literal["auto", "branching", "milp"]
 

@@ -14,13 +14,13 @@ from ncet_dsl.errors import ArgumentError, ShapeError, suggestion
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, flat_box, input_box
 from ncet_dsl.ir.lowering import lower
+from ncet_dsl.lp.solvers.choice import chosen_solver
+from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.maximization import Maximization, extremes
 from ncet_dsl.solving.maximum_search import MethodName
 from ncet_dsl.solving.progress import progress_line
-from ncet_dsl.solving.results import Gap, RelativeGap, Result, negated
-from ncet_dsl.solving.solvers.choice import chosen_solver
-from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, RELATIVE_GAP
+from ncet_dsl.solving.results import RelativeGap, Result, negated
 
 
 @checked

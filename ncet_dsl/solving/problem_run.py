@@ -8,16 +8,18 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.milp.wiring import Wiring
+from ncet_dsl.lp.branch_and_bound import LP_BRANCHING, LpBranchAndBound
+from ncet_dsl.lp.solvers.run import is_feasible, run_confirmed, run_solver
+from ncet_dsl.lp.solvers.settings import Settings
+from ncet_dsl.lp.tolerances import FEASIBILITY, Gap
+from ncet_dsl.lp.trust import UNRELIABLE, Leakage
+from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.solving.compilation import Compiled
 from ncet_dsl.solving.conditioning import conditioned
 from ncet_dsl.solving.copies import Copy, Replay, Replayed
-from ncet_dsl.solving.leakage import UNRELIABLE, Leakage, leakage_of
+from ncet_dsl.solving.leakage import leakage_of
 from ncet_dsl.solving.maximization import Maximization
-from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Gap, Result, judged
-from ncet_dsl.solving.solvers.proof import PROOF_NAME, Proof
-from ncet_dsl.solving.solvers.run import is_feasible, run_confirmed, run_solver
-from ncet_dsl.solving.solvers.task import FEASIBILITY, Settings
+from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Result, judged
 from ncet_dsl.solving.starts import Starts
 
 _START_SHARE = 0.4
@@ -34,18 +36,18 @@ class ProblemRun:
         self,
         stated: cp.Problem,
         compiled: Compiled,
-        wirings: Sequence[Wiring],
+        bindings: Sequence[CvxpyBinding],
         gap: Gap,
         settings: Settings,
     ) -> None:
-        self._as_given = [Copy(wiring, compiled) for wiring in wirings]
+        self._as_given = [Copy(binding, compiled) for binding in bindings]
         compiled = conditioned(compiled, self._as_given)
         self._stated, self._compiled, self._task, self._gap = stated, compiled, compiled.task, gap
         self._settings = replace(
             settings, relative_gap=_GAP_USED * gap.relative, absolute_gap=_GAP_USED * gap.absolute
         )
         # A copy can read only those that were made before it.
-        self._copies = sorted(self._as_given, key=lambda copy: copy.wiring.variables.copy)
+        self._copies = sorted(self._as_given, key=lambda copy: copy.binding.variables.copy)
         self._replay = Replay(compiled, self._copies, stated)
         self._best: Replayed | None = None
         self._start: Array | None = None
@@ -55,13 +57,13 @@ class ProblemRun:
         self._leakage = Leakage(0.0, np.inf)
         self._method, self._reason = str(settings.solver), TIMED_OUT
 
-    def advance(self, guesses: Mapping[Wiring, Array | None], *, may_branch: bool) -> None:
+    def advance(self, guesses: Mapping[CvxpyBinding, Array | None], *, may_branch: bool) -> None:
         """Work until the gap is closed, time is up, or Ctrl-C is pressed."""
         try:
             if may_branch and self._is_a_box_problem():
                 self._maximize()
             else:
-                self._find_start([guesses[copy.wiring] for copy in self._copies])
+                self._find_start([guesses[copy.binding] for copy in self._copies])
                 self._solve()
         except KeyboardInterrupt:
             self._reason = INTERRUPTED
@@ -89,32 +91,32 @@ class ProblemRun:
 
     def _is_a_box_problem(self) -> bool:
         """Whether it is one network on its box, with a linear objective on the outputs alone."""
-        wiring, task = self._copies[0].wiring, self._task
-        slots = {wiring.encoder.program.slots[name] for name in wiring.embedding.graph.outputs}
+        binding, task = self._copies[0].binding, self._task
+        slots = {binding.encoder.program.slots[name] for name in binding.embedding.graph.outputs}
         weights = self._copies[0].output_weights(task.objective)
         return (
             task.is_linear
-            and not wiring.embedding.expressions
-            and len(task.lower) == wiring.model.width
-            and len(self._stated.constraints) == len(wiring.constraints)
-            and len(slots) == len(wiring.embedding.graph.outputs)
+            and not binding.embedding.expressions
+            and len(task.lower) == binding.model.width
+            and len(self._stated.constraints) == len(binding.constraints)
+            and len(slots) == len(binding.embedding.graph.outputs)
             and np.count_nonzero(weights) == np.count_nonzero(task.objective)
-            and wiring.exact
+            and binding.exact
         )
 
     def _maximize(self) -> None:
         (copy,), settings = self._copies, self._settings
-        wiring, weights = copy.wiring, copy.output_weights(self._task.objective)
-        ports = [wiring.ports[copy.program.slots[name]] for name in copy.program.output_names]
+        binding, weights = copy.binding, copy.output_weights(self._task.objective)
+        ports = [binding.ports[copy.program.slots[name]] for name in copy.program.output_names]
         constant = self._task.constant - weights @ np.concatenate([port.origin for port in ports])
         run = Maximization(
-            wiring.embedding.graph, wiring.box, weights, self._gap, "auto", "highs", constant
+            binding.embedding.graph, binding.box, weights, self._gap, "auto", "highs", constant
         )
         run.advance(settings.deadline, settings.report)
         result = run.result()
         self._proven, self._method, self._reason = result.bound, result.method, result.reason
         point = np.zeros(len(self._task.lower))
-        point[copy.columns] = wiring.encoder.columns_at(run.best.point)
+        point[copy.columns] = binding.encoder.columns_at(run.best.point)
         self._offer(point)
 
     def _find_start(self, guesses: Sequence[Array | None]) -> None:
@@ -166,7 +168,7 @@ class ProblemRun:
             "interrupted": INTERRUPTED,
             "finished": "the solver's optimum is not attained when its point is replayed",
         }.get(outcome.ending, outcome.detail)
-        is_exact = all(copy.wiring.exact for copy in self._copies)
+        is_exact = all(copy.binding.exact for copy in self._copies)
         has_ended = outcome.ending in ("finished", "failed", "infeasible")
         return has_ended and (is_exact or outcome.point is None) and not self._closed
 
@@ -184,12 +186,12 @@ class ProblemRun:
                 self._repair(point)
 
         self._reason = UNRELIABLE
-        proof = Proof(self._task, self._start, offer, enough)
+        proof = LpBranchAndBound(self._task, self._start, offer, enough)
         try:
             proof.advance(self._settings.deadline)
         finally:
             if proof.is_over or proof.bound < self._bound:
-                self._proven, self._method, self._claims = proof.bound, PROOF_NAME, []
+                self._proven, self._method, self._claims = proof.bound, LP_BRANCHING, []
 
     def _repair(self, point: Array) -> None:
         """Solve again with the point's activation patterns fixed, which leaves no big-M at work."""
@@ -229,7 +231,7 @@ class ProblemRun:
                 copy.input_at(self._best.point), copy.program.input_names
             )
             inputs |= {name + suffix: value for name, value in given.items()}
-            results = copy.wiring.embedding.graph.run(given)
+            results = copy.binding.embedding.graph.run(given)
             outputs |= {name + suffix: value for name, value in results.items()}
         value, method = self._best.value, self._method
         found = Result("feasible", value, self._bound, inputs, outputs, method, self._reason)

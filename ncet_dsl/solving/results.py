@@ -8,7 +8,7 @@ from typing import Annotated, Literal, TypeAlias
 from pydantic import Field
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, RELATIVE_GAP
+from ncet_dsl.lp.tolerances import Gap, contradicts
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unbounded", "unknown"]
 RelativeGap = Annotated[float, Field(ge=0, lt=1)]
@@ -53,27 +53,6 @@ def negated(result: Result) -> Result:
     """The result of a maximisation, as that of minimising the opposite objective."""
     value = None if result.value is None else 0.0 - result.value
     return replace(result, value=value, bound=0.0 - result.bound)
-
-
-@dataclass(frozen=True)
-class Gap:
-    """How near a bound must be to a value for the value to count as optimal."""
-
-    relative: float = RELATIVE_GAP
-    absolute: float = ABSOLUTE_GAP
-
-    def at(self, value: float) -> float:
-        """The distance allowed at `value`."""
-        return max(self.relative * abs(value), self.absolute)
-
-    def is_closed(self, value: float, bound: float) -> bool:
-        """Whether an upper `bound` proves `value` optimal."""
-        return abs(value) < inf and bound - value <= self.at(value)
-
-
-def contradicts(value: float, bound: float) -> bool:
-    """Whether an attained `value` is above a solver's upper `bound` by more than its tolerances."""
-    return value - bound > max(1e-6 * abs(value), ABSOLUTE_GAP)
 
 
 def judged(found: Result, gap: Gap) -> Result:

@@ -10,16 +10,17 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ArgumentError
-from ncet_dsl.milp.encoding import MILPEncoding
-from ncet_dsl.milp.retightening import retighten
-from ncet_dsl.milp.wiring import Wiring, wirings_in
+from ncet_dsl.lp.solvers.choice import chosen_solver
+from ncet_dsl.lp.solvers.settings import Settings
+from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
+from ncet_dsl.milp.cvxpy.binding import CvxpyBinding, bindings_in
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, binding_of
+from ncet_dsl.milp.cvxpy.retightening import retighten
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.compilation import Compiled, compile_problem, forget, record
 from ncet_dsl.solving.problem_run import ProblemRun
 from ncet_dsl.solving.progress import progress_line
-from ncet_dsl.solving.results import INTERRUPTED, Gap, RelativeGap, Result, negated
-from ncet_dsl.solving.solvers.choice import chosen_solver
-from ncet_dsl.solving.solvers.task import ABSOLUTE_GAP, RELATIVE_GAP, Settings
+from ncet_dsl.solving.results import INTERRUPTED, RelativeGap, Result, negated
 
 _TIGHTENING_SHARE = 0.3
 _CVXPY_STATUS = {
@@ -66,13 +67,13 @@ def solve(
         InvalidBoundsError: A parameter's value puts an input outside the box that was encoded.
     """
     start = time.monotonic()
-    listed = [encoding._wiring for encoding in _listed(problem, encodings)]
+    listed = [binding_of(encoding) for encoding in _listed(problem, encodings)]
     # A network that the caller left out must be replayed too.
-    wirings = list(dict.fromkeys([*listed, *wirings_in(problem)]))
-    guesses = {wiring: _guess(wiring) for wiring in wirings}
+    bindings = list(dict.fromkeys([*listed, *bindings_in(problem)]))
+    guesses = {binding: _guess(binding) for binding in bindings}
     forget(problem)
     try:
-        compiled = _tightened(problem, wirings, start + _TIGHTENING_SHARE * time_limit)
+        compiled = _tightened(problem, bindings, start + _TIGHTENING_SHARE * time_limit)
     except KeyboardInterrupt:
         bound = np.inf if isinstance(problem.objective, cp.Maximize) else -np.inf
         return Result("unknown", None, bound, reason=INTERRUPTED, seconds=time.monotonic() - start)
@@ -82,7 +83,7 @@ def solve(
             solver=chosen_solver(solver, linear=compiled.task.is_linear),
             report=report,
         )
-        run = ProblemRun(problem, compiled, wirings, Gap(relative_gap, absolute_gap), settings)
+        run = ProblemRun(problem, compiled, bindings, Gap(relative_gap, absolute_gap), settings)
         run.advance(guesses, may_branch=solver is None)
     result = run.result(len(listed))
     if result.value is None:
@@ -92,8 +93,8 @@ def solve(
     return result if compiled.sign > 0 else negated(result)
 
 
-def _tightened(problem: cp.Problem, wirings: Sequence[Wiring], deadline: float) -> Compiled:
-    implied = retighten(wirings, problem.constraints, deadline=deadline)
+def _tightened(problem: cp.Problem, bindings: Sequence[CvxpyBinding], deadline: float) -> Compiled:
+    implied = retighten(bindings, problem.constraints, deadline=deadline)
     whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
     return compile_problem(whole)
 
@@ -110,7 +111,7 @@ def _listed(problem: object, given: Sequence[Any]) -> list[MILPEncoding]:
             raise ArgumentError(
                 f"solve: an encoding must come from form_milp, not be a {type(encoding).__name__}"
             )
-        if not all(constraint.id in present for constraint in encoding._wiring.constraints):
+        if not all(constraint.id in present for constraint in binding_of(encoding).constraints):
             raise ArgumentError(
                 f"solve: the problem lacks constraints of encoding {position}. Add all of "
                 "enc.constraints to it."
@@ -118,11 +119,11 @@ def _listed(problem: object, given: Sequence[Any]) -> list[MILPEncoding]:
     return list(dict.fromkeys(listed))
 
 
-def _guess(wiring: Wiring) -> Array | None:
+def _guess(binding: CvxpyBinding) -> Array | None:
     """The flat input that the variables hold now, from the user or an earlier solve."""
-    names = wiring.encoder.program.input_names
-    values: list[Any] = [wiring.expression(name).value for name in names]
+    names = binding.encoder.program.input_names
+    values: list[Any] = [binding.expression(name).value for name in names]
     if any(value is None for value in values):
         return None
     flat = np.concatenate([np.ravel(value) for value in values])
-    return np.asarray(np.clip(np.nan_to_num(flat), *wiring.box))
+    return np.asarray(np.clip(np.nan_to_num(flat), *binding.box))

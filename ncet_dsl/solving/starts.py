@@ -10,12 +10,13 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.solvers.run import run_solver
+from ncet_dsl.lp.solvers.settings import Settings
+from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.solving.copies import Copy
-from ncet_dsl.solving.results import Gap
 from ncet_dsl.solving.search.attack import Attack
 from ncet_dsl.solving.search.maximum import Maximum
-from ncet_dsl.solving.solvers.run import run_solver
-from ncet_dsl.solving.solvers.task import Settings, Task
 
 _HOPS = 8
 _OVERSHOOT = 1e-3
@@ -25,7 +26,7 @@ _ATTACK_ROUNDS = 2
 class Starts:
     """The search for one task."""
 
-    def __init__(self, task: Task, copies: Sequence[Copy], settings: Settings) -> None:
+    def __init__(self, task: SparseModel, copies: Sequence[Copy], settings: Settings) -> None:
         self._task, self._copies = task, copies
         self._settings = replace(settings, start=None, report=None)
 
@@ -46,7 +47,7 @@ class Starts:
             task = task.with_fixed(copy.binaries, copy.pattern(flat_input))
         return self._solved(task)
 
-    def _solved(self, task: Task) -> Array | None:
+    def _solved(self, task: SparseModel) -> Array | None:
         outcome = run_solver(task, self._settings)
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
@@ -80,7 +81,7 @@ class Starts:
 
     def _ascent(self, copy: Copy, weights: Array) -> Array:
         """A flat input that makes `weights . output` large, whatever the user's constraints."""
-        best = Maximum(copy.program, copy.wiring.box, weights, Gap())
+        best = Maximum(copy.program, copy.binding.box, weights, Gap())
         attack = Attack(best)
         with np.errstate(all="ignore"):
             for _ in range(_ATTACK_ROUNDS if weights.any() else 0):
@@ -103,7 +104,7 @@ class Starts:
         for _ in range(_HOPS):
             here = [copy.input_at(best) for copy in self._copies]
             origin = [
-                np.clip(now + _OVERSHOOT * (now - before), *copy.wiring.box)
+                np.clip(now + _OVERSHOOT * (now - before), *copy.binding.box)
                 for copy, now, before in zip(self._copies, here, origin, strict=True)
             ]
             point = self.settled(origin)

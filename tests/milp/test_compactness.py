@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.milp import relaxation, splitting
+from ncet_dsl.lp import session
+from ncet_dsl.milp.tighten import by_splitting
 from tests.milp.test_exactness import check_fixed_inputs
 from tests.support.milp import graph_of, network, output_range, random_layers
 from tests.support.random_graphs import random_graph, sample
@@ -39,13 +40,13 @@ def test_splitting_few_inputs_removes_binaries_and_keeps_the_range():
 
 
 def test_cells_that_do_not_cover_the_box_are_noticed(monkeypatch):
-    honest = splitting._Cells.bounds
+    honest = by_splitting._Cells.bounds
 
     def left_half(cells):
         cells.ends = cells.ends[cells.upper[:, 0] <= 0]
         return honest(cells)
 
-    monkeypatch.setattr(splitting._Cells, "bounds", left_half)
+    monkeypatch.setattr(by_splitting._Cells, "bounds", left_half)
     assert escapes(nd.form_milp(DEEP, (-1, 1)), grid())
 
 
@@ -55,16 +56,16 @@ def test_splitting_is_sound_on_any_operators(monkeypatch, seed):
     for name, value in (
         forced | {"_FEWEST_UNITS": 1, "_FEWEST_ROUNDS": 0, "_MOST_WORK": 3e6}
     ).items():
-        monkeypatch.setattr(splitting, name, value)
+        monkeypatch.setattr(by_splitting, name, value)
     graph, box, _ = random_graph(seed, steps=8)
     assert not escapes(nd.form_milp(graph, box), sample(box, np.random.default_rng(seed), 300))
 
 
 def test_linear_programs_that_gain_little_are_given_up(monkeypatch):
     graph, solved = network(random_layers(0, (40, 20, 20, 1))), []
-    honest = relaxation.Relaxation.maximum
-    monkeypatch.setattr(relaxation, "_WORK_FOR_GAIN", 1e5)
-    monkeypatch.setattr(relaxation.Relaxation, "maximum", lambda *a: solved.append(1) or honest(*a))
+    honest = session.LpSession.maximum
+    monkeypatch.setattr(session, "_WORK_FOR_GAIN", 1e5)
+    monkeypatch.setattr(session.LpSession, "maximum", lambda *a: solved.append(1) or honest(*a))
     nd.form_milp(graph, (-1, 1))
     frugal = len(solved)
     nd.form_milp(graph, (-1, 1), tightening="lp")

@@ -10,10 +10,11 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.convexity import drop_needless_binaries
-from ncet_dsl.milp.effort import proven_bounds
-from ncet_dsl.milp.encoder import encode
-from ncet_dsl.milp.highs import to_highs
+from ncet_dsl.lp.solvers.highs_instance import to_highs
+from ncet_dsl.milp.cvxpy.encoding import binding_of
+from ncet_dsl.milp.encode.convexity import drop_needless_binaries
+from ncet_dsl.milp.encode.encoder import encode
+from ncet_dsl.milp.tighten.effort import proven_bounds
 from tests.support.milp import (
     enumerated_maximum,
     graph_of,
@@ -103,7 +104,7 @@ def test_summary():
 def test_stronger_formulations_have_tighter_relaxations(formulation):
     graph, weights = network(random_layers(3, (8, 10, 1))), np.ones(1)
     loose, tight = (
-        relaxed_maximum(nd.form_milp(graph, (-1, 1), formulation=f)._wiring.encoder, weights)[1]
+        relaxed_maximum(binding_of(nd.form_milp(graph, (-1, 1), formulation=f)).encoder, weights)[1]
         for f in ("big-m", formulation)
     )
     assert output_range(nd.form_milp(graph, (-1, 1)))[1] - 1e-6 <= tight < loose - 1e-3
@@ -111,9 +112,9 @@ def test_stronger_formulations_have_tighter_relaxations(formulation):
 
 def test_separated_cuts_remove_the_fractional_point_and_no_solution():
     encoding = nd.form_milp(network(random_layers(3, (8, 10, 1))), (-1, 1), formulation="big-m")
-    wiring = encoding._wiring
-    fractional = wiring.variables.split(relaxed_maximum(wiring.encoder, np.ones(1))[0])
-    (cuts,) = wiring.cuts(fractional)
+    binding = binding_of(encoding)
+    fractional = binding.variables.split(relaxed_maximum(binding.encoder, np.ones(1))[0])
+    (cuts,) = binding.cuts(fractional)
     for variable, value in fractional.items():
         variable.save_value(value)
     assert cuts.violation().min() > 0

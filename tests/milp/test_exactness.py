@@ -8,7 +8,7 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.api import milp as api
-from ncet_dsl.milp import piecewise, rivals
+from ncet_dsl.milp.encode import dominance, piecewise
 from tests.support.milp import (
     enumerated_maximum,
     flat_outputs,
@@ -130,7 +130,7 @@ def test_a_wrong_big_m_of_a_maximum_is_noticed(monkeypatch):
     def check(seed):
         check_fixed_network(seed, lambda x: nd.max_pool1d(x, 2))
 
-    honest = rivals._lead
+    honest = dominance._lead
     assert failures(check) == 0
-    monkeypatch.setattr(rivals, "_lead", lambda *a: 0.3 * honest(*a))
+    monkeypatch.setattr(dominance, "_lead", lambda *a: 0.3 * honest(*a))
     assert failures(check) >= 2

@@ -9,8 +9,8 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.milp.enclosure import enclose
-from ncet_dsl.milp.encoder import encode
+from ncet_dsl.milp.encode.encoder import encode
+from ncet_dsl.milp.encode.relaxed_steps import relax_step
 from tests.support.smooth_cases import CASES, SHAPE, graph_of
 
 
@@ -22,7 +22,7 @@ def test_true_points_are_feasible(name, segments):
     radius = rng.choice([0, 1e-9, 0.1, 1.5], centre.shape)
     program = lower(graph)
     bounds = slot_bounds(program, centre - radius, centre + radius)
-    encoder = encode(program, bounds, enclose=partial(enclose, segments=segments))
+    encoder = encode(program, bounds, relax_step=partial(relax_step, segments=segments))
     rows = encoder.model().rows
     for _ in range(10):
         point = centre + radius * rng.uniform(-2, 2, centre.shape).clip(-1, 1)

@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.lp.solvers import gurobi, highs, scip
+from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.solving.compilation import compile_problem
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
-from ncet_dsl.solving.solvers import gurobi, highs, scip
-from ncet_dsl.solving.solvers.task import Outcome, Settings
 from tests.support.milp import enumerated_maximum, network, random_layers
 from tests.support.solving import SOLVERS, assert_maximum, replace_highs, solved
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.solving.solvers.proof import Proof
-from ncet_dsl.solving.solvers.task import Outcome
+from ncet_dsl.lp.branch_and_bound import LpBranchAndBound
+from ncet_dsl.lp.solvers.settings import Outcome
 from tests.support.milp import graph_of, network, random_layers
 from tests.support.polygons import exact_maximum, linear_pieces, with_cone
 from tests.support.solving import SOLVERS, assert_maximum, replace_highs, solved
@@ -52,7 +52,7 @@ def test_a_small_maximum_on_a_wide_box(seed, reach):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_peak_that_solvers_miss_on_a_wide_box(monkeypatch, solver):
-    monkeypatch.setattr("ncet_dsl.api.milp.check_by_trial", lambda wiring: None)
+    monkeypatch.setattr("ncet_dsl.api.milp.check_by_trial", lambda binding: None)
     layers = with_cone(random_layers(5, (2, 5, 5, 1)), 30.0)
     expected = exact_maximum(linear_pieces(layers, -1e6, 1e6), [0, 0, 1])
     assert_maximum(solved(network(layers), (-1e6, 1e6), ONE, solver=solver), expected)
@@ -80,7 +80,7 @@ def test_a_false_infeasible_on_a_wide_box_is_found_out(monkeypatch):
 
 
 def test_a_bound_that_cannot_be_proven_again_in_time_is_not_optimal(monkeypatch):
-    monkeypatch.setattr(Proof, "advance", lambda *_: None)
+    monkeypatch.setattr(LpBranchAndBound, "advance", lambda *_: None)
     result = solved(STEP, (-1e7, 1e7), ONE, solver="highs")
     assert (result.status, result.value) == ("feasible", 1.0)
     assert 1.1 < result.bound < 1e3 and "big-Ms" in result.reason

@@ -6,7 +6,7 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.solving.results import Gap
+from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.solving.search.folding import fold
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.monotone import on_best_face

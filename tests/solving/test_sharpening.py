@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.solving.results import Gap
+from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.solving.search.domains import Domains
 from ncet_dsl.solving.search.duals import Duals
 from ncet_dsl.solving.search.folding import fold

@@ -4,7 +4,7 @@ import cvxpy as cp
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.solving.solvers import highs
+from ncet_dsl.lp.solvers import highs
 
 METHODS = ("auto", "branching", "milp")
 SOLVERS = ("highs", "scip", "gurobi")

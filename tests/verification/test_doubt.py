@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.lp.solvers.settings import Outcome
 from ncet_dsl.solving import cutoff
 from ncet_dsl.solving.search.domains import Frontier
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from ncet_dsl.solving.search.relu_branching import ReluBranching
 from ncet_dsl.solving.search.strategy import Search
-from ncet_dsl.solving.solvers.task import Outcome
 from ncet_dsl.solving.violations import Violation
 from tests.support.milp import graph_of
 from tests.support.verification import (

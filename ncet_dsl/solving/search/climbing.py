@@ -3,14 +3,15 @@
 import time
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.lp.forms import Rows
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.solvers.run import run_solver
+from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Incumbent
 from ncet_dsl.solving.search.methods import Method
-from ncet_dsl.solving.solvers.run import run_solver
-from ncet_dsl.solving.solvers.task import Settings, Task
 
 _ON_THE_EDGE = 1e-7
 
@@ -58,7 +59,7 @@ def _top_of_piece(network: FoldedNetwork, active: BoolArray, deadline: float) ->
     sides, ones = linear[:-1] * np.where(active, 1.0, -1.0)[:, None], np.ones(network.inputs)
     sides = sides[sides[:, -1] < np.abs(sides[:, :-1]).sum(axis=1)]
     limits = -sides[:, -1], np.full(len(sides), np.inf)
-    task = Task(csr_array(sides[:, :-1]), *limits, -ones, ones, ones < 0, linear[-1, :-1])
+    task = SparseModel(-ones, ones, ones < 0, Rows.of(sides[:, :-1], *limits), linear[-1, :-1])
     outcome = run_solver(task, Settings(deadline=deadline))
     if outcome.ending == "interrupted":
         raise KeyboardInterrupt

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.solving.results import Gap
 from ncet_dsl.solving.search.goal import Goal, Incumbent
 
 _GAP_USED = 0.9

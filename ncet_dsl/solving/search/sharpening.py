@@ -13,8 +13,9 @@ import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.milp.highs import run_on_one_thread, to_highs
-from ncet_dsl.milp.model import Model, Rows
+from ncet_dsl.lp.forms import Rows
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.solvers.highs_instance import run_on_one_thread, to_highs
 from ncet_dsl.solving.search.domains import Domains
 from ncet_dsl.solving.search.duals import Duals
 from ncet_dsl.solving.search.folded import FoldedNetwork
@@ -77,7 +78,7 @@ class _Triangles:
         limits = (np.append(network.offset[:-1], np.full(units, end)) for end in (-np.inf, 1))
         lower = np.append(-np.ones(inputs), np.zeros(2 * units))
         upper, rows = np.append(np.ones(inputs), tops), Rows.of(block_array(blocks), *limits)
-        self._highs: Any = to_highs(Model(lower, upper, lower > 0, rows))
+        self._highs: Any = to_highs(SparseModel(lower, upper, lower > 0, rows))
         self._scale, self._constant = np.abs(network.weights[-1]).max(), network.offset[-1]
         costs = -network.weights[-1] / self._scale
         self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)

@@ -1,0 +1,125 @@
+"""The adapter for SCIP."""
+
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.extras import require
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings
+
+_ENDINGS: dict[str, Ending] = {
+    "optimal": "finished",
+    "gaplimit": "finished",
+    "infeasible": "infeasible",
+    "unbounded": "unbounded",
+    "inforunbd": "no optimum",
+    "timelimit": "stopped",
+    "userinterrupt": "stopped",
+}
+
+
+def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
+    """Solve a model, which may have a quadratic objective and cones."""
+    scip = require("pyscipopt", "scip")
+    solver = scip.Model()
+    solver.hideOutput()
+    columns = [
+        solver.addVar(lb=_finite(low), ub=_finite(high), vtype="I" if whole else "C")
+        for low, high, whole in zip(model.lower, model.upper, model.integer, strict=True)
+    ]
+    if not _add_rows(scip, solver, model, columns, settings):
+        return Outcome("stopped")
+    bend = _set_objective(scip, solver, model, columns)
+    if settings.start is not None:
+        _offer(solver, model, columns, bend, settings.start)
+    _configure(scip, solver, settings, interrupt)
+    solver.optimize()
+    status = solver.getStatus()
+    best = solver.getBestSol() if solver.getNSols() else None
+    point = None if best is None else np.array([solver.getSolVal(best, v) for v in columns])
+    bound = _number(solver, solver.getDualbound())
+    return Outcome(_ENDINGS.get(status, "failed"), point, bound, f"SCIP ended with {status}")
+
+
+def _finite(limit: float) -> float | None:
+    return float(limit) if np.isfinite(limit) else None
+
+
+def _number(solver: Any, value: float) -> float:
+    return float(np.copysign(np.inf, value) if solver.isInfinity(abs(value)) else value)
+
+
+def _linear(scip: Any, columns: list[Any], indices: Any, values: Any) -> Any:
+    return scip.quicksum(
+        value * columns[k] for k, value in zip(indices.tolist(), values.tolist(), strict=True)
+    )
+
+
+def _add_rows(
+    scip: Any, solver: Any, model: SparseModel, columns: list[Any], settings: Settings
+) -> bool:
+    """Whether there was time to add them all."""
+    matrix = model.rows.matrix
+    for row, (low, high) in enumerate(zip(model.rows.lower, model.rows.upper, strict=True)):
+        if not settings.seconds_left:
+            return False
+        if np.isfinite(low) or np.isfinite(high):
+            entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
+            terms = _linear(scip, columns, matrix.indices[entries], matrix.data[entries])
+            solver.addCons(scip.ExprCons(terms, lhs=_finite(low), rhs=_finite(high)))
+    for head, *rest in model.cones:
+        solver.addCons(scip.sqrt(scip.quicksum(columns[k] ** 2 for k in rest)) <= columns[head])
+    return True
+
+
+def _set_objective(scip: Any, solver: Any, model: SparseModel, columns: list[Any]) -> Any:
+    """SCIP's objective is linear, so the quadratic part gets a column, which is returned."""
+    (used,) = np.nonzero(model.objective)
+    objective = _linear(scip, columns, used, model.objective[used]) + model.constant
+    bend = solver.addVar(lb=0.0)
+    if model.curvature is not None:
+        entries = model.curvature.tocoo()
+        products = zip(*entries.coords, entries.data.tolist(), strict=True)
+        solver.addCons(
+            scip.quicksum(q / 2 * columns[i] * columns[j] for i, j, q in products) <= bend
+        )
+    solver.setObjective(objective - bend, "maximize")
+    return bend
+
+
+def _offer(solver: Any, model: SparseModel, columns: list[Any], bend: Any, start: Array) -> None:
+    solution = solver.createSol()
+    for column, value in zip(columns, start.tolist(), strict=True):
+        solver.setSolVal(solution, column, value)
+    linear_part = float(model.objective @ start) + model.constant
+    solver.setSolVal(solution, bend, max(linear_part - model.value(start), 0.0))
+    solver.addSol(solution)
+
+
+def _configure(scip: Any, solver: Any, settings: Settings, interrupt: Event) -> None:
+    def watch(*_: object) -> None:
+        value, bound = (
+            _number(solver, x) for x in (solver.getPrimalbound(), solver.getDualbound())
+        )
+        if settings.stops_at(value, bound) or interrupt.is_set():
+            solver.interruptSolve()
+
+    events = scip.SCIP_EVENTTYPE
+    solver.attachEventHandlerCallback(watch, [events.NODESOLVED, events.LPSOLVED])
+    solver.setSeparating(scip.SCIP_PARAMSETTING.FAST)
+    if settings.start is not None:
+        solver.setHeuristics(scip.SCIP_PARAMSETTING.FAST)
+    if not settings.presolve:
+        solver.setPresolve(scip.SCIP_PARAMSETTING.OFF)
+    solver.setParams(
+        {
+            "misc/catchctrlc": False,
+            "limits/time": min(settings.seconds_left, 1e20),
+            "limits/gap": settings.relative_gap,
+            "limits/absgap": settings.absolute_gap,
+            "numerics/feastol": settings.feasibility,
+        }
+    )

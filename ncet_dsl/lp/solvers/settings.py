@@ -1,0 +1,71 @@
+"""How to run a solver, and how its run ended."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP
+
+SolverName: TypeAlias = Literal["highs", "scip", "gurobi"]
+Ending: TypeAlias = Literal[
+    "finished", "stopped", "interrupted", "infeasible", "unbounded", "no optimum", "failed"
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """How to run a solver.
+
+    Attributes:
+        deadline: When to stop, as a value of `time.monotonic()`.
+        start: A feasible point. With one, the solver's own searches for points are cut back.
+        target: Stop at the first point whose objective reaches this.
+        feasibility: How far a row, a bound or an integer may be off.
+        presolve: Whether the solver may simplify the model first.
+        report: Called now and then with the best objective and the bound so far.
+        goes_on: Called now and then with the bound so far. A false answer stops branch and bound.
+    """
+
+    deadline: float = np.inf
+    solver: SolverName = "highs"
+    start: Array | None = None
+    target: float = np.inf
+    relative_gap: float = RELATIVE_GAP
+    absolute_gap: float = ABSOLUTE_GAP
+    feasibility: float = FEASIBILITY
+    presolve: bool = True
+    report: Callable[[float, float], None] | None = None
+    goes_on: Callable[[float], bool] | None = None
+
+    def stops_at(self, value: float, bound: float) -> bool:
+        """Report a solver's progress, and tell whether it should stop there."""
+        if self.report is not None:
+            self.report(value, bound)
+        return value >= self.target or not (self.goes_on is None or self.goes_on(bound))
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How a solver's run ended.
+
+    Attributes:
+        ending: "finished" if the solver closed its gap, "stopped" at the deadline or the target,
+            "interrupted" on Ctrl-C, and "no optimum" for infeasible or unbounded.
+        point: The best feasible point, if there is one.
+        bound: An upper bound of the objective within the solver's tolerances, with its constant.
+            It is infinite if nothing was proven, and minus infinity for "infeasible".
+        detail: Why it failed.
+    """
+
+    ending: Ending
+    point: Array | None = None
+    bound: float = np.inf
+    detail: str = ""

@@ -1,0 +1,1 @@
+"""An encoded program as CVXPY variables and constraints."""

@@ -1,0 +1,210 @@
+"""An encoded program joined to CVXPY. `binding_of(encoding)` gives that of a `MILPEncoding`.
+
+binding.box                      # flat (lower, upper) of the input
+binding.flat_input, .flat_output # CVXPY vectors
+binding.assignment(point)        # Variable -> value, for every variable made here, at a flat input
+binding.point(values)            # and back: the flat input, inside the box
+binding.cuts(values)             # ideal cuts that a fractional solution violates
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import cvxpy as cp
+import numpy as np
+
+from ncet_dsl.arrays import Array, IndexArray, Interval
+from ncet_dsl.errors import ExactnessContractError
+from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.sparse import row_sums
+from ncet_dsl.milp.cvxpy.embedding import Embedding
+from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, connected, input_polytope
+from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
+from ncet_dsl.milp.encode.cuts import violated_cuts
+from ncet_dsl.milp.encode.encoder import Encoder
+
+_LOOSEST_OUTPUT = 2.0**20
+_MAKER = "_ncet_binding"
+
+
+class Port:
+    """An input or output: one column for each element, with `value = scale * column + origin`.
+
+    Attributes:
+        resolution: The change in each value that a solver's tolerance should be a share of.
+    """
+
+    def __init__(self, name: str, columns: IndexArray, form: Form, resolution: Array) -> None:
+        self.name, self.columns, self.resolution = name, columns, resolution
+        fixed = np.diff(form.matrix.indptr) == 0
+        self.scale = np.where(fixed, 1.0, row_sums(form.matrix, form.matrix.data))
+        self.origin = np.where(fixed, 0.0, form.offset)
+        self.in_own_units = bool(np.all(self.scale == 1) and not self.origin.any())
+
+    def link_weight(self) -> Array:
+        """The factor for rows that tie the columns to values in the user's units."""
+        if self.scale.max() > 2.0**48:
+            raise ExactnessContractError(
+                f"{self.name!r} ranges over {self.scale.max():.1e}, which no solver can tie to "
+                "variables in those units. Rescale it in the network, or narrow its bounds."
+            )
+        return np.asarray(1 / np.maximum(np.clip(self.scale, 2.0**-30, 1.0), self.scale / 2.0**20))
+
+
+class _Maker(list["CvxpyBinding"]):
+    """Kept with a variable. A pickled or copied problem leaves the binding behind."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return list, ()
+
+
+def bindings_in(problem: cp.Problem) -> list["CvxpyBinding"]:
+    """The copies of networks whose constraints are all in the problem."""
+    present = {constraint.id for constraint in problem.constraints}
+    found = [binding for v in problem.variables() for binding in getattr(v, _MAKER, ())]
+    return [w for w in found if all(constraint.id in present for constraint in w.constraints)]
+
+
+class CvxpyBinding:
+    """The variables and constraints of one copy of a network."""
+
+    def __init__(
+        self, encoder: Encoder, embedding: Embedding, region: InputPolytope, *, exact: bool
+    ) -> None:
+        self.exact = exact
+        self.encoder, self.embedding, self.region = encoder, embedding, region
+        program = encoder.program
+        self.ports = {slot: self._input_port(slot) for slot in range(len(program.input_names))}
+        for name in program.output_names:
+            if program.slots[name] not in self.ports:
+                self.ports[program.slots[name]] = self._output_port(name)
+        self.model = self._with_loose_outputs(encoder.model())
+        self.variables = Variables(self.model)
+        self._ends = {slot: self._declare(port) for slot, port in self.ports.items()}
+        self.binaries = self._declare_binaries()
+        self.variables.declare_rest()
+        self.constraints = self.variables.constraints(self.model.rows) or self._mention_all()
+        for name, expression in embedding.expressions.items():
+            self.constraints.append(self._link(program.slots[name], expression))
+        self.constraints += embedding.constraints
+        setattr(next(iter(self.variables.columns)), _MAKER, _Maker([self]))
+
+    def _input_port(self, slot: int) -> Port:
+        encoder = self.encoder
+        name, block = encoder.program.input_names[slot], encoder.builder.column_blocks[slot]
+        return Port(name, block.columns, encoder.forms[slot], self._resolution(slot))
+
+    def _output_port(self, name: str) -> Port:
+        # With columns of its own an objective has no constant, which solvers' gaps leave out.
+        encoder = self.encoder
+        slot = encoder.builder.slot = encoder.program.slots[name]
+        form = encoder.forms[slot]
+        value = encoder.define(slot, np.arange(len(form)), form, visible=True)
+        return Port(name, encoder.builder.column_blocks[-1].columns, value, self._resolution(slot))
+
+    def _resolution(self, slot: int) -> Array:
+        (lower, upper), form = self.encoder.bounds[slot], self.encoder.forms[slot]
+        error = form.error + rounding(0) * np.maximum(-lower, upper)
+        return self.encoder.scales.of(slot, np.arange(len(form)), upper - lower, error)
+
+    def _with_loose_outputs(self, model: SparseModel) -> SparseModel:
+        """Give outputs bounds that their rows imply, so that presolve drops those nobody reads."""
+        lower, upper = model.lower.copy(), model.upper.copy()
+        for slot, port in self.ports.items():
+            if slot >= len(self.encoder.program.input_names):
+                ends = self.encoder.forms[slot].interval(model.lower, model.upper)
+                low, high = ((end - port.origin) / port.scale for end in ends)
+                modest = np.maximum(-low, high) < _LOOSEST_OUTPUT
+                lower[port.columns[modest]], upper[port.columns[modest]] = low[modest], high[modest]
+        return replace(model, lower=np.fmin(lower, model.lower), upper=np.fmax(upper, model.upper))
+
+    def _declare(self, port: Port) -> tuple[cp.Variable, cp.Expression]:
+        shape = self.encoder.program.shapes[port.name]
+        name, held = (port.name, shape) if port.in_own_units else (f"{port.name}.scaled", None)
+        variable, builder = self.variables.declare(name, port.columns, held), self.encoder.builder
+        note_proven_bounds(variable, (builder.lower[port.columns], builder.upper[port.columns]))
+        if port.in_own_units:
+            return variable, variable
+        return variable, cp.multiply(port.scale, variable) + port.origin
+
+    def _declare_binaries(self) -> dict[int, tuple[cp.Variable, IndexArray]]:
+        """For each step with binaries, their variable and the element that each belongs to."""
+        found: dict[int, list[IndexArray]] = {}
+        for block in self.encoder.builder.column_blocks:
+            if self.model.integer[block.columns].all():
+                found.setdefault(block.slot, []).append(np.array([block.columns, block.elements]))
+        declared, origins = {}, self.encoder.program.origins
+        steps = Counter(origins[slot].name for slot in found)
+        for slot, blocks in found.items():
+            columns, elements = np.hstack(blocks)
+            order = np.argsort(elements, kind="stable")
+            name = f"{origins[slot].name}.binaries"
+            name += f".{slot}" if steps[origins[slot].name] > 1 else ""
+            declared[slot] = self.variables.declare(name, columns[order]), elements[order]
+        return declared
+
+    def _mention_all(self) -> list[cp.Constraint]:
+        """A model with no rows still has to bring its variables into the user's problem."""
+        return [flat(v) <= self.model.upper[held] for v, held in self.variables.columns.items()]
+
+    def _link(self, slot: int, expression: cp.Expression) -> cp.Constraint:
+        difference = flat(expression) - flat(self._ends[slot][1])
+        link: cp.Constraint = cp.multiply(self.ports[slot].link_weight(), difference) == 0
+        return link
+
+    def expression(self, name: str) -> cp.Expression:
+        """The named value, in its shape."""
+        program = self.encoder.program
+        if name in self.embedding.expressions:
+            return self.embedding.expressions[name]
+        if name not in program.slots:
+            return cp.Constant(program.constants[name].copy())
+        return shaped(self._vector(program.slots[name]), program.shapes[name])
+
+    def _vector(self, slot: int) -> cp.Expression:
+        if slot in self._ends:
+            return self._ends[slot][1]
+        return self.variables.expression(self.encoder.forms[slot])
+
+    def _joined(self, names: tuple[str, ...]) -> cp.Expression:
+        slots = self.encoder.program.slots
+        return cp.hstack([flat(self._vector(slots[name])) for name in names])
+
+    @property
+    def box(self) -> Interval:
+        """The flat box that the model was built for."""
+        return self.region.box
+
+    @property
+    def flat_input(self) -> cp.Expression:
+        """The flat input, over variables made here."""
+        return self._joined(self.encoder.program.input_names)
+
+    @property
+    def flat_output(self) -> cp.Expression:
+        """The flat output, over variables made here."""
+        return self._joined(self.encoder.program.output_names)
+
+    def current_region(self, context: Sequence[cp.Constraint]) -> InputPolytope:
+        """Where the input can be under the user's constraints, at the parameters' values."""
+        spans = [(slice(None), self.flat_input), *self.embedding.spans()]
+        if len(self.embedding.expressions) == len(self.encoder.program.input_names):
+            del spans[0]
+        near = connected([e for _, e in spans], [*self.embedding.constraints, *context])
+        return input_polytope(self.box, spans, near)
+
+    def assignment(self, point: Array) -> dict[cp.Variable, Array]:
+        """The value of every variable made here, from a forward pass at a flat input."""
+        return self.variables.split(self.encoder.columns_at(point))
+
+    def point(self, values: Mapping[cp.Variable, Array]) -> Array:
+        """The flat input at these values of the variables, moved into the box."""
+        return self.encoder.input_at(self.variables.gather(values))
+
+    def cuts(self, values: Mapping[cp.Variable, Array]) -> list[cp.Constraint]:
+        """Valid constraints that these values, of a solution of the LP relaxation, violate."""
+        return self.variables.constraints(
+            violated_cuts(self.encoder, self.variables.gather(values))
+        )

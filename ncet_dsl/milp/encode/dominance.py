@@ -1,0 +1,82 @@
+"""How far each candidate of a maximum can be ahead of each other one."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, BoolArray, IndexArray
+from ncet_dsl.lp.forms import rounding
+from ncet_dsl.primitives.steps import Piecewise
+
+if TYPE_CHECKING:
+    from ncet_dsl.milp.encode.encoder import Encoder
+
+_WIDEST_GROUP = 64
+_ENTRIES_AT_ONCE = 2_000_000
+_MOST_ENTRIES = 30_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class PairwiseDominance:
+    """Ordered pairs of candidates: `rival[i]` is never more than `lead[i]` above `own[i]`.
+
+    A lead that is not positive only says that `own` is always at least as large.
+    """
+
+    own: IndexArray
+    rival: IndexArray
+    lead: Array
+
+    @classmethod
+    def within_groups(
+        cls, encoder: "Encoder", source: int, group: IndexArray, member: IndexArray
+    ) -> "PairwiseDominance":
+        """All pairs in each group that is not too wide. `group` is sorted."""
+        counts = np.bincount(group)
+        rivals = np.where(counts <= _WIDEST_GROUP, counts, 0)[group]
+        own = np.repeat(np.arange(len(group)), rivals)
+        rank = np.arange(len(own)) - np.repeat(np.cumsum(rivals) - rivals, rivals)
+        rival = (np.cumsum(counts) - counts)[group[own]] + rank
+        own, rival = own[own != rival], rival[own != rival]
+        step = encoder.program.steps[source]
+        if isinstance(step, Piecewise) and step.curve.is_relu:
+            # A ReLU keeps the order of its operands, whose forms show what they have in common.
+            lead = _lead(encoder, step.operands[0], member[own], member[rival])
+            lower, upper = encoder.bounds[source]
+            lead = np.minimum(lead, _difference(upper[member[rival]], lower[member[own]]))
+        else:
+            lead = _lead(encoder, source, member[own], member[rival])
+        return cls(own, rival, lead)
+
+    def unbeaten(self, count: int) -> BoolArray:
+        """The candidates that no other one always reaches. Of equal ones the first stays."""
+        kept = np.ones(count, dtype=np.bool_)
+        mutual = self.lead[np.lexsort((self.own, self.rival))] <= 0
+        kept[self.rival[(self.lead <= 0) & (~mutual | (self.own < self.rival))]] = False
+        return kept
+
+    def among(self, kept: BoolArray) -> "PairwiseDominance":
+        """The pairs of the kept candidates, numbered anew."""
+        number, both = np.cumsum(kept) - 1, kept[self.own] & kept[self.rival]
+        return PairwiseDominance(number[self.own[both]], number[self.rival[both]], self.lead[both])
+
+
+def _difference(high: Array, low: Array) -> Array:
+    return np.asarray((high - low) * (1 + rounding(0)))
+
+
+def _lead(encoder: "Encoder", slot: int, own: IndexArray, rival: IndexArray) -> Array:
+    """Upper bounds of `slot[rival] - slot[own]`."""
+    (lower, upper), form, builder = encoder.bounds[slot], encoder.forms[slot], encoder.builder
+    lead = _difference(upper[rival], lower[own])
+    lengths = np.diff(form.matrix.indptr)
+    if lengths[own].sum() > _MOST_ENTRIES:
+        return lead
+    chunk = max(1, _ENTRIES_AT_ONCE // (int(lengths.max()) + 1))
+    for start in range(0, len(own), chunk):
+        part = slice(start, start + chunk)
+        difference = form[rival[part]] - form[own[part]]
+        difference = difference.plus(0.0, rounding(0) * builder.magnitude(difference))
+        lead[part] = np.minimum(lead[part], difference.interval(builder.lower, builder.upper)[1])
+    return lead

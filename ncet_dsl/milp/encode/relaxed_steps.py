@@ -1,0 +1,122 @@
+"""Sound piecewise-linear enclosures of the steps that have no exact model."""
+
+import numpy as np
+
+from ncet_dsl.arrays import Array
+from ncet_dsl.bounding import nonlinear
+from ncet_dsl.bounding.nonlinear import normalization, softmax
+from ncet_dsl.bounding.nonlinear.planes import Box
+from ncet_dsl.errors import ResourceLimitError
+from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.milp.encode.encoder import Encoder, relax_to_box
+from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
+from ncet_dsl.primitives.maps import Sparse, rows_of
+from ncet_dsl.primitives.smooth_curves import Exp, Square
+from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
+
+MOST_PIECES = 2_000_000
+"""The limit on one step's terms times its segments."""
+
+
+def relax_step(encoder: Encoder, slot: int, *, segments: int) -> Form:
+    """Add columns for the step, tied to its operands ever more closely as `segments` grows."""
+    step = encoder.program.steps[slot]
+    assert isinstance(step, Smooth | Bilinear | Rowwise)
+    _check_size(encoder, slot, step, segments)
+    pieces = SegmentRelaxation(encoder.builder, segments, step.size)
+    x, *other = (_quantity(encoder, operand, encoder.forms[operand]) for operand in step.operands)
+    y = _quantity(encoder, slot, relax_to_box(encoder, slot))
+    with np.errstate(all="ignore"):  # bounds fall back to intervals where slopes overflow
+        if isinstance(step, Smooth):
+            pieces.curve(step.curve, x, y.form)
+        elif isinstance(step, Bilinear):
+            _enclose_product(pieces, step, x, other[0], y)
+        else:
+            _add_planes(pieces, step, x, y)
+            (_enclose_normalize if step.kind == "normalize" else _enclose_softmax)(
+                pieces, step, x, y
+            )
+    return y.form
+
+
+def _check_size(encoder: Encoder, slot: int, step: nonlinear.Nonlinear, segments: int) -> None:
+    count = step.size * segments * (step.inner if isinstance(step, Bilinear) else 1)
+    count += step.size * step.width if isinstance(step, Rowwise) else 0
+    if count > MOST_PIECES:
+        raise ResourceLimitError(
+            f"enclosing {encoder.program.origins[slot]} takes {count:,} pieces, past the limit of "
+            f"{MOST_PIECES:,}. Use fewer segments, or bounds alone (propagate_bounds)."
+        )
+
+
+def _quantity(encoder: Encoder, slot: int, form: Form) -> Quantity:
+    return Quantity(form, *encoder.bounds[slot], lambda values: values[slot])
+
+
+def _enclose_product(
+    pieces: SegmentRelaxation, step: Bilinear, x: Quantity, y: Quantity, z: Quantity
+) -> None:
+    count, row, column, inner = np.indices((step.count, step.rows, step.columns, step.inner))
+    left = (count * step.rows + row) * step.inner + inner
+    right = (count * step.inner + inner) * step.columns + column
+    terms = pieces.products(x, left.ravel(), y, right.ravel())
+    pieces.require("product", _sums(pieces, terms, step.inner) - z.form, equal=True)
+
+
+def _sums(pieces: SegmentRelaxation, form: Form, width: int, weight: float = 1.0) -> Form:
+    """`weight` times the sum of each run of `width` elements."""
+    runs = np.arange(len(form)).reshape(-1, width)
+    return pieces.builder.mapped(Sparse(rows_of(np.array(weight), runs, len(form))), form)
+
+
+def _add_planes(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
+    planes = nonlinear.relax_rows(step, (x.lower[None], x.upper[None]))
+    runs = np.repeat(np.arange(step.size).reshape(-1, step.width), step.width, axis=0)
+    for sign, side in ((1.0, planes.value), (-1.0, planes.negation)):
+        slopes = Sparse(rows_of(side.slopes.reshape(runs.shape), runs, step.size))
+        plane = pieces.builder.mapped(slopes, x.form).plus(side.offset[0])
+        pieces.require("plane", y.form.times(sign) - plane)
+
+
+def _enclose_softmax(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
+    """Log-softmax is `x` less one number for each row, and its exponentials sum to 1."""
+    if step.kind == "log_softmax":
+        logs, shares = y, pieces.curve_of(Exp(), y)
+    else:
+        rows = (end.reshape(-1, step.width) for end in (x.lower, x.upper))
+        lower, upper = (end.ravel() for end in softmax.interval("log_softmax", *rows))
+        exact = Rowwise(step.operands, step.size, step.width, "log_softmax")
+        logs, shares = pieces.quantity("log", lower, upper, lambda v: exact.evaluate(x.at(v))[0]), y
+        pieces.curve(Exp(), logs, shares.form)
+    shift, later = x.form - logs.form, np.flatnonzero(np.arange(step.size) % step.width)
+    pieces.require("shift", shift[later] - shift[later - 1], equal=True)
+    pieces.require("total", _sums(pieces, shares.form, step.width).plus(-1.0), equal=True)
+
+
+def _enclose_normalize(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
+    """`deviation * y` is the centred row, where the deviation is `sqrt(variance + eps)`."""
+    units, error = np.arange(step.size), rounding(0)
+    rows, weight = units // step.width, 1 / step.width
+
+    def shaped(vector: Array) -> Array:
+        return vector.reshape(-1, step.width)
+
+    spread = normalization.spread_of(Box.around(shaped(x.lower), shaped(x.upper)))
+    reach = spread.reach + error * np.abs(spread.centre)
+    centred = Quantity(
+        x.form - _sums(pieces, x.form, step.width, weight)[rows],
+        (spread.centre - reach).ravel(),
+        (spread.centre + reach).ravel(),
+        lambda v: x.at(v) - shaped(x.at(v)).mean(axis=1)[rows],
+    )
+    variance = _sums(pieces, pieces.curve_of(Square(), centred).form, step.width, weight)
+    deviation = pieces.quantity(
+        "deviation",
+        np.sqrt(spread.least_variance.ravel() + step.eps) * (1 - error),
+        np.sqrt(spread.greatest_variance.ravel() + step.eps) * (1 + error),
+        lambda v: np.sqrt(shaped(x.at(v)).var(axis=1) + step.eps),
+    )
+    # Segments of the deviation serve the product too, and are short where the root is steep.
+    pieces.curve(Square(), deviation, variance.plus(step.eps))
+    pieces.require("scaled", pieces.products(deviation, rows, y, units) - centred.form, equal=True)
+    pieces.require("total", _sums(pieces, y.form, step.width), equal=True)
