@@ -157,6 +157,7 @@ from .export.summary import summary as summary
 from .errors import ArgumentError as ArgumentError
 from .errors import BroadcastWarning as BroadcastWarning
 from .errors import ExactnessContractError as ExactnessContractError
+from .errors import FloatingPointWarning as FloatingPointWarning
 from .errors import FormatError as FormatError
 from .errors import GraphCaptureError as GraphCaptureError
 from .errors import GraphError as GraphError

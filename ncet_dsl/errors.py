@@ -60,6 +60,10 @@ class BroadcastWarning(UserWarning):
     """A broadcast grew both operands, which is usually a mistake."""
 
 
+class FloatingPointWarning(UserWarning):
+    """The model's own dtype can give infinity or NaN on inputs that an answer covers."""
+
+
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or nothing if none is near."""
     matches = get_close_matches(name, list(choices), n=1)

@@ -10,6 +10,7 @@ from pydantic import Field
 from ncet_dsl.api.input_sets import InputSet, read_region
 from ncet_dsl.api.value_bounds import ValueBounds
 from ncet_dsl.arrays import Array, ArrayLike, as_array
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.intersection import METHODS, Ladder
 from ncet_dsl.bounding.program.memory import check_fits, share_out
@@ -86,6 +87,7 @@ def propagate_bounds(
         from ncet_dsl.api.lp_bounds import tighten_values
 
         tighten_values(ladder, {program.slots[name] for name in program.output_names})
+    warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
     return ValueBounds(ladder, np.inf if time_limit is None else time_limit)
 
 
@@ -132,6 +134,7 @@ def output_bounds(
             below, above = ends[boxes.start]
             low, high = tighten_rows(ladder, own[0, len(above) :], (-below, above))
             ends[boxes.start] = -low, high
+    warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
     return Bounds(0.0 - ends[:, 0].reshape(shape), ends[:, 1].reshape(shape))
 
 
@@ -160,6 +163,7 @@ def linear_bounds(
     for boxes, ladder in ladders:
         found = ladder.linear(rows[boxes] if len(rows) > 1 else rows)
         slopes[boxes], offsets[boxes], ends[boxes] = found.slopes, found.offset, found.upper
+    warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
     lost = ~np.isfinite(slopes).all(axis=2) | np.isinf(offsets)
     slopes[lost], offsets[lost] = 0.0, np.inf
 

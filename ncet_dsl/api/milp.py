@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds
@@ -22,6 +23,7 @@ from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, encode, relax_to_
 from ncet_dsl.milp.encode.safety import check_exact
 from ncet_dsl.milp.encode.size import check_program_size
 from ncet_dsl.milp.tighten.effort import Tightening, proven_bounds
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import checked
 
 Formulation = Literal["auto", "big-m", "partition", "ideal", "epigraph"]
@@ -96,6 +98,7 @@ def embed(
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except ProvenInfeasibleError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
+    warn_of_float_faults(embedding.graph, region.box, known=bounds, deadline=Deadline(deadline))
     encoder = encode(program, bounds, every_relu_binary=every_relu_binary, relax_step=relax_step)
     if formulation == "partition":
         add_partition_rows(encoder, partitions)

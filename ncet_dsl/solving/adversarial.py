@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ncet_dsl.arrays import Array, ArrayLike, Interval, as_array, flattened
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import OneInput
@@ -72,6 +73,7 @@ class Contest:
         if margin is None:
             largest = np.abs(program.run(centre[None])[program.output][0, scores]).max()
             margin = max(_MARGIN, _ROUNDING.get(graph.source_dtype, _HALF_ROUNDING) * largest)
+        warn_of_float_faults(graph, (region.lower, region.upper))
         return cls(graph, centre, (region.lower, region.upper), leads, float(margin))
 
     def within(self, radius: float) -> "Contest":

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ncet_dsl.arrays import Array, ArrayLike, BoolArray, as_array
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, ShapeError, suggestion
 from ncet_dsl.ir.graph import Graph
@@ -16,6 +17,7 @@ from ncet_dsl.ir.input_box import InputBounds, flat_box, input_box
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.solvers.choice import chosen_solver
 from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.maximization import Maximization, extremes
 from ncet_dsl.solving.maximum_search import MethodName
@@ -96,6 +98,7 @@ def _optimize(
 ) -> Result:
     start = time.monotonic()
     ends, weights = flat_box(input_box(graph, box)), sign * _weights(graph, c)
+    warn_of_float_faults(graph, ends, deadline=Deadline(start + time_limit))
     run = Maximization(graph, ends, weights, gap, method, chosen_solver(solver))
     with progress_line("maximize" if sign > 0 else "minimize", sign, progress) as report:
         run.advance(start + time_limit, report=report)
@@ -170,6 +173,7 @@ def output_range(
     """
     deadline, gap = time.monotonic() + time_limit, Gap(relative_gap, absolute_gap)
     program, ends = lower(graph), flat_box(input_box(graph, box))
+    warn_of_float_faults(graph, ends, deadline=Deadline(deadline))
     start = partial(Maximization, graph, ends, gap=gap, method=method, solver=chosen_solver(solver))
     with progress_line("output_range", 1.0, progress) as report:
         values, bounds = extremes(program, ends, start, deadline, report)

@@ -10,8 +10,10 @@ from functools import partial
 
 import numpy as np
 
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Count, Seconds, checked
 from ncet_dsl.properties.property import Property, query_of
 from ncet_dsl.properties.unsafe import Query
@@ -56,6 +58,8 @@ def verify(
     """
     start = time.monotonic()
     query = query_of(property, graph)
+    boxes = [(region.lower, region.upper) for region in query.regions]
+    warn_of_float_faults(query.graph, boxes, deadline=Deadline(start + time_limit))
     with (
         Workers(workers, executor) as pool,
         progress_line("verify: margin", -1, progress) as report,
