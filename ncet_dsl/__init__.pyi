@@ -1,6 +1,11 @@
 # Building
 from .dsl.builder import Builder as Builder
 from .dsl.ref import Ref as Ref
+from .dsl.module import Module as Module
+from .dsl.parameter import Parameter as Parameter
+from .dsl.parameter import Buffer as Buffer
+from .layers.containers import ModuleList as ModuleList
+from .layers.containers import ModuleDict as ModuleDict
 from .dsl.eager import evaluate as evaluate
 from .dsl.emit import apply as apply
 from .dsl.emit import get_const as get_const

@@ -59,17 +59,17 @@ class Builder:
         Args:
             name: Its key in a `state_dict`, after the scope's prefix.
             shape: Its shape.
-            value: Its value, which is copied. The default is seeded and uniform within
-                `1 / sqrt(fan_in)`.
+            value: Its value, which is copied, or a function that makes it from a seeded NumPy
+                generator and the shape. The default is uniform within `1 / sqrt(fan_in)`.
             trainable: False for a buffer, such as a running mean.
         """
         name = self._state.scoped(check_name(name, "a parameter"))
         sizes = check_shape(sizes_of(shape, "shape"))
         shared = self._state.parameters.get(name)
         if value is None:
-            value = (
-                self._state.value_of(shared) if shared is not None else self._initial(name, sizes)
-            )
+            value = _within_fan_in if shared is None else self._state.value_of(shared)
+        if callable(value):
+            value = value(np.random.default_rng([self._seed, zlib.crc32(name.encode())]), sizes)
         weight = stored_weight(name, value)
         if weight.shape != sizes:
             raise ShapeError(f"parameter {name!r} is declared as {sizes} but holds {weight.shape}")
@@ -78,11 +78,6 @@ class Builder:
         if not np.array_equal(self._state.value_of(shared), weight):
             raise GraphError(f"parameter {name!r} is already declared, with another value")
         return shared
-
-    def _initial(self, name: str, shape: Shape) -> Array:
-        generator = np.random.default_rng([self._seed, zlib.crc32(name.encode())])
-        limit = 1 / sqrt(prod(shape[1:] or shape))
-        return generator.uniform(-limit, limit, shape)
 
     @names_user_line
     def const(self, value: ArrayLike) -> Ref:
@@ -143,3 +138,8 @@ class Builder:
             outputs={name: name_of(entry) for name, entry in roots.items()},
             parameters=ParameterStore(weights, state.buffers, state.fixed),
         )
+
+
+def _within_fan_in(generator: np.random.Generator, shape: Shape) -> Array:
+    limit = 1 / sqrt(prod(shape[1:] or shape))
+    return generator.uniform(-limit, limit, shape)

@@ -37,12 +37,9 @@ class Interpreter(ABC):
     def value_of(self, ref: "Ref") -> Array:
         """The value of a constant."""
 
-    def builder(self) -> "Builder":
-        """The builder in which a layer declares its parameters."""
-        raise GraphError(
-            "a layer keeps its weights in a Builder, so it needs a Ref of one. To run it, build "
-            "the graph and use graph.run or graph.to_torch."
-        )
+    def builder(self) -> "Builder | None":
+        """The builder in which a module declares its parameters, if there is one."""
+        return None
 
     def result_shape(self, operator: Operator, shapes: Sequence[Shape]) -> Shape:
         """Check the operator's shape contract, and give the shape of its result."""

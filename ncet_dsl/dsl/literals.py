@@ -41,7 +41,7 @@ DIFFERENTIATING: ContextVar[Interpreter | None] = ContextVar("DIFFERENTIATING", 
 def as_ref(value: ArrayLike) -> Ref:
     """`value` if it is a `Ref`, and else a constant that any interpreter can adopt."""
     if isinstance(value, Ref):
-        return value
+        return value._resolved()
     if is_torch(value) and value.requires_grad and (evaluation := DIFFERENTIATING.get()):
         return evaluation.constant(value)
     return _LITERALS.constant(as_array(value, "an operand"))

@@ -55,6 +55,10 @@ class Ref(Generic[Known_co]):
         self._interpreter.rename(self, name)
         return self
 
+    def _resolved(self) -> "Ref":
+        """The value that operators take, which for a module's parameter depends on the builder."""
+        return self
+
     @property
     def T(self) -> "Ref":
         """The value with its axes reversed."""

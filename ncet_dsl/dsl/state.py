@@ -70,6 +70,10 @@ class BuildState(Interpreter):
         self.called: dict[Graph, dict[str, Ref]] = {}
         """The constants of each graph that was called here, which later calls share."""
         self.fixed: set[str] = set()
+        self.modules: dict[int, tuple[object, str]] = {}
+        """Each module and its scope, by `id`, as a module that is a dataclass has no hash."""
+        self.declared: dict[Ref, Ref] = {}
+        """The value here of each parameter of those modules."""
         self.scope = ""
         self.source: SourceLine | None = None
         self.by_name: dict[str, Entry] = {}

@@ -23,7 +23,7 @@ REF = "ncet_dsl.dsl.ref.Ref"
 BUILDER = "ncet_dsl.dsl.builder.Builder"
 FUNCTIONS = "ncet_dsl.dsl.functions."
 LAYERS = "ncet_dsl.layers"
-LAYER = f"{LAYERS}.Layer"
+LAYER = f"{LAYERS}.base.Layer"
 DIMS = "ncet_dsl.shapes.static.Dims"
 CHECKS = "ncet_dsl.shapes.static.Checks"
 

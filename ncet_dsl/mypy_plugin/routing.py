@@ -37,7 +37,7 @@ from ncet_dsl.mypy_plugin.carriers import (
     patterns_in,
 )
 
-_RULE_SOURCES = ("shapes/*.py", "ops/*.py", "dsl/**/*.py", "layers.py", "mypy_plugin/*.py")
+_RULE_SOURCES = ("shapes/*.py", "ops/*.py", "dsl/**/*.py", "layers/*.py", "mypy_plugin/*.py")
 
 
 class ShapePlugin(Plugin):
@@ -80,7 +80,7 @@ class ShapePlugin(Plugin):
             return partial(contracts.local_call, fullname)
         node = self._node(fullname)
         if isinstance(node, TypeInfo):
-            if node.module_name == LAYERS:
+            if node.module_name.startswith(LAYERS) and node.has_base(LAYER):
                 return partial(library.layer_construction, node.name)
             initializer = node.get("__init__")
             node = initializer.node if initializer else None

@@ -31,10 +31,15 @@ def _class_lines(path, cls):
         yield path
     else:
         yield path + (_signature(cls) if any("__init__" in vars(base) for base in ours) else "")
-    if is_dataclass(cls):
+    is_layer = ncet_dsl.layers.Layer in cls.__mro__[1:]  # its options are in its signature
+    if is_dataclass(cls) and not is_layer:
         yield from (f"{path}.{f.name}" for f in fields(cls) if not f.name.startswith("_"))
+    # What every parameter or layer inherits is listed once, under Ref or Module.
+    ours = [base for base in ours if base is cls or base.__name__ not in ("Module", "Ref")]
     for name, member in {k: v for base in ours[::-1] for k, v in vars(base).items()}.items():
-        if name.startswith("_") and name not in SPECIAL_METHODS:
+        if (name.startswith("_") and name not in SPECIAL_METHODS) or (
+            is_layer and name == "forward"
+        ):
             continue
         if isinstance(member, property | cached_property):
             yield f"{path}.{name}"

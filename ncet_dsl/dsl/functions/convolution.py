@@ -22,7 +22,8 @@ def _kernel(input: ArrayLike, weight: ArrayLike, rank: int | None = None) -> Sha
     return shape[2:]
 
 
-def _named_padding(name: str, kernel: Shape, stride: Shape, dilation: Shape) -> Padding:
+def named_padding(name: str, kernel: Shape, stride: Shape, dilation: Shape) -> Padding:
+    """The `(before, after)` pairs that "same" or "valid" stands for."""
     if name == "valid":
         return ((0, 0),) * len(kernel)
     if name != "same":
@@ -53,7 +54,7 @@ def conv(
         per_axis(dilation, len(kernel), "dilation"),
     )
     if isinstance(padding, str):
-        sides = _named_padding(padding, kernel, steps, gaps)
+        sides = named_padding(padding, kernel, steps, gaps)
     else:
         sides = padding_of(padding, len(kernel))
     operator = Conv(steps, sides, gaps, integer(groups, "groups"))
