@@ -8,6 +8,7 @@ import ncet_dsl as nd
 import ncet_import as ni
 
 NETWORK_NAME = re.compile(r"\.(onnx(\.gz)?|ncet|pt2)$", re.IGNORECASE)
+PROPERTY_NAME = re.compile(r"\.(vnnlib|smt2)(\.gz)?$", re.IGNORECASE)
 _CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".safetensors", ".npz", ".h5", ".keras")
 
 

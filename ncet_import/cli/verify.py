@@ -13,10 +13,10 @@ import ncet_import as ni
 from ncet_dsl.arrays import Array
 from ncet_dsl.solving.parallel import dask_executor
 from ncet_import.cli.arguments import DEFAULT_SECONDS
-from ncet_import.cli.batch import run_table
 from ncet_import.cli.competition import EXIT_CODES, result_of, result_text, write_result
 from ncet_import.cli.networks import NETWORK_NAME, read_network, refuse_overwriting
 from ncet_import.cli.reports import Report, one_line
+from ncet_import.cli.tables.batch import run_table
 
 
 def run(options: Namespace) -> Report:

@@ -1,5 +1,7 @@
 import csv
 import gzip
+import io
+import re
 import shutil
 from pathlib import Path
 
@@ -7,8 +9,8 @@ import onnx
 import pytest
 
 import ncet_dsl as nd
-from ncet_import.cli import instances
-from ncet_import.cli.instances import read_instances
+from ncet_import.cli.tables import instances
+from ncet_import.cli.tables.instances import read_instances
 from tests.support.fuzzing import damaged, seeds
 
 TABLE = "net.ncet,safe.vnnlib,30\nnet.ncet,unsafe.vnnlib,7.5\n"
@@ -44,8 +46,8 @@ def test_a_run_resumes_wherever_its_file_was_cut(cli):
     whole = Path("results.csv").read_bytes()
     for length in [*range(0, len(whole), 23), len(whole) - 1]:
         Path("results.csv").write_bytes(whole[:length])
-        assert cli(RUN).data["resumed"] == max(whole[:length].count(b"\n") - 1, 0)
-        assert results() == BOTH
+        complete = max(whole[: length + 1].count(b"\n") - 1, 0)  # a row needs no line end
+        assert cli(RUN).data["resumed"] == complete and results() == BOTH
 
 
 def test_results_are_written_as_they_come(cli, monkeypatch):
@@ -157,9 +159,111 @@ def test_tables_as_people_save_them(table, content):
 
 
 def test_a_column_with_another_heading_is_not_the_time_limit(table):
-    assert rows_of(table, "onnx,vnnlib,expected\na.onnx,p.vnnlib,1") == [
-        ("a.onnx", "p.vnnlib", None)
-    ]
+    assert rows_of(table, "onnx,vnnlib,expected\na.onnx,p.vnnlib,1") == [("a.onnx", "p.vnnlib", 60)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(f"onnx,vnnlib,{name}\nROW,300" for name in ("max_time", "time_s", "TimeLimit [sec]")),
+        "0,1,2\nROW,300",
+        ",0,1,2\n0,ROW,300",
+        '"","V1","V2","V3"\n"1",ROW,300',
+        "Column1,Column2,Column3\nROW,300",
+        "onnx,vnnlib,time_taken,timeout\nROW,12,300",
+        "onnx,vnnlib,timeout\n,,(s)\nROW,300",
+    ],
+)
+def test_the_time_limit_is_found_under_other_headings(table, content):
+    assert rows_of(table, content.replace("ROW", "a.onnx,p.vnnlib"))[0][2] == 300
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("onnx,vnnlib,timeout_ms\nROW,300", "'timeout_ms' is not in seconds"),
+        ("onnx,vnnlib,timeout (min)\nROW,5", "'timeout (min)' is not in seconds"),
+        ("onnx,vnnlib,TimeoutHours\nROW,5", "'TimeoutHours' is not in seconds"),
+        ("onnx,vnnlib,minutes\nROW,5", "'minutes' is not in seconds"),
+        ("# onnx,vnnlib,timeout_ms\nROW,300", "'timeout_ms' is not in seconds"),
+        ("onnx,vnnlib,timeout\n,,ms\nROW,300", "'timeout ms' is not in seconds"),
+        ("onnx,vnnlib,time,timeout\nROW,12,300", "'time' and the column 'timeout'"),
+        ("onnx,vnnlib,timeout,timeout\nROW,12,300", "'timeout' and the column 'timeout'"),
+        ("onnx,vnnlib,timeout (ticks)\nROW,300", "'timeout (ticks)' may or may not"),
+        ("onnx,vnnlib,expected,Zeit\nROW,sat,300", "'Zeit' may or may not"),
+        ("300,ROW", "column 1 may or may not"),
+        ("onnx,vnnlib,timeout\nROW,1,200", ":2: the row has more cells"),
+        ("ROW,300\n,ROW,300", ":2: the files are in other columns"),
+    ],
+)
+def test_a_doubtful_time_column_is_named_unless_the_option_replaces_it(
+    cli, table, content, message
+):
+    table.write_text(content.replace("ROW", "net.ncet,safe.vnnlib"))
+    ran = cli(RUN)
+    assert ran.code == 2 and message in ran.err and not Path("results.csv").exists()
+    assert cli(f"{RUN} --time-limit 20").code == 0
+
+
+def test_an_empty_time_cell_gets_the_default_and_a_warning(table):
+    with pytest.warns(UserWarning, match=":3: column 3 is empty.*60 s"):
+        assert rows_of(table, f"{TABLE}a.onnx,p.vnnlib")[2][2] == 60
+
+
+def saved_again(encoding="utf-8", end=None, edit=lambda rows: rows, **dialect):
+    """Write results.csv as a spreadsheet would, and give its bytes."""
+    with open("results.csv", newline="") as file:
+        rows = edit(list(csv.reader(file)))
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    Path("results.csv").write_bytes(text.getvalue()[:end].encode(encoding))
+    return Path("results.csv").read_bytes()
+
+
+def decimal_commas(rows):
+    return [[re.sub(r"^(\d+)\.(\d+)$", r"\1,\2", cell) for cell in row] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"encoding": "utf-8-sig", "end": -2},
+        {"quoting": csv.QUOTE_ALL, "lineterminator": "\r"},
+        {"delimiter": ";", "edit": decimal_commas},
+        {"delimiter": "\t", "encoding": "utf-16"},
+        {"encoding": "cp1252", "edit": lambda rows: [["é", *row[::-1], ""] for row in rows]},
+        {"edit": lambda rows: [["My results"], [], rows[0], *rows[:0:-1], ["Total"], ["", ""]]},
+    ],
+)
+def test_results_that_a_spreadsheet_saved_again_resume_and_grow(cli, table, form):
+    table.write_text(f"{TABLE}net.onnx,safe.vnnlib,0\n")
+    first = cli(RUN).data
+    before = saved_again(**form)
+    assert cli(RUN).data == first | {"resumed": 3}
+    table.write_text(f"{TABLE}net.onnx,safe.vnnlib,9.5\n")
+    assert cli(RUN).data["resumed"] == 2
+    assert Path("results.csv").read_bytes().startswith(before)
+    last = cli(RUN).data
+    assert last["resumed"] == 3 and last["instances"][2]["time_limit"] == 9.5
+
+
+def test_sorting_the_results_does_not_bring_back_an_older_one(cli):
+    cli(f"{RUN} --time-limit 0")
+    cli(RUN)
+    saved_again(edit=lambda rows: [rows[0], *rows[:0:-1]])
+    assert cli(RUN).data["resumed"] == 2
+
+
+def test_results_of_the_first_release_resume(cli, table):
+    shutil.copy(Path(__file__).parents[1] / "readers/data/version_1.ncet", "old.ncet")
+    Path("old.vnnlib").write_bytes(b"; only its hash is read\n")
+    table.write_text("old.ncet,old.vnnlib,30\n")
+    Path("results.csv").write_text(
+        "network,property,result,seconds,time_limit,stage,reason,fingerprint\n"
+        "old.ncet,old.vnnlib,unsat,0.25,30.0,crown,,h2e29928fd5424c638355\n"
+    )
+    ran = cli(RUN)
+    assert (ran.code, ran.data["resumed"]) == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -185,6 +289,7 @@ def test_bad_tables_name_the_line_and_the_cause(table, content, message):
         rows_of(table, content)
 
 
+@pytest.mark.filterwarnings("ignore:.*is empty")
 def test_damaged_tables_lose_no_row_silently(table):
     accepted = 0
     for rng in seeds(600):
@@ -195,5 +300,5 @@ def test_damaged_tables_lose_no_row_silently(table):
             continue
         accepted += 1
         assert len(rows) >= sum(line in TABLE.split() for line in text.split("\n"))
-        assert all(seconds is None or seconds >= 0 for *_, seconds in rows)
+        assert all(seconds >= 0 for *_, seconds in rows)
     assert accepted > 50

@@ -15,13 +15,12 @@ from tqdm import tqdm
 import ncet_dsl as nd
 import ncet_import as ni
 from ncet_dsl.solving.parallel import run_many
-from ncet_import.cli.arguments import DEFAULT_SECONDS
 from ncet_import.cli.competition import EXIT_CODES, STATUSES, result_of, result_text, write_result
-from ncet_import.cli.fingerprints import content_hash, fingerprint
-from ncet_import.cli.instances import Instance, read_instances
 from ncet_import.cli.networks import read_network
 from ncet_import.cli.reports import Report, describe, is_bad_input, one_line, show
-from ncet_import.cli.results_log import Record, ResultsLog
+from ncet_import.cli.tables.fingerprints import content_hash, fingerprint
+from ncet_import.cli.tables.instances import Instance, read_instances
+from ncet_import.cli.tables.results_log import Record, ResultsLog
 
 _KEPT_NETWORKS = 2
 
@@ -69,14 +68,12 @@ def _decide(_: None, job: _Job) -> nd.Verdict:
 
 def _tasks(options: Namespace) -> list[_Task]:
     hashed, tasks = cache(content_hash), []
-    for instance in read_instances(options.network):
+    for instance in read_instances(options.network, options.time_limit):
         names = instance.network, instance.property
         network, stated = (_located(options.network.parent / name) for name in names)
-        limits = options.time_limit, instance.time_limit, DEFAULT_SECONDS
-        seconds = next(limit for limit in limits if limit is not None)
         reading = options.batch_axis, options.input_shape
         key = fingerprint(names, hashed(network), hashed(stated), reading)
-        tasks.append(_Task(instance, network, stated, seconds, key))
+        tasks.append(_Task(instance, network, stated, instance.time_limit, key))
     return tasks
 
 
@@ -142,7 +139,7 @@ def _report(tasks: list[_Task], log: ResultsLog, resumed: int) -> Report:
     for task in tasks:
         record = log.records[task.fingerprint]
         # The table's spelling of the names is the true one: the file's is made safe for display.
-        row = asdict(task.instance) | {"time_limit": record.time_limit}
+        row = {name: getattr(task.instance, name) for name in ("line", "network", "property")}
         rows.append(asdict(record) | row | {"status": STATUSES[record.result]})
     found = Counter(row["status"] for row in rows)
     counts = {status: found[status] for status in reversed(EXIT_CODES)}
