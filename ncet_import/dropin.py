@@ -20,7 +20,7 @@ from ncet_dsl.ir.input_box import InputBounds, by_input, input_bounds
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
 from ncet_dsl.options import checked
 from ncet_import.pytorch.importer import from_torch
-from ncet_import.pytorch.sources import arguments_of
+from ncet_import.pytorch.model.wrapper import arguments_of
 
 __all__ = ["Bounds", "MILPEncoding", "form_milp"]
 

@@ -14,10 +14,10 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape
-from ncet_import.pytorch.capture import Capture
-from ncet_import.pytorch.repetition import check_far_inputs, check_repeatable
-from ncet_import.pytorch.sources import ModelError, Source, source_of
-from ncet_import.pytorch.state import untouched
+from ncet_import.pytorch.capture.captured_model import CapturedModel
+from ncet_import.pytorch.capture.checks import check_far_inputs, check_repeatable
+from ncet_import.pytorch.model.state import untouched
+from ncet_import.pytorch.model.wrapper import ModelError, TorchModel, wrap_model
 from ncet_import.selfcheck import self_check
 
 _RECORDED_BATCH = 2
@@ -55,7 +55,7 @@ def from_torch(
         FormatError: The file is missing, damaged or not trusted.
     """
     shapes = list(map(_shape, input_shapes))
-    source = source_of(model, shapes, input_names, dtype, batch_axis, trusted)
+    source = wrap_model(model, shapes, input_names, dtype, batch_axis, trusted)
     if source.fixed_batch:
         return _imported(source, source.fixed_batch, is_batch_fixed=True)
     try:
@@ -67,9 +67,9 @@ def from_torch(
         raise
 
 
-def _imported(source: Source, batch: int, *, is_batch_fixed: bool) -> Graph:
+def _imported(source: TorchModel, batch: int, *, is_batch_fixed: bool) -> Graph:
     with untouched(source.module):
-        capture = Capture(source, batch)
+        capture = CapturedModel(source, batch)
         batches = [batch] if is_batch_fixed else [batch + 1, batch]
         if not is_batch_fixed and capture.takes_one_sample():
             batches.append(1)

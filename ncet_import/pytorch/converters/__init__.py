@@ -1,6 +1,6 @@
 """The converters and rewrites of ATen operators. Importing a module fills the tables."""
 
-from ncet_import.pytorch.call import CONVERTERS, REWRITES
+from ncet_import.pytorch.conversion.registry import CONVERTERS, REWRITES
 from ncet_import.pytorch.converters import (
     arithmetic,
     choices,

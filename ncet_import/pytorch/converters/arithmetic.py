@@ -8,8 +8,9 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+from ncet_import.pytorch.conversion.call import Call
+from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
+from ncet_import.pytorch.refusals import reasons
 
 
 @converts("add sub")
@@ -113,5 +114,5 @@ def check_of_reals(op: Rewriter, x: Tensor, *replacements: Any) -> Any:
         return NotImplemented
     if op.name == "nan_to_num":
         return x.clone()
-    op.recorder.transcript.assume_real(x)
+    op.recording.assume_real(x)
     return torch.full(x.shape, op.name == "isfinite", device=x.device)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ncet_import.pytorch.call import Rewriter, rewrites
+from ncet_import.pytorch.conversion.registry import Rewriter, rewrites
 
 
 @rewrites("add sub mul div")

@@ -8,7 +8,8 @@ from torch import Tensor
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_import.compositions import Labels, contract, einsum_labels
-from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+from ncet_import.pytorch.conversion.call import Call
+from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 
 
 @rewrites("linear")

@@ -11,8 +11,9 @@ from torch import Tensor
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_import import compositions
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+from ncet_import.pytorch.conversion.call import Call
+from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
+from ncet_import.pytorch.refusals import reasons
 
 
 @converts("sum mean amax amin")

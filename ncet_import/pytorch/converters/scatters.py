@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ncet_import.compositions import scatter_table
-from ncet_import.pytorch.call import Rewriter, rewrites
+from ncet_import.pytorch.conversion.registry import Rewriter, rewrites
 
 
 def _positions(x: Tensor) -> Tensor:

@@ -10,7 +10,8 @@ from torch import Tensor
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_dsl.errors import UnsupportedOperatorError
-from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
+from ncet_import.pytorch.conversion.call import Call
+from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 
 _FORMULAS: dict[str, Callable[[Ref], Ref]] = {
     "rsqrt": lambda x: nd.pow(x, -0.5),

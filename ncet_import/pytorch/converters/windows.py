@@ -9,9 +9,10 @@ from torch import Tensor
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_import.compositions import along
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import Call, Rewriter, converts, rewrites
-from ncet_import.pytorch.memory import numbers
+from ncet_import.pytorch.conversion.call import Call
+from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
+from ncet_import.pytorch.refusals import reasons
+from ncet_import.pytorch.shadow.memory import values_of
 
 
 def _rank(call: Call) -> int:
@@ -77,7 +78,7 @@ def interpolate(call: Call, x: Tensor, size: list[int], aligns_corners: bool, *s
         resized = getattr(torch.ops.aten, call.name).default(
             identity, [*[1] * (rank - 1), new], aligns_corners, *[None] * (rank - 1), scales[axis]
         )
-        ref = along(ref, axis, numbers(resized).reshape(old, new).T)
+        ref = along(ref, axis, values_of(resized).reshape(old, new).T)
     return ref
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import tensors_in
-from ncet_import.pytorch.recorder import Recorder
+from ncet_import.pytorch.conversion.call import tensors_in
+from ncet_import.pytorch.conversion.recording import Recording
+from ncet_import.pytorch.refusals import reasons
 
 _READS_VALUES = frozenset({
     "numpy", "tolist", "item", "__array__", "__dlpack__", "__bool__", "__float__", "__int__",
@@ -19,19 +19,19 @@ _READS_LISTS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor", "new"}
 _PRINTS = frozenset({"__repr__", "__format__"})
 
 
-class EscapeGuard(TorchFunctionMode):
+class PythonAccessGuard(TorchFunctionMode):
     """Refuses a model that takes an input-dependent value into Python.
 
     While any such mode is on, torch's attention layers also leave their fused kernels alone.
     """
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recording: Recording) -> None:
         super().__init__()
-        self._recorder = recorder
+        self._recording = recording
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs, recorder = getattr(func, "__name__", ""), kwargs or {}, self._recorder
-        if recorder.is_busy:
+        name, kwargs, recording = getattr(func, "__name__", ""), kwargs or {}, self._recording
+        if recording.is_busy:
             return func(*args, **kwargs)
         if name == "__deepcopy__":
             return torch.clone(args[0])
@@ -43,10 +43,10 @@ class EscapeGuard(TorchFunctionMode):
             read = []
         if not read:
             return func(*args, **kwargs)
-        with recorder.operation(name.strip("_"), paused=True):
-            if recorder.depends_on_input(read):
+        with recording.operation(name.strip("_"), paused=True):
+            if recording.depends_on_input(read):
                 if name in _PRINTS:
                     return "tensor(<depends on the input>)"  # digits could be read back
-                recorder.transcript.forbid(reasons.control_flow())
-            recorder.transcript.freeze(read)
+                recording.forbid(reasons.control_flow())
+            recording.freeze(read)
             return func(*args, **kwargs)

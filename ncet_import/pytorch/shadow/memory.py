@@ -22,8 +22,8 @@ from ncet_dsl.arrays import Array, IndexArray, as_array
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.shapes.dims import Shape
 from ncet_import.compositions import reshaped
-from ncet_import.pytorch.gathering import assembled, gathered
-from ncet_import.pytorch.layout import SHARED, Layout, MixingError, layout_of
+from ncet_import.pytorch.shadow.gathering import assembled, gathered
+from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError, layout_of
 
 Geometry = tuple[Shape, tuple[int, ...], int]
 
@@ -43,11 +43,11 @@ class Block:
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedBlock:
     """A block, laid out as one whole tensor."""
 
     block: Block
-    layout: Layout
+    layout: BatchLayout
 
 
 @dataclass
@@ -55,12 +55,12 @@ class _Shadow:
     storage: torch.UntypedStorage  # held, so that no other storage gets its address
     dtype: torch.dtype
     codes: IndexArray | None = None
-    whole: tuple[Geometry, Placed] | None = None
+    whole: tuple[Geometry, PlacedBlock] | None = None
     """The last write. Most tensors are read just as they were written, and never need codes."""
-    refs: dict[tuple[Geometry, Layout], Ref] = field(default_factory=dict)
+    refs: dict[tuple[Geometry, BatchLayout], Ref] = field(default_factory=dict)
 
 
-def numbers(tensor: Tensor) -> Array:
+def values_of(tensor: Tensor) -> Array:
     """The values that the tensor holds now."""
     return as_array(tensor if tensor.layout == torch.strided else tensor.to_dense(), "a tensor")
 
@@ -78,7 +78,7 @@ def _window(codes: IndexArray, geometry: Geometry) -> IndexArray:
     return as_strided(codes[offset:], shape, [stride * codes.itemsize for stride in strides])
 
 
-class Memory:
+class ShadowMemory:
     """The tensors that depend on an input or a parameter. All others are plain numbers."""
 
     def __init__(self, builder: Builder, batch: int) -> None:
@@ -104,13 +104,13 @@ class Memory:
     def tracks(self, tensor: Tensor) -> bool:
         return self._shadow(tensor) is not None
 
-    def whole(self, tensor: Tensor) -> Placed | None:
+    def whole(self, tensor: Tensor) -> PlacedBlock | None:
         shadow = self._shadow(tensor)
         if shadow and shadow.whole and shadow.whole[0] == _geometry(tensor):
             return shadow.whole[1]
         return None
 
-    def _encoded(self, placed: Placed, shape: Shape) -> IndexArray:
+    def _encoded(self, placed: PlacedBlock, shape: Shape) -> IndexArray:
         addresses = placed.block.start + np.arange(prod(placed.block.value.shape))
         spread = placed.layout.spread(addresses, shape)
         return np.asarray(spread * (self.batch + 1) + placed.layout.owners(shape) - SHARED)
@@ -119,7 +119,9 @@ class Memory:
         key = _digest(values)
         if key not in self._literals:
             self._literals[key] = self.allocate(values.copy())
-        return self._encoded(Placed(self._literals[key], Layout(self.batch)), values.shape)
+        return self._encoded(
+            PlacedBlock(self._literals[key], BatchLayout(self.batch)), values.shape
+        )
 
     def _all_codes(self, shadow: _Shadow) -> IndexArray:
         size = shadow.storage.nbytes() // shadow.dtype.itemsize
@@ -135,7 +137,7 @@ class Memory:
     def codes(self, tensor: Tensor) -> IndexArray:
         """The code of each element."""
         if (shadow := self._shadow(tensor)) is None:
-            return self.literal_codes(numbers(tensor))
+            return self.literal_codes(values_of(tensor))
         return _window(self._all_codes(shadow), _geometry(tensor)).copy()
 
     def decoded(self, tensor: Tensor) -> tuple[IndexArray, IndexArray]:
@@ -143,7 +145,7 @@ class Memory:
         addresses, owners = np.divmod(self.codes(tensor), self.batch + 1)
         return np.asarray(addresses), np.asarray(owners + SHARED)
 
-    def write(self, tensor: Tensor, content: Placed | IndexArray) -> None:
+    def write(self, tensor: Tensor, content: PlacedBlock | IndexArray) -> None:
         """Record what `tensor` now holds. The rest of its storage keeps what it had."""
         if not tensor.numel():
             return
@@ -154,12 +156,12 @@ class Memory:
             shadow = self._shadows[storage._cdata] = _Shadow(storage, tensor.dtype)
             if not fills:
                 everything = torch.empty(0, dtype=tensor.dtype, device=tensor.device).set_(storage)
-                shadow.codes = self.literal_codes(numbers(everything))
-        if not isinstance(content, Placed):
+                shadow.codes = self.literal_codes(values_of(everything))
+        if not isinstance(content, PlacedBlock):
             _window(self._all_codes(shadow), geometry)[...] = content
         elif not fills:
             _window(self._all_codes(shadow), geometry)[...] = self._encoded(content, geometry[0])
-        shadow.whole = (geometry, content) if isinstance(content, Placed) else None
+        shadow.whole = (geometry, content) if isinstance(content, PlacedBlock) else None
         shadow.refs.clear()
 
     def _numbers_of_blocks(self, addresses: IndexArray) -> IndexArray:
@@ -200,17 +202,17 @@ class Memory:
         """Equal for tensors that are the same value of the graph, of whichever sample."""
         return _digest(self.decoded(tensor)[0]), tensor.dtype
 
-    def layout(self, tensor: Tensor) -> Layout:
+    def layout(self, tensor: Tensor) -> BatchLayout:
         if not self.tracks(tensor):
-            return Layout(self.batch)
+            return BatchLayout(self.batch)
         whole = self.whole(tensor)
         return whole.layout if whole else layout_of(self.decoded(tensor)[1], self.batch)
 
-    def read(self, tensor: Tensor, layout: Layout) -> Ref:
+    def read(self, tensor: Tensor, layout: BatchLayout) -> Ref:
         """One sample of the tensor, after checking that all samples are made alike."""
         shadow, whole = self._shadow(tensor), self.whole(tensor)
         if shadow is None:
-            return self._literal(alike(layout.samples(numbers(tensor))))
+            return self._literal(common_sample(layout.samples(values_of(tensor))))
         if whole and whole.layout == layout and isinstance(whole.block.value, Ref):
             return reshaped(whole.block.value, layout.sample_shape(tuple(tensor.shape)))
         key = (_geometry(tensor), layout)
@@ -219,7 +221,7 @@ class Memory:
             owned = (owners != SHARED).any(axis=0)
             if ((addresses != addresses[0]) & owned).any():
                 raise MixingError("takes a tensor whose samples were computed in different ways")
-            alike(np.where(owned, 0.0, layout.samples(numbers(tensor))))
+            common_sample(np.where(owned, 0.0, layout.samples(values_of(tensor))))
             first = np.asarray(addresses[0])
             shadow.refs[key] = self._at(first)
         return shadow.refs[key]
@@ -249,7 +251,7 @@ class Memory:
         return self.builder.const(values)
 
 
-def alike(samples: Array) -> Array:
+def common_sample(samples: Array) -> Array:
     # Rows of one constant product can differ in their last bits.
     if len(samples) > 1 and not np.allclose(samples, samples[0], 1e-6, 0, equal_nan=True):
         raise MixingError("uses a constant that differs from one sample of the batch to the next")

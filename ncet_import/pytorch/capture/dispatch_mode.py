@@ -1,7 +1,6 @@
 """The dispatch mode that turns each operator into nodes while the model runs."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from ncet_dsl.errors import NCETError
-from ncet_import.pytorch import custom, moves, reasons
-from ncet_import.pytorch.call import Call, Rewriter, tensors_in
+from ncet_import.pytorch.conversion import custom, moves
+from ncet_import.pytorch.conversion.call import Call, tensors_in
+from ncet_import.pytorch.conversion.recording import Recording
+from ncet_import.pytorch.conversion.registry import Rewriter
 from ncet_import.pytorch.converters import CONVERTERS, REWRITES
-from ncet_import.pytorch.transcript import Transcript
+from ncet_import.pytorch.refusals import reasons
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READS_SHAPE_ONLY = frozenset({
@@ -25,40 +26,23 @@ _READS_SHAPE_ONLY = frozenset({
 })  # fmt: skip
 
 
-class Recorder(TorchDispatchMode):
-    """Runs each operator for real, and records it in a transcript."""
+class RecordingMode(TorchDispatchMode):
+    """Runs each operator for real, and adds what it computes to the recording."""
 
     supports_higher_order_operators = True
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, recording: Recording) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.transcript, self.memory = transcript, transcript.memory
-        self.is_busy = False
-        """Whether an operator is being handled, so that torch calls are ours."""
-        self._is_paused = False
+        self.recording, self.memory = recording, recording.memory
         self._per_sample: dict[Hashable, Any] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # nothing is compiled here, and importing dynamo takes seconds
 
-    @contextmanager
-    def operation(self, name: str, *, paused: bool = False) -> Iterator[None]:
-        """Credit the block to the outermost operation. While paused, operators only run."""
-        before = self.is_busy, self._is_paused
-        self.is_busy, self._is_paused = True, paused
-        try:
-            if before[0]:
-                yield
-            else:
-                with self.transcript.operation(name):
-                    yield
-        finally:
-            self.is_busy, self._is_paused = before
-
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self._is_paused:
+        if self.recording.is_paused:
             return func(*args, **kwargs)
         if isinstance(func, torch._ops.HigherOrderOperator):
             return self._higher_order(func, args, kwargs)
@@ -66,19 +50,19 @@ class Recorder(TorchDispatchMode):
             is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
         if not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
             return func(*args, **kwargs)
-        with self.operation(func.overloadpacket.__name__):
+        with self.recording.operation(func.overloadpacket.__name__):
             return self._handle(func, args, kwargs)
 
     def _higher_order(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func.name() != "cond":
-            with self.operation(func.name(), paused=True):
-                self.transcript.forbid(reasons.missing(func.name()))
+            with self.recording.operation(func.name(), paused=True):
+                self.recording.forbid(reasons.missing(func.name()))
                 return func(*args, **kwargs)
         condition, if_true, if_false, operands = args
-        with self.operation("cond", paused=True):
-            if self.depends_on_input(condition):
-                self.transcript.forbid(reasons.control_flow())
-            self.transcript.freeze(tensors_in(condition))
+        with self.recording.operation("cond", paused=True):
+            if self.recording.depends_on_input(condition):
+                self.recording.forbid(reasons.control_flow())
+            self.recording.freeze(tensors_in(condition))
             branch = if_true if condition else if_false
         with self:
             return branch(*operands)
@@ -95,17 +79,23 @@ class Recorder(TorchDispatchMode):
             return func(*args, **kwargs)
         if func._schema.is_mutable and (result := self._in_place(func, args, kwargs)) is not None:
             return result
+        if name == "_to_copy" and kwargs.get("dtype") == torch.bool != args[0].dtype:
+            with self:
+                return args[0] != 0
         if name == "_to_copy":
-            return moves.cast(self, func, args[0], kwargs)
+            return moves.cast(self.recording, func, args[0], kwargs)
         if func._overloadname == "vec":  # sizes or scales, which the default overload gets resolved
             return self._decomposed(func, name, args, kwargs)
         arguments = _arguments(func, args, kwargs)
         for rewrite in REWRITES.get(name, ()):
             with self:
-                result = rewrite(Rewriter(name, self), *arguments[0], **arguments[1])
+                result = rewrite(Rewriter(name, self.recording), *arguments[0], **arguments[1])
             if result is not NotImplemented:
                 return result
-        if name in moves.MOVES and (result := moves.move(self, func, args, kwargs)) is not None:
+        if (
+            name in moves.MOVES
+            and (result := moves.move(self.recording, func, args, kwargs)) is not None
+        ):
             return result
         if name in CONVERTERS:
             return self.convert(func, CONVERTERS[name], args, kwargs, arguments)
@@ -115,10 +105,6 @@ class Recorder(TorchDispatchMode):
             return self._view(func, name, args, kwargs)
         return self._unknown(func, name, args, kwargs)
 
-    def depends_on_input(self, *values: Any) -> bool:
-        with self.operation("", paused=True):
-            return any(map(self.memory.depends_on_input, tensors_in(values)))
-
     def _decomposed(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         with self:
             result = func._op_dk(_COMPOSITE, *args, **kwargs)
@@ -126,14 +112,14 @@ class Recorder(TorchDispatchMode):
         results = [n for n in tensors_in(result) if n.is_floating_point() and n.numel()]
         is_unseen = results and not any(map(self.memory.tracks, results))
         if is_unseen and any(map(self.memory.tracks, tensors_in(args[0]))):
-            self.transcript.refuse(reasons.missing(name), tensors_in(args), results)
+            self.recording.refuse(reasons.missing(name), tensors_in(args), results)
         return result
 
     def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         if isinstance(result, Tensor) and result.dtype != args[0].dtype:
             result = result.clone()  # a storage has codes for one dtype only
-            self.transcript.refuse(reasons.missing(name), [args[0]], [result])
+            self.recording.refuse(reasons.missing(name), [args[0]], [result])
         return result
 
     def _copy(self, target: Tensor, source: Tensor) -> Tensor:
@@ -179,12 +165,12 @@ class Recorder(TorchDispatchMode):
         try:
             values = converter(call, *positional, **named)
         except NCETError as error:
-            self.transcript.refuse(error, operands, results)
+            self.recording.refuse(error, operands, results)
             return result
         except Exception as error:  # an overload or a user's converter that does not fit the call
-            self.transcript.refuse(reasons.failed(error), operands, results)
+            self.recording.refuse(reasons.failed(error), operands, results)
             return result
-        placements = self.transcript.record(call, values, operands, results)
+        placements = self.recording.record(call, values, operands, results)
         if key is not None:
             self._per_sample[key] = placements
         return result
@@ -205,7 +191,7 @@ class Recorder(TorchDispatchMode):
 
     def _unknown(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in func.tags
-        is_dependent = self.depends_on_input(args, kwargs)
+        is_dependent = self.recording.depends_on_input(args, kwargs)
         result = func(*args, **kwargs)
         operands = tensors_in(args, kwargs)
         changed = [
@@ -215,13 +201,13 @@ class Recorder(TorchDispatchMode):
         ]
         results = tensors_in(result, changed)
         if is_dependent and torch.Tag.dynamic_output_shape in func.tags:
-            self.transcript.forbid(reasons.dynamic_shape())
+            self.recording.forbid(reasons.dynamic_shape())
         elif is_dependent and (torch.Tag.data_dependent_output in func.tags or not results):
-            self.transcript.forbid(reasons.control_flow())
+            self.recording.forbid(reasons.control_flow())
         elif is_random:
-            self.transcript.refuse(reasons.random(), operands, results, always=True)
+            self.recording.refuse(reasons.random(), operands, results, always=True)
         else:
-            self.transcript.refuse(reasons.missing(name), operands, results)
+            self.recording.refuse(reasons.missing(name), operands, results)
         return result
 
 

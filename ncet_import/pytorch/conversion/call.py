@@ -1,8 +1,7 @@
-"""What a converter works with, and the tables of converters."""
+"""One call of an operator, as a converter sees it: per-sample `Ref`s in place of tensors."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,65 +13,14 @@ from ncet_dsl import Ref
 from ncet_dsl.arrays import BoolArray
 from ncet_dsl.errors import UnsupportedOperatorError
 from ncet_import.compositions import Labels, reshaped
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.layout import SHARED, Layout, MixingError
-from ncet_import.pytorch.memory import Memory, alike, numbers
+from ncet_import.pytorch.refusals import reasons
+from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
+from ncet_import.pytorch.shadow.memory import ShadowMemory, common_sample, values_of
 from ncet_import.switches import Jump
-
-if TYPE_CHECKING:
-    from ncet_import.pytorch.recorder import Recorder
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-CONVERTERS: dict[str, Callable[..., Any]] = {}
-"""By ATen name. Each takes a `Call` and the operator's arguments, and gives a `Ref`, or a tuple
-with a `Ref` or an error for each result."""
-
-REWRITES: dict[str, list[Callable[..., Any]]] = {}
-"""By ATen name. Each takes a `Rewriter` and the operator's arguments, and computes the result
-with other torch operators, or gives `NotImplemented` to leave the operator as it is."""
-
-
-def converts(names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        CONVERTERS.update(dict.fromkeys(names.split(), function))
-        return function
-
-    return register
-
-
-def rewrites(names: str) -> Callable[[Function], Function]:
-    def register(function: Function) -> Function:
-        for name in names.split():
-            REWRITES.setdefault(name, []).append(function)
-        return function
-
-    return register
 
 
 def tensors_in(*values: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
-
-
-@dataclass(frozen=True)
-class Rewriter:
-    """What a rewrite of the operator `name` can ask. Its own torch calls are recorded."""
-
-    name: str
-    recorder: "Recorder"
-
-    def depends_on_input(self, *values: Any) -> bool:
-        return self.recorder.depends_on_input(values)
-
-    def constant(self, tensor: Tensor) -> Tensor:
-        """A constant's values, with no link to the parameters."""
-        with self.recorder.operation(self.name, paused=True):
-            self.recorder.transcript.freeze([tensor])
-            return tensor.clone()
-
-    def infinities(self, tensor: Tensor) -> Tensor:
-        with self.recorder.operation(self.name, paused=True):
-            return self.recorder.memory.infinities(tensor)
 
 
 def axes(tensor: Tensor) -> Labels:
@@ -83,9 +31,9 @@ def axes(tensor: Tensor) -> Labels:
 class Call:
     """One operator call. A converter says which axes go where, and gets the per-sample `Ref`s."""
 
-    def __init__(self, memory: Memory, name: str) -> None:
+    def __init__(self, memory: ShadowMemory, name: str) -> None:
         self.memory, self.name = memory, name
-        self.layout = Layout(memory.batch)
+        self.layout = BatchLayout(memory.batch)
         """The layout of the results."""
         self.is_elementwise = False
         self.operands: list[Ref] = []
@@ -109,13 +57,13 @@ class Call:
             raise MixingError
         place = found.pop() if found else SHARED
         if isinstance(place, int):
-            self.layout = Layout(batch, owner=place)
-            layouts = [Layout(batch, owner=place)] * len(operands)
+            self.layout = BatchLayout(batch, owner=place)
+            layouts = [BatchLayout(batch, owner=place)] * len(operands)
         else:
             label, run, size = place
             if label is None or label not in result or any(n.count(label) > 1 for _, n in operands):
                 raise MixingError
-            self.layout = Layout(batch, result.index(label), run)
+            self.layout = BatchLayout(batch, result.index(label), run)
             self._dropped = label if size == batch else None
             layouts = [_along(label, tensor, labels, self.layout) for tensor, labels in operands]
         self.operands = [
@@ -123,7 +71,7 @@ class Call:
         ]
         return self.operands
 
-    def _read(self, tensor: Tensor, labels: Labels, layout: Layout) -> Ref:
+    def _read(self, tensor: Tensor, labels: Labels, layout: BatchLayout) -> Ref:
         ref = self.memory.read(tensor, layout)
         if layout.axis is None and self._dropped is not None and self._dropped in labels:
             axis = labels.index(self._dropped)
@@ -132,7 +80,7 @@ class Call:
 
     def of_each_sample(self, mask: Tensor) -> BoolArray:
         """A constant mask in the shape of the result, per sample."""
-        return alike(self.layout.samples(numbers(mask))).astype(np.bool_)
+        return common_sample(self.layout.samples(values_of(mask))).astype(np.bool_)
 
     def require_real(self, dtype: torch.dtype | None) -> None:
         if dtype is not None and not dtype.is_floating_point:
@@ -186,8 +134,8 @@ def _leads_with_one(operands: Sequence[tuple[Tensor, Labels]], result: Labels) -
     return set(sizes) == {1}
 
 
-def _along(label: Hashable, tensor: Tensor, labels: Labels, result: Layout) -> Layout:
+def _along(label: Hashable, tensor: Tensor, labels: Labels, result: BatchLayout) -> BatchLayout:
     if label not in labels or tensor.shape[labels.index(label)] < result.batch:
-        return Layout(result.batch)
+        return BatchLayout(result.batch)
     axis = labels.index(label)
-    return Layout(result.batch, axis, result.run)
+    return BatchLayout(result.batch, axis, result.run)

@@ -1,6 +1,6 @@
 """Operators that only move elements. Each is run on the codes of the elements, to see where to."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,11 +8,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from ncet_dsl.errors import NCETError
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import tensors_in
-
-if TYPE_CHECKING:
-    from ncet_import.pytorch.recorder import Recorder
+from ncet_import.pytorch.conversion.call import tensors_in
+from ncet_import.pytorch.conversion.recording import Recording
+from ncet_import.pytorch.refusals import reasons
 
 MOVES = frozenset(
     """clone cat stack repeat flip roll rot90 index _unsafe_index index_select gather take
@@ -39,9 +37,9 @@ def named_arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> list[tuple[
     ]
 
 
-def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def move(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """The recorded result, or None if this call does more than move elements."""
-    memory, transcript = recorder.memory, recorder.transcript
+    memory = recording.memory
     named = named_arguments(func, args, kwargs)
     if any(a.name in ("accumulate", "reduce") and value for a, value in named):
         return None
@@ -53,10 +51,10 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
     if is_steered:
         is_mask = any(tensor.dtype == torch.bool for tensor in steering)
         if torch.Tag.dynamic_output_shape in func.tags and is_mask:
-            transcript.forbid(reasons.dynamic_shape())
-        transcript.refuse(reasons.dependent_index(), tensors_in((args, kwargs)), tensors_in(result))
+            recording.forbid(reasons.dynamic_shape())
+        recording.refuse(reasons.dependent_index(), tensors_in((args, kwargs)), tensors_in(result))
         return result
-    transcript.freeze(steering)
+    recording.freeze(steering)
 
     def codes(tensor: Tensor) -> Tensor:
         return torch.from_numpy(memory.codes(tensor).astype(np.float64)).to(tensor.device)
@@ -77,18 +75,14 @@ def move(recorder: "Recorder", func: Any, args: Any, kwargs: dict[str, Any]) -> 
     return result
 
 
-def cast(recorder: "Recorder", func: Any, x: Tensor, options: dict[str, Any]) -> Any:
+def cast(recording: Recording, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
     """A change of dtype, device or memory format, which moves the elements if it loses nothing."""
-    memory, transcript, dtype = recorder.memory, recorder.transcript, options.get("dtype", x.dtype)
-    if dtype == torch.bool != x.dtype:
-        with recorder:
-            return x != 0
-    result = func(x, **options)
-    if reason := _loss(x.dtype, result.dtype, transcript.dtype):
-        transcript.refuse(reason, [x], [result])
+    memory, result = recording.memory, func(x, **options)
+    if reason := _loss(x.dtype, result.dtype, recording.dtype):
+        recording.refuse(reason, [x], [result])
         return result
     if memory.depends_on_input(x):
-        transcript.dtypes.add(result.dtype)
+        recording.dtypes.add(result.dtype)
     memory.write(result, memory.whole(x) or memory.codes(x))
     return result
 

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import GraphCaptureError
-from ncet_import.pytorch.layout import SHARED, Layout, MixingError
-from ncet_import.pytorch.memory import numbers
+from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
+from ncet_import.pytorch.shadow.memory import values_of
 
 
 def named_outputs(result: Any, taken: Collection[str]) -> dict[str, Tensor]:
@@ -53,27 +53,27 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
 
 
 def output_layout(
-    tensor: Tensor, found: Layout, in_other_batch: Tensor | None, batch_axis: int | None
-) -> Layout:
+    tensor: Tensor, found: BatchLayout, in_other_batch: Tensor | None, batch_axis: int | None
+) -> BatchLayout:
     """The layout to read an output in, given the one that its elements show."""
     batch = found.batch
     fits = batch_axis is not None and tensor.shape[batch_axis:][:1] == (batch,)
     if batch == 1:
-        return Layout(1, batch_axis) if fits else Layout(1, owner=0)
+        return BatchLayout(1, batch_axis) if fits else BatchLayout(1, owner=0)
     if found.owner != SHARED:
         raise MixingError("is computed from a single sample of the batch")
     if found.axis is not None:
         return found
     # A constant has no owners, so only its size shows whether it has a batch axis.
     if in_other_batch is None:
-        return Layout(batch, batch_axis) if fits else found
+        return BatchLayout(batch, batch_axis) if fits else found
     sizes = zip(tensor.shape, in_other_batch.shape, strict=False)
-    return Layout(batch, next((axis for axis, (a, b) in enumerate(sizes) if a != b), None))
+    return BatchLayout(batch, next((axis for axis, (a, b) in enumerate(sizes) if a != b), None))
 
 
-def samples_of(tensor: Tensor, layout: Layout, shape: tuple[int, ...], batch: int) -> Array:
+def samples_of(tensor: Tensor, layout: BatchLayout, shape: tuple[int, ...], batch: int) -> Array:
     """An output's samples along axis 0. One of the wrong size is left for the check to report."""
-    values, size = numbers(tensor), int(np.prod(shape))
+    values, size = values_of(tensor), int(np.prod(shape))
     if layout.axis is None and values.size == size:
         return np.broadcast_to(values.reshape(shape), (batch, *shape))
     if batch == 1 or layout.axis is None or values.size != batch * size:

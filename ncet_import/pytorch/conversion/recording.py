@@ -11,23 +11,24 @@ import torch
 from torch import Tensor, nn
 
 import ncet_dsl as nd
-from ncet_dsl import Builder, Graph, Node, Ref
+from ncet_dsl import Builder, Graph, Ref
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import NCETError, UnsupportedOperatorError
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.compositions import reshaped
 from ncet_import.domains import unguarded_test
-from ncet_import.pytorch import reasons
-from ncet_import.pytorch.call import Call
-from ncet_import.pytorch.layout import Layout, MixingError
-from ncet_import.pytorch.memory import Memory, Placed, numbers
-from ncet_import.pytorch.offenders import Offender, Place, Places, Refused, refusal
-from ncet_import.pytorch.sources import PRECISIONS
+from ncet_import.pytorch.conversion.call import Call, tensors_in
+from ncet_import.pytorch.model.wrapper import PRECISIONS
+from ncet_import.pytorch.refusals import reasons
+from ncet_import.pytorch.refusals.locations import Location, Locator
+from ncet_import.pytorch.refusals.report import Placeholder, Refusal, RefusalLog
+from ncet_import.pytorch.shadow.layout import BatchLayout
+from ncet_import.pytorch.shadow.memory import PlacedBlock, ShadowMemory, values_of
 from ncet_import.switches import without_jumps
 from ncet_import.switches.proof import ROUNDING
 
 
-class Transcript:
+class Recording:
     """Collects the results of converters. With `keep_values`, also what torch computed for them."""
 
     def __init__(
@@ -35,31 +36,33 @@ class Transcript:
     ) -> None:
         self.dtype = dtype
         self.builder = Builder()
-        self.memory = Memory(self.builder, batch)
-        self.places = Places(module)
-        self.place, self._operation = self.places.current(), ""
+        self.memory = ShadowMemory(self.builder, batch)
+        self.locator = Locator(module)
+        self.location, self._operation = self.locator.current(), ""
         self.values: dict[str, Array] | None = {} if keep_values else None
         self.dtypes: set[torch.dtype] = {dtype}
         """The precisions that input-dependent values were computed in."""
+        self.refusals = RefusalLog()
+        self.is_busy = False
+        """Whether an operation is being handled, so that torch calls are ours."""
+        self.is_paused = False
+        """Whether torch calls only run, and are not recorded."""
         self._inputs: list[Ref] = []
         self._fixed: set[str] = set()
-        self._forbidden: list[Offender] = []
-        self._offenders: dict[str, Offender] = {}
-        self._bad_outputs: list[Offender] = []
         self._unreadable: list[Ref] = []
-        self._tested: list[tuple[Ref, str, Place]] = []
+        self._tested: list[tuple[Ref, str, Location]] = []
         self._jumping: set[str] = set()
         self._refs: dict[str, Ref] = {}
 
     def add_input(self, name: str, tensor: Tensor) -> None:
         self._inputs.append(self.builder.input(name, tuple(tensor.shape[1:])))
-        layout = Layout(self.memory.batch, 0)
-        self.memory.write(tensor, Placed(self.memory.allocate(self._inputs[-1]), layout))
+        layout = BatchLayout(self.memory.batch, 0)
+        self.memory.write(tensor, PlacedBlock(self.memory.allocate(self._inputs[-1]), layout))
 
     def add_parameter(self, name: str, tensor: Tensor) -> None:
         if not tensor.numel() or tensor.is_complex() or tensor.is_quantized:
             return
-        value = numbers(tensor)
+        value = values_of(tensor)
         if not np.isfinite(value).all():
             self.memory.not_finite.append(name)
             return  # a mask of infinities is plain numbers, and any other use is refused
@@ -69,13 +72,30 @@ class Transcript:
                 self._fixed.add(name)
         else:  # of tied names the last one counts, as it does in load_state_dict
             block = self.memory.allocate(ref, frozenset([name]))
-            self.memory.write(tensor, Placed(block, Layout(self.memory.batch)))
+            self.memory.write(tensor, PlacedBlock(block, BatchLayout(self.memory.batch)))
 
     @contextmanager
-    def operation(self, name: str) -> Iterator[None]:
-        self.place, self._operation = self.places.current(), name
-        with self.builder.at(self.place.source, scope=self.place.path):
-            yield
+    def operation(self, name: str, *, paused: bool = False) -> Iterator[None]:
+        """Credit the nodes and refusals of the block to the outermost running operation."""
+        before = self.is_busy, self.is_paused
+        self.is_busy, self.is_paused = True, paused
+        try:
+            if before[0]:
+                yield
+            else:
+                self.location, self._operation = self.locator.current(), name
+                with self.builder.at(self.location.source, scope=self.location.path):
+                    yield
+        finally:
+            self.is_busy, self.is_paused = before
+
+    def depends_on_input(self, *values: Any) -> bool:
+        """Whether any tensor among the values does."""
+        with self.operation("", paused=True):
+            return any(map(self.memory.depends_on_input, tensors_in(values)))
+
+    def _refusal(self, error: NCETError) -> Refusal:
+        return Refusal(self._operation, self.location, error)
 
     def _parameters(self, tensors: Iterable[Tensor]) -> frozenset[str]:
         blocks = [block for tensor in tensors for block in self.memory.blocks(tensor)]
@@ -87,28 +107,18 @@ class Transcript:
 
     def forbid(self, error: NCETError) -> None:
         """Refuse the model, whether or not an output needs the running operation."""
-        self._forbidden.append(Offender(self._operation, self.place, error))
+        self.refusals.of_model.append(self._refusal(error))
 
     def assume_real(self, tensor: Tensor) -> None:
         """Note that a test for NaN or infinity was taken as passed."""
         values = [block.value for block in self.memory.blocks(tensor) if not block.is_constant]
-        self._tested += [(x, self._operation, self.place) for x in values if isinstance(x, Ref)]
-
-    @contextmanager
-    def offences_first(self) -> Iterator[None]:
-        """If the block fails after the model was refused, that refusal is the better report."""
-        try:
-            yield
-        except NCETError:
-            if self._forbidden:
-                raise refusal(self._forbidden) from None
-            raise
+        self._tested += [(x, self._operation, self.location) for x in values if isinstance(x, Ref)]
 
     def refuse_output(self, error: NCETError, tensor: Tensor) -> None:
-        """Refuse an output. Offenders before it may be the cause, and then speak for themselves."""
+        """Refuse an output. Refusals before it may be the cause, and then speak for themselves."""
         causes = [block.value for block in self.memory.blocks(tensor) if not block.is_constant]
         self._unreadable += [cause for cause in causes if isinstance(cause, Ref)]
-        self._bad_outputs.append(Offender(self._operation, self.place, error))
+        self.refusals.of_outputs.append(self._refusal(error))
 
     @property
     def precision(self) -> str:
@@ -123,13 +133,13 @@ class Transcript:
         *,
         always: bool = False,
     ) -> None:
-        """Put stand-ins for results that could not be converted. Constant ones are just folded."""
+        """Put placeholders for results that could not be converted. Constant ones are folded."""
         blocks = [block for tensor in operands for block in self.memory.blocks(tensor)]
         causes = [block.value for block in blocks if not block.is_constant]
         if not causes and not always:
             self.freeze(operands)
             for tensor in filter(self.memory.tracks, results):
-                self.memory.write(tensor, self.memory.literal_codes(numbers(tensor)))
+                self.memory.write(tensor, self.memory.literal_codes(values_of(tensor)))
             return
         for tensor in results:
             if tensor.layout != torch.strided:  # nothing can follow its elements
@@ -137,20 +147,20 @@ class Transcript:
             elif tensor.numel():
                 layout = self._likely_layout(tensor)
                 sizes = layout.sample_shape(tuple(tensor.shape))
-                ref = nd.apply(Refused(sizes), *(causes or self._inputs))
-                self._offenders[ref.name] = Offender(self._operation, self.place, error)
-                self.memory.write(tensor, Placed(self.memory.allocate(ref), layout))
+                ref = nd.apply(Placeholder(sizes), *(causes or self._inputs))
+                self.refusals.of_nodes[ref.name] = self._refusal(error)
+                self.memory.write(tensor, PlacedBlock(self.memory.allocate(ref), layout))
 
-    def _likely_layout(self, tensor: Tensor) -> Layout:
+    def _likely_layout(self, tensor: Tensor) -> BatchLayout:
         batch = self.memory.batch
-        return Layout(batch, tensor.shape.index(batch) if batch in tensor.shape else None)
+        return BatchLayout(batch, tensor.shape.index(batch) if batch in tensor.shape else None)
 
     def record(
         self, call: Call, values: Any, operands: Sequence[Tensor], results: Sequence[Tensor]
-    ) -> list[Placed | None]:
+    ) -> list[PlacedBlock | None]:
         """Note that each of `results` is the converter's value at the same position."""
         for jump in call.jumps:
-            self._offenders[jump.name] = Offender(self._operation, self.place, reasons.unproven())
+            self.refusals.of_nodes[jump.name] = self._refusal(reasons.unproven())
         listed = list(values) if isinstance(values, tuple | list) else [values]
         listed += [UnsupportedOperatorError("only its first result is.")] * len(results)
         placements = []
@@ -160,12 +170,12 @@ class Transcript:
                 self.refuse(placed, operands, [tensor])
             else:
                 self.memory.write(tensor, placed)
-            placements.append(placed if isinstance(placed, Placed) else None)
+            placements.append(placed if isinstance(placed, PlacedBlock) else None)
         return placements
 
     def _placed(
         self, call: Call, value: Any, operands: Sequence[Tensor], tensor: Tensor
-    ) -> Placed | NCETError:
+    ) -> PlacedBlock | NCETError:
         if isinstance(value, NCETError):
             return value
         ref, shape = self.builder.const(value), call.layout.sample_shape(tuple(tensor.shape))
@@ -174,14 +184,14 @@ class Transcript:
         if ref.is_constant:
             if not tensor.is_floating_point() or not tensor.isfinite().all():
                 return UnsupportedOperatorError("its converter gave a constant that is not real.")
-            return Placed(self.memory.allocate(ref, self._parameters(operands)), call.layout)
+            return PlacedBlock(self.memory.allocate(ref, self._parameters(operands)), call.layout)
         if call.is_elementwise:
             ref = self._continuous(call, ref)
         ref = reshaped(ref, shape)
         self.dtypes.add(tensor.dtype)
         if self.values is not None and not ref.is_constant:
-            self.values.setdefault(ref.name, call.layout.samples(numbers(tensor)).copy())
-        return Placed(self.memory.allocate(ref), call.layout)
+            self.values.setdefault(ref.name, call.layout.samples(values_of(tensor)).copy())
+        return PlacedBlock(self.memory.allocate(ref), call.layout)
 
     def _continuous(self, call: Call, ref: Ref) -> Ref:
         """`ref` without the jumps in its formula, if they provably cancel."""
@@ -197,26 +207,15 @@ class Transcript:
         self._fixed |= parameters
         return result
 
-    def _offenders_among(self, nodes: Iterable[Node]) -> Iterator[Offender]:
-        """After a stand-in the batch axis is only a guess, so mixing is not reported there."""
-        guessed: set[str] = set()
-        for node in nodes:
-            offender, is_guess = self._offenders.get(node.name), guessed & {*node.operands}
-            if offender and not (is_guess and isinstance(offender.error, MixingError)):
-                yield offender
-            if is_guess or isinstance(node.operator, Refused):
-                guessed.add(node.name)
-
     def graph(self, outputs: Mapping[str, Ref]) -> Graph:
-        """The finished graph. Raises the error that lists the offenders, if there are any."""
+        """The finished graph. Raises the error that lists the refusals, if there are any."""
         roots = [*self._inputs, *outputs.values(), *self._unreadable]
         nodes = self.builder.build({ref.name: ref for ref in roots}).nodes
         kept = {node.name for node in nodes}
-        for ref, operation, place in self._tested:
+        for ref, operation, location in self._tested:
             if error := unguarded_test(self.builder, ref, kept):
-                self._forbidden.append(Offender(operation, place, error))
-        if offenders := [*self._forbidden, *self._offenders_among(nodes)] or self._bad_outputs:
-            raise refusal(offenders)
+                self.refusals.of_model.append(Refusal(operation, location, error))
+        self.refusals.raise_for(nodes)
         graph = self.builder.build(outputs)
         store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)
         return replace(graph, parameters=store, source_dtype=str(self.dtype).removeprefix("torch."))

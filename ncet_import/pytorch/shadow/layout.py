@@ -26,7 +26,7 @@ class MixingError(ExactnessContractError):
 
 
 @dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """The samples take turns along `axis`, `run` slices at a time. With no axis, all is `owner`'s.
 
     A plain batch axis has one slice for each sample, and a sample's own shape leaves it out. An
@@ -69,14 +69,14 @@ class Layout:
         return turns.reshape(-1, *[1] * (len(shape) - self.axis - 1))
 
 
-def layout_of(owners: NDArray[Any], batch: int) -> Layout:
+def layout_of(owners: NDArray[Any], batch: int) -> BatchLayout:
     """The layout that gives every owned element its owner."""
     shared, last = owners == SHARED, int(owners.max(initial=SHARED))
     if (shared | (owners == last)).all():
-        return Layout(batch, owner=last)
+        return BatchLayout(batch, owner=last)
     for axis, size in enumerate(owners.shape):
         for run in range(1, size // batch + 1):
-            layout = Layout(batch, axis, run)
+            layout = BatchLayout(batch, axis, run)
             fits = size % (run * batch) == 0
             if fits and (shared | (owners == layout.owners(owners.shape))).all():
                 return layout

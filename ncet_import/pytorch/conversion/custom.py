@@ -10,9 +10,9 @@ from torch.utils._pytree import tree_map_only
 
 from ncet_dsl.errors import ArgumentError
 from ncet_import.compositions import Labels
-from ncet_import.pytorch.call import Call, tensors_in
-from ncet_import.pytorch.layout import Layout
-from ncet_import.pytorch.memory import Memory
+from ncet_import.pytorch.conversion.call import Call, tensors_in
+from ncet_import.pytorch.shadow.layout import BatchLayout
+from ncet_import.pytorch.shadow.memory import ShadowMemory
 
 _REGISTERED: dict[object, Callable[..., Any]] = {}
 
@@ -50,7 +50,7 @@ def operator_converter(func: Any) -> Callable[..., Any] | None:
     return None if converter is None else partial(_on_samples, converter)
 
 
-def layer_converter(layer: nn.Module, memory: Memory) -> Callable[..., Any] | None:
+def layer_converter(layer: nn.Module, memory: ShadowMemory) -> Callable[..., Any] | None:
     converter = _REGISTERED.get(type(layer))
     if converter is None:
         return None
@@ -70,7 +70,7 @@ def _on_samples(converter: Callable[..., Any], call: Call, *args: Any, **kwargs:
 class _LayerOfRefs:
     """A layer whose tensors are `Ref`s, so that the graph keeps their names."""
 
-    def __init__(self, layer: nn.Module, memory: Memory) -> None:
+    def __init__(self, layer: nn.Module, memory: ShadowMemory) -> None:
         self._layer, self._memory = layer, memory
 
     def __getattr__(self, name: str) -> Any:
@@ -81,5 +81,5 @@ class _LayerOfRefs:
 
     def _wrapped(self, value: Any) -> Any:
         if isinstance(value, Tensor):
-            return self._memory.read(value, Layout(self._memory.batch))
+            return self._memory.read(value, BatchLayout(self._memory.batch))
         return _LayerOfRefs(value, self._memory) if isinstance(value, nn.Module) else value

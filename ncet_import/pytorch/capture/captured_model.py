@@ -14,33 +14,40 @@ from torch.jit._fuser import optimized_execution
 from ncet_dsl import Graph
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import BroadcastWarning, GraphCaptureError, NCETError
-from ncet_import.pytorch import custom, reasons
-from ncet_import.pytorch.escapes import EscapeGuard
-from ncet_import.pytorch.layout import Layout
-from ncet_import.pytorch.outputs import named_outputs, output_layout, samples_of
-from ncet_import.pytorch.recorder import Recorder
-from ncet_import.pytorch.sources import ModelError, Source
-from ncet_import.pytorch.transcript import Transcript
+from ncet_import.pytorch.capture.dispatch_mode import RecordingMode
+from ncet_import.pytorch.capture.function_mode import PythonAccessGuard
+from ncet_import.pytorch.conversion import custom
+from ncet_import.pytorch.conversion.recording import Recording
+from ncet_import.pytorch.model.outputs import named_outputs, output_layout, samples_of
+from ncet_import.pytorch.model.wrapper import ModelError, TorchModel
+from ncet_import.pytorch.refusals import reasons
+from ncet_import.pytorch.shadow.layout import BatchLayout
 
 
 def recorded(
-    source: Source, inputs: dict[str, Tensor], *, keep_values: bool = False
-) -> tuple[Transcript, Any]:
-    """The transcript of a run on `inputs`, and what the model returned."""
+    source: TorchModel, inputs: dict[str, Tensor], *, keep_values: bool = False
+) -> tuple[Recording, Any]:
+    """The recording of a run on `inputs`, and what the model returned."""
     batch = len(next(iter(inputs.values())))
-    transcript = Transcript(source.module, batch, source.dtype, keep_values=keep_values)
+    recording = Recording(source.module, batch, source.dtype, keep_values=keep_values)
     for name, tensor in inputs.items():
-        transcript.add_input(name, tensor)
+        recording.add_input(name, tensor)
     for name, value in source.module.state_dict(keep_vars=True).items():
         if isinstance(value, Tensor):
-            transcript.add_parameter(name, value)
+            recording.add_parameter(name, value)
     if _reads_lists(source.module):
-        with transcript.operation("tolist"):
-            transcript.forbid(reasons.control_flow())
-    recorder = Recorder(transcript)
+        with recording.operation("tolist"):
+            recording.forbid(reasons.control_flow())
+    recorder = RecordingMode(recording)
     layers = _converted_layers(source.module, recorder)
-    with transcript.offences_first(), _whole_operators(), layers, recorder, EscapeGuard(recorder):
-        return transcript, source(inputs)
+    with (
+        recording.refusals.before_other_errors(),
+        _whole_operators(),
+        layers,
+        recorder,
+        PythonAccessGuard(recording),
+    ):
+        return recording, source(inputs)
 
 
 def _reads_lists(module: nn.Module) -> bool:
@@ -67,11 +74,11 @@ def _whole_operators() -> Iterator[None]:
 
 
 @contextmanager
-def _converted_layers(module: nn.Module, recorder: Recorder) -> Iterator[None]:
+def _converted_layers(module: nn.Module, recorder: RecordingMode) -> Iterator[None]:
     def forward(original: Any, converter: Any, *args: Any, **kwargs: Any) -> Any:
-        if recorder.is_busy:
+        if recorder.recording.is_busy:
             return original(*args, **kwargs)
-        with recorder.operation("forward", paused=True):
+        with recorder.recording.operation("forward", paused=True):
             return recorder.convert(original, converter, args, kwargs)
 
     with ExitStack() as stack:
@@ -82,39 +89,37 @@ def _converted_layers(module: nn.Module, recorder: Recorder) -> Iterator[None]:
         yield
 
 
-class Capture:
+class CapturedModel:
     """A model's graph, with the means to run the model for comparison."""
 
-    def __init__(self, source: Source, batch: int, ends: tuple[float, float] = (0, 1)) -> None:
+    def __init__(self, source: TorchModel, batch: int, ends: tuple[float, float] = (0, 1)) -> None:
         self.source, self.batch = source, batch
-        transcript, result = recorded(source, source.tensors(batch, ends))
+        recording, result = recorded(source, source.tensors(batch, ends))
         self._taken = {*source.shapes, *source.module.state_dict()}
-        self._layouts: dict[str, Layout] = {}
-        with transcript.offences_first():
+        self._layouts: dict[str, BatchLayout] = {}
+        with recording.refusals.before_other_errors():
             outputs = named_outputs(result, self._taken)
         refs = {}
         for name, tensor in outputs.items():
-            with transcript.operation(f"the output {name!r}"):
+            with recording.operation(f"the output {name!r}"):
                 try:
-                    self._layouts[name] = layout = self._layout(transcript, name, tensor)
-                    refs[name] = transcript.memory.read(tensor, layout)
+                    self._layouts[name] = layout = self._layout(recording, name, tensor)
+                    refs[name] = recording.memory.read(tensor, layout)
                 except NCETError as error:
-                    transcript.refuse_output(error, tensor)
-        self.graph: Graph = transcript.graph(refs)
-        self.precision = transcript.precision
+                    recording.refuse_output(error, tensor)
+        self.graph: Graph = recording.graph(refs)
+        self.precision = recording.precision
         for name, value in source.module.state_dict().items():
-            if name in self.graph and transcript.memory.depends_on_input(value):
+            if name in self.graph and recording.memory.depends_on_input(value):
                 raise GraphCaptureError(
                     f"the model reads {name!r} and then updates it from its input, so one call "
                     "affects the next. Call .eval(), or make the state an input and an output."
                 )
 
-    def _layout(self, transcript: Transcript, name: str, tensor: Tensor) -> Layout:
-        is_constant = not transcript.memory.depends_on_input(tensor)
+    def _layout(self, recording: Recording, name: str, tensor: Tensor) -> BatchLayout:
+        is_constant = not recording.memory.depends_on_input(tensor)
         other = self._in_other_batch.get(name) if is_constant else None
-        return output_layout(
-            tensor, transcript.memory.layout(tensor), other, self.source.batch_axis
-        )
+        return output_layout(tensor, recording.memory.layout(tensor), other, self.source.batch_axis)
 
     @cached_property
     def _in_other_batch(self) -> dict[str, Tensor]:

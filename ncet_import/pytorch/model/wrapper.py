@@ -3,7 +3,6 @@
 import inspect
 import os
 import sys
-import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,15 +12,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ncet_dsl.errors import ArgumentError, FormatError, GraphCaptureError
+from ncet_dsl.errors import ArgumentError, GraphCaptureError
 from ncet_dsl.shapes.dims import Shape
+from ncet_import.pytorch.model.files import load_model
 
 PRECISIONS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 """The dtypes that a model can compute in, from the finest to the coarsest."""
 
 
 @dataclass(frozen=True)
-class Source:
+class TorchModel:
     """A model, and how to call it."""
 
     module: nn.Module
@@ -99,17 +99,17 @@ def _visible(function: object) -> dict[str, Any]:
     return {**variables.globals, **variables.nonlocals}
 
 
-def source_of(
+def wrap_model(
     model: Any,
     shapes: Sequence[Shape],
     names: Sequence[str] | None,
     dtype: torch.dtype | None,
     batch_axis: int | None,
     trusted: bool,
-) -> Source:
+) -> TorchModel:
     """`model` with its inputs. An exported program knows them itself."""
     if isinstance(model, str | os.PathLike):
-        model = _loaded(Path(model), trusted)
+        model = load_model(Path(model), trusted)
     batch = 1 if batch_axis is None else None
     if isinstance(model, torch.export.ExportedProgram):
         examples = _examples(model, batch_axis or 0)
@@ -139,7 +139,7 @@ def source_of(
     if (dtype := dtype or like.dtype) not in PRECISIONS:
         raise ArgumentError(f"the inputs must have a floating-point dtype, not {dtype!r}")
     inputs = dict(zip(names, shapes, strict=True))
-    return Source(module, inputs, dtype, like.device, batch_axis, batch)
+    return TorchModel(module, inputs, dtype, like.device, batch_axis, batch)
 
 
 def input_names(module: nn.Module, count: int) -> list[str]:
@@ -202,27 +202,3 @@ def _fixed_shape(name: str, example: Tensor, batch_axis: int | None) -> Shape:
     if not all(isinstance(size, int) for size in shape):
         raise ArgumentError(f"input {name!r} has dynamic sizes, so its shape must be given")
     return shape
-
-
-def _loaded(path: Path, trusted: bool) -> Any:
-    if not path.is_file():
-        raise FormatError(f"there is no file {str(path)!r}")
-    if not trusted:
-        raise FormatError(
-            f"loading {str(path)!r} can run code that is stored in it. Pass trusted=True if you "
-            "trust its author, or ask for an ONNX file."
-        )
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {Path(name).name for name in archive.namelist()}
-        if "archive_format" in members:
-            with path.open("rb") as file:
-                return torch.export.load(file)
-        if "constants.pkl" in members:
-            return torch.jit.load(path, map_location="cpu")
-        return torch.load(path, map_location="cpu", weights_only=False)
-    except Exception as error:
-        raise FormatError(
-            f"{str(path)!r} is damaged, or is no exported program, TorchScript module or pickled "
-            f"module: {error}"
-        ) from error

@@ -10,16 +10,16 @@ import torch
 
 import ncet_dsl as nd
 from ncet_dsl.errors import ExactnessContractError, GraphCaptureError
-from ncet_import.pytorch.capture import Capture
-from ncet_import.pytorch.sources import ModelError
-from ncet_import.pytorch.state import advance_counters
+from ncet_import.pytorch.capture.captured_model import CapturedModel
+from ncet_import.pytorch.model.state import advance_counters
+from ncet_import.pytorch.model.wrapper import ModelError
 from ncet_import.selfcheck import self_check
 
 _FAR = 1e8
 _CALLS = 10**6
 
 
-def check_far_inputs(capture: Capture) -> None:
+def check_far_inputs(capture: CapturedModel) -> None:
     """Compare a piecewise-linear graph with the model beyond its outermost kinks."""
     if capture.precision not in ("float32", "float64"):
         return
@@ -34,7 +34,7 @@ def check_far_inputs(capture: Capture) -> None:
             raise
 
 
-def check_repeatable(capture: Capture) -> None:
+def check_repeatable(capture: CapturedModel) -> None:
     """Refuse a model whose recording changes with its input's values, or from call to call.
 
     Recordings are compared exactly, so this sees what is too small or too rare for the self-check.
@@ -66,13 +66,13 @@ def _generator_states() -> Hashable:
     return random.getstate(), np.asarray(key).tobytes(), *rest
 
 
-def _recording(capture: Capture, scale: float) -> list[Hashable]:
+def _recording(capture: CapturedModel, scale: float) -> list[Hashable]:
     """The graph of a call on inputs of this scale, which follows another such call."""
     _call(capture, scale)
-    return _digest(Capture(capture.source, capture.batch, (-scale, scale)).graph)
+    return _digest(CapturedModel(capture.source, capture.batch, (-scale, scale)).graph)
 
 
-def _call(capture: Capture, scale: float) -> None:
+def _call(capture: CapturedModel, scale: float) -> None:
     with torch.no_grad():
         capture.source(capture.source.tensors(capture.batch, (-scale, scale)))
 

@@ -1,0 +1,1 @@
+"""Running a model under the modes that record it, and checking that one run stands for all."""

@@ -1,0 +1,1 @@
+"""What converters work with, and the graph that their results go into."""
