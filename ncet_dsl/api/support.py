@@ -15,7 +15,7 @@ from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Leaf, check_finite
 from ncet_dsl.options import checked
-from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth, Source, Step
+from ncet_dsl.primitives.steps import Source, Step
 from ncet_dsl.source import SourceLine
 
 Target: TypeAlias = Literal[
@@ -103,7 +103,7 @@ def _milp_obstacle(graph: Graph, node: Node) -> str | None:
         steps = primitives_of(graph, node)
     except NCETError as error:
         return str(error)
-    if any(isinstance(step, Smooth | Bilinear | Rowwise) for step in steps):
+    if not all(step.has_exact_milp for step in steps):
         return "it is not piecewise linear, so it has no exact MILP; form_relaxation encloses it"
     return None
 

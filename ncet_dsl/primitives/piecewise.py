@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, ArrayLike, IndexArray
+from ncet_dsl.arrays import Array, ArrayLike, BoolArray, IndexArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +56,31 @@ class PiecewiseCurve:
         is_left = np.abs(xs[:-1]) <= np.abs(xs[1:])
         x, y = (np.where(is_identity, 0.0, np.where(is_left, t[:-1], t[1:])) for t in (xs, ys))
         return x, y
+
+    @cached_property
+    def slopes_after(self) -> Array:
+        """`(k, units)`: the slope to the right of each knot, past any that coincide with it."""
+        after = self.slopes[1:].copy()
+        for j in range(len(after) - 2, -1, -1):
+            after[j] = np.where(self.knots[j] == self.knots[j + 1], after[j + 1], after[j])
+        return after
+
+    @cached_property
+    def _kinks(self) -> Array:
+        """The knots at which the slope changes, with NaN for the others and for repeats."""
+        first = np.diff(self.knots, axis=0, prepend=-np.inf) > 0
+        return np.where(first & (self.slopes[:-1] != self.slopes_after), self.knots, np.nan)
+
+    def kinks_within(self, lower: Array, upper: Array) -> BoolArray:
+        """`(..., k, units)`: the knots strictly inside each interval at which the slope changes."""
+        return (lower[..., None, :] < self._kinks) & (self._kinks < upper[..., None, :])
+
+    def branch_points(self, lower: Array, upper: Array) -> Array:
+        """The middle one of the kinks inside each interval, or NaN if there is none."""
+        inside = self.kinks_within(lower, upper)
+        rank = inside.cumsum(axis=-2)
+        middle = inside & (rank == (rank[..., -1:, :] + 1) // 2)
+        return np.asarray(np.fmax.reduce(np.where(middle, self.knots, np.nan), axis=-2))
 
     def select(self, units: IndexArray) -> "PiecewiseCurve":
         """The curves of some of the units."""

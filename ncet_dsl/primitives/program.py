@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth, Source, Step
+from ncet_dsl.primitives.steps import Source, Step
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import SourceLine
 
@@ -55,11 +55,7 @@ class Program:
     @cached_property
     def inexact_slots(self) -> tuple[int, ...]:
         """The steps that have no exact MILP."""
-        return tuple(
-            slot
-            for slot, step in enumerate(self.steps)
-            if isinstance(step, Smooth | Bilinear | Rowwise)
-        )
+        return tuple(slot for slot, step in enumerate(self.steps) if not step.has_exact_milp)
 
     def span(self, name: str, names: tuple[str, ...]) -> slice:
         """Where `name` lies in the flat vector of `names`: the input or the output names."""

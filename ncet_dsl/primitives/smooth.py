@@ -8,10 +8,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.primitives.base import strictly_inside
 from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF
 
 Domain: TypeAlias = Literal["x real", "x > 0", "x >= 0", "x != 0"]
 Points: TypeAlias = Sequence[float | Array]
+
+_CELLS = 8
+"""The equal parts of an interval over which a curve's bending is measured, to choose a split."""
 
 
 class SmoothCurve(ABC):
@@ -54,6 +58,21 @@ class SmoothCurve(ABC):
     def is_charted(self, lower: Array, upper: Array) -> BoolArray:
         """Whether the curve's declared geometry describes the whole interval."""
         return np.ones(lower.shape, dtype=np.bool_)
+
+    def branch_points(self, lower: Array, upper: Array) -> Array:
+        """The point of each interval with as much bending on one side as on the other.
+
+        A relaxation's gap grows as the square of the integral of `sqrt(|f''|)`, so this halves
+        that integral: the middle for a parabola, and a point near the knee for a wide sigmoid.
+        """
+        with np.errstate(all="ignore"):
+            shares = np.linspace(0.0, 1.0, _CELLS + 1).reshape(-1, *[1] * lower.ndim)
+            bending = np.sqrt(np.abs(np.diff(self(lower + shares * (upper - lower)), 2, axis=0)))
+            passed = bending.cumsum(axis=0)
+            below_half = np.clip((passed[-1] / 2 - passed + bending) / (bending + UNDERFLOW), 0, 1)
+            share = (0.5 + below_half.sum(axis=0)) / _CELLS
+            share = np.where(np.isfinite(share) & (passed[-1] > 0), share, 0.5)
+            return strictly_inside(lower * (1 - share) + upper * share, lower, upper)
 
     def error(self, result: Array) -> Array:
         """How far a computed value or slope may be from the real one."""

@@ -1,16 +1,17 @@
 """The primitives. Each is one step of a program, and computes one flat vector.
 
-A step names its operands by their positions in the program, their *slots*. `evaluate` and
-`pull_back` take one `(batch, size)` array for each operand.
+A step names its operands by their positions in the program, their *slots*.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
-from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.arrays import Array, BoolArray, IndexArray
+from ncet_dsl.primitives.base import PrimitiveBase, midpoints, strictly_inside
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.smooth import SmoothCurve
@@ -23,9 +24,11 @@ class Source:
     size: int
     operands: tuple[int, ...] = ()
 
+    has_exact_milp = True
+
 
 @dataclass(frozen=True, eq=False)
-class Affine:
+class Affine(PrimitiveBase):
     """`sum(map @ operand) + offset`. With no operands it is a constant.
 
     Each coefficient is within `COEFFICIENT_ERROR` of the real one, relatively, and the offset is
@@ -36,6 +39,8 @@ class Affine:
     maps: tuple[LinearMap, ...]
     offset: Array
     offset_error: Array
+
+    has_exact_milp = True
 
     @property
     def size(self) -> int:
@@ -50,9 +55,16 @@ class Affine:
     def pull_back(self, gradient: Array, *values: Array) -> tuple[Array, ...]:
         return tuple(linear.apply_transposed(gradient) for linear in self.maps)
 
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        boxes = bounds[0][0].shape[:-1] if bounds else ()
+        return np.zeros((*boxes, self.size), dtype=np.bool_)
+
+    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
+        return np.full(lower.shape, np.nan)
+
 
 @dataclass(frozen=True, eq=False)
-class Elementwise:
+class Elementwise(PrimitiveBase):
     """A curve on each element of one operand."""
 
     operands: tuple[int]
@@ -65,12 +77,20 @@ class Elementwise:
     def pull_back(self, gradient: Array, *values: Array) -> tuple[Array, ...]:
         return (gradient * self.curve.derivative(values[0]),)
 
+    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
+        return self.curve.branch_points(lower, upper)
+
 
 @dataclass(frozen=True, eq=False)
 class Piecewise(Elementwise):
     """A continuous piecewise-linear curve on each element."""
 
     curve: PiecewiseCurve
+
+    has_exact_milp = True
+
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        return np.asarray(self.curve.kinks_within(*bounds[0]).any(axis=-2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +99,20 @@ class Smooth(Elementwise):
 
     curve: SmoothCurve
 
+    has_exact_milp = False
+
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        return bounds[0][0] < bounds[0][1]
+
 
 @dataclass(frozen=True, eq=False)
-class Max:
+class Max(PrimitiveBase):
     """Element `i` is the largest of `operand[groups[i]]`. A short group repeats a member."""
 
     operands: tuple[int]
     groups: IndexArray
+
+    has_exact_milp = True
 
     @property
     def size(self) -> int:
@@ -101,9 +128,43 @@ class Max:
         summed = np.bincount(targets.ravel(), gradient.ravel(), batch * width)
         return (summed.astype(np.float64, copy=False).reshape(batch, width),)
 
+    @cached_property
+    def _is_first_mention(self) -> BoolArray:
+        order = np.argsort(self.groups, axis=1, kind="stable")
+        ranked = np.take_along_axis(self.groups, order, axis=1)
+        first = np.empty(self.groups.shape, dtype=np.bool_)
+        np.put_along_axis(first, order, np.diff(ranked, axis=1, prepend=-1) > 0, axis=1)
+        return first
+
+    def contenders(self, lower: Array, upper: Array) -> BoolArray:
+        """`(..., size, members)`: the members that may be the largest. Repeats count once."""
+        lower, upper = lower[..., self.groups], upper[..., self.groups]
+        floor = lower.max(axis=-1, keepdims=True)
+        # Of equal lower ends, only the one with the highest upper end can always win.
+        leader = np.where(lower == floor, upper, -np.inf).argmax(axis=-1, keepdims=True)
+        is_leader = leader == np.arange(self.groups.shape[1])
+        return np.asarray(is_leader | (self._is_first_mention & (upper > floor)))
+
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        return np.asarray(self.contenders(*bounds[0]).sum(axis=-1) > 1)
+
+    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
+        """The middle of the range in which an element may either win or lose."""
+        contends = self.contenders(lower, upper)
+        contends &= contends.sum(axis=-1, keepdims=True) > 1
+        lows, highs = lower[..., self.groups], upper[..., self.groups]
+        runner_up = np.sort(np.where(contends, highs, -np.inf), axis=-1)[..., -2:-1]
+        with np.errstate(invalid="ignore"):
+            middles = lows.max(axis=-1, keepdims=True) / 2 + np.minimum(highs, runner_up) / 2
+        middles = strictly_inside(middles, lows, highs)
+        *boxes, group, member = np.nonzero(contends & ~np.isnan(middles))
+        points = np.full(lower.shape, np.nan)
+        points[(*boxes, self.groups[group, member])] = middles[(*boxes, group, member)]
+        return points
+
 
 @dataclass(frozen=True, eq=False)
-class Bilinear:
+class Bilinear(PrimitiveBase):
     """`count` matrix products, `(rows, inner) @ (inner, columns)`; elementwise if all are 1."""
 
     operands: tuple[int, int]
@@ -111,6 +172,8 @@ class Bilinear:
     rows: int = 1
     inner: int = 1
     columns: int = 1
+
+    has_exact_milp = False
 
     @property
     def size(self) -> int:
@@ -133,9 +196,16 @@ class Bilinear:
         pulled = shaped @ right.swapaxes(-1, -2), left.swapaxes(-1, -2) @ shaped
         return tuple(part.reshape(len(gradient), -1) for part in pulled)
 
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        left, right = self.matrices(*((lower < upper) * 1.0 for lower, upper in bounds))
+        return np.asarray(left @ right > 0).reshape(*bounds[0][0].shape[:-1], self.size)
+
+    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
+        return midpoints(lower, upper)
+
 
 @dataclass(frozen=True, eq=False)
-class Rowwise:
+class Rowwise(PrimitiveBase):
     """A function of each run of `width` elements. "normalize" is LayerNorm without its affine."""
 
     operands: tuple[int]
@@ -143,6 +213,8 @@ class Rowwise:
     width: int
     kind: Literal["softmax", "log_softmax", "normalize"]
     eps: float = 0.0
+
+    has_exact_milp = False
 
     def _deviation(self, rows: Array) -> Array:
         return np.asarray(np.sqrt(rows.var(axis=1, keepdims=True) + self.eps))
@@ -166,6 +238,14 @@ class Rowwise:
             centred = g - g.mean(axis=1, keepdims=True) - y * (g * y).mean(axis=1, keepdims=True)
             pulled = centred / self._deviation(values[0].reshape(-1, self.width))
         return (pulled.reshape(gradient.shape),)
+
+    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+        lower, upper = bounds[0]
+        varies = (lower < upper).reshape(-1, self.width).any(axis=1)
+        return np.repeat(varies, self.width).reshape(lower.shape)
+
+    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
+        return midpoints(lower, upper)
 
 
 Primitive: TypeAlias = Affine | Piecewise | Max | Smooth | Bilinear | Rowwise
