@@ -8,7 +8,7 @@ import torch
 
 from ncet_dsl.api.support import check_support
 from ncet_dsl.arrays import ArrayLike, as_array, is_torch
-from ncet_dsl.bounding.nonlinear.curves import check_domain
+from ncet_dsl.bounding.relaxations.smooth import check_domain
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.dsl.torch_intervals import RULES, Span
 from ncet_dsl.dsl.torch_module import GraphModule

@@ -1,4 +1,4 @@
-"""Interval bounds of each primitive, widened for rounding. Arrays are `(boxes, size)`."""
+"""Intervals, and their images under affine steps with rounding. Arrays are `(boxes, size)`."""
 
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -6,15 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.bounding import nonlinear
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse
-from ncet_dsl.primitives.piecewise import PiecewiseCurve
-from ncet_dsl.primitives.program import Origin
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Primitive
+from ncet_dsl.primitives.steps import Affine
 
-Interval: TypeAlias = tuple[Array, Array]
 
 
 def magnitude(lower: Array, upper: Array) -> Array:
@@ -33,29 +29,15 @@ def finite_or(values: Array, fallback: float) -> Array:
     return values if finite.all() else np.where(finite, values, fallback)
 
 
-def step_interval(step: Primitive, origin: Origin, operands: Sequence[Interval]) -> Interval:
-    """Bounds of a step from those of its operands. A constant's have one row."""
-    if isinstance(step, Affine):
-        lower, upper = _affine(step, operands)
-    elif isinstance(step, Piecewise):
-        if step.curve.is_relu:
-            return np.maximum(operands[0][0], 0.0), np.maximum(operands[0][1], 0.0)
-        lower, upper = _piecewise(step.curve, *operands[0])
-    elif isinstance(step, Max):
-        return step.evaluate(operands[0][0]), step.evaluate(operands[0][1])
-    else:
-        return nonlinear.interval(step, origin, operands)
-    return finite_or(lower, -np.inf), finite_or(upper, np.inf)
-
-
-def _affine(step: Affine, operands: Sequence[Interval]) -> Interval:
+def affine_interval(step: Affine, operands: Sequence[Interval]) -> Interval:
+    """Bounds of an affine step from those of its operands. A constant's have one row."""
     if step not in _ROUNDINGS:
         _ROUNDINGS[step] = _rounding(step)
     relative, lower, upper = _ROUNDINGS[step]
     for linear, operand in zip(step.maps, operands, strict=True):
         low, high = _term(linear, *operand, relative) if relative else map(linear.apply, operand)
         lower, upper = lower + low, upper + high
-    return lower, upper
+    return finite_or(lower, -np.inf), finite_or(upper, np.inf)
 
 
 _ROUNDINGS: WeakKeyDictionary[Affine, tuple[float, Array, Array]] = WeakKeyDictionary()
@@ -94,29 +76,3 @@ def _term(linear: LinearMap, lower: Array, upper: Array, relative: float) -> Int
     spread = (upper - middle) + (relative * magnitude(lower, upper) + UNDERFLOW)
     centre, radius = linear.apply(middle), linear.absolute.apply(spread)
     return centre - radius, centre + radius
-
-
-def corners(curve: PiecewiseCurve, lower: Array, upper: Array) -> tuple[Array, Array, Array]:
-    """The ends and the knots between them, the curve there, and a limit on its rounding.
-
-    Each is `(knots + 2, boxes, size)`.
-    """
-    xs = np.stack([lower, *(np.clip(knot, lower, upper) for knot in curve.knots), upper])
-    ys, error = np.zeros_like(xs), np.zeros_like(xs)
-    for start, x0, y0, slope in zip(
-        (-np.inf, *curve.knots), *curve.anchors, curve.slopes, strict=True
-    ):
-        rise = np.where(slope == 0, 0.0, slope * (xs - x0))
-        rounding = np.where(slope == 0, 0.0, roundoff(2) * (np.abs(y0) + np.abs(rise)) + UNDERFLOW)
-        ys, error = np.where(xs >= start, y0 + rise, ys), np.where(xs >= start, rounding, error)
-    for knot, value in zip(curve.knots, curve.values, strict=True):
-        ys, error = np.where(xs == knot, value, ys), np.where(xs == knot, 0.0, error)
-    return xs, ys, error
-
-
-def _piecewise(curve: PiecewiseCurve, lower: Array, upper: Array) -> Interval:
-    _, ys, error = corners(curve, lower, upper)
-    # An infinite value has an infinite error, which must not spoil the other end.
-    low = np.where(ys == np.inf, np.inf, ys - error).min(axis=0)
-    high = np.where(ys == -np.inf, -np.inf, ys + error).max(axis=0)
-    return low, high

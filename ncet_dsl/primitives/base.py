@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.arrays import Array, Interval, BoolArray
 
 
 class PrimitiveBase(ABC):
@@ -27,7 +27,7 @@ class PrimitiveBase(ABC):
         """The gradient in each operand, from the gradient in the result."""
 
     @abstractmethod
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         """The elements of the result that are not affine within the bounds of the operands."""
 
     @abstractmethod

@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import inf
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.primitives.base import strictly_inside
+from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF
+from ncet_dsl.primitives.base import strictly_inside
 
 Domain: TypeAlias = Literal["x real", "x > 0", "x >= 0", "x != 0"]
 Points: TypeAlias = Sequence[float | Array]
@@ -58,6 +58,10 @@ class SmoothCurve(ABC):
     def is_charted(self, lower: Array, upper: Array) -> BoolArray:
         """Whether the curve's declared geometry describes the whole interval."""
         return np.ones(lower.shape, dtype=np.bool_)
+
+    def select(self, units: IndexArray) -> Self:
+        """The curves of some of the units, which all have the same one."""
+        return self
 
     def branch_points(self, lower: Array, upper: Array) -> Array:
         """The point of each interval with as much bending on one side as on the other.

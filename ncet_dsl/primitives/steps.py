@@ -3,18 +3,19 @@
 A step names its operands by their positions in the program, their *slots*.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
-from ncet_dsl.arrays import Array, BoolArray, IndexArray
+from ncet_dsl.arrays import Array, Interval, BoolArray, IndexArray
 from ncet_dsl.primitives.base import PrimitiveBase, midpoints, strictly_inside
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.smooth import SmoothCurve
+from ncet_dsl.primitives.staircases import StaircaseCurve
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Affine(PrimitiveBase):
     def pull_back(self, gradient: Array, *values: Array) -> tuple[Array, ...]:
         return tuple(linear.apply_transposed(gradient) for linear in self.maps)
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         boxes = bounds[0][0].shape[:-1] if bounds else ()
         return np.zeros((*boxes, self.size), dtype=np.bool_)
 
@@ -69,7 +70,7 @@ class Elementwise(PrimitiveBase):
 
     operands: tuple[int]
     size: int
-    curve: PiecewiseCurve | SmoothCurve
+    curve: PiecewiseCurve | SmoothCurve | StaircaseCurve
 
     def evaluate(self, *values: Array) -> Array:
         return self.curve(values[0])
@@ -80,6 +81,10 @@ class Elementwise(PrimitiveBase):
     def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
         return self.curve.branch_points(lower, upper)
 
+    def select(self, units: IndexArray) -> Self:
+        """The step on some of its elements."""
+        return replace(self, size=len(units), curve=self.curve.select(units))
+
 
 @dataclass(frozen=True, eq=False)
 class Piecewise(Elementwise):
@@ -89,7 +94,7 @@ class Piecewise(Elementwise):
 
     has_exact_milp = True
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         return np.asarray(self.curve.kinks_within(*bounds[0]).any(axis=-2))
 
 
@@ -101,8 +106,21 @@ class Smooth(Elementwise):
 
     has_exact_milp = False
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         return bounds[0][0] < bounds[0][1]
+
+
+@dataclass(frozen=True, eq=False)
+class Staircase(Elementwise):
+    """A staircase on each element. Its `pull_back` is straight-through, and no true gradient."""
+
+    curve: StaircaseCurve
+
+    has_exact_milp = False
+
+    def unstable(self, *bounds: Interval) -> BoolArray:
+        least, greatest = self.curve.interval(*bounds[0])
+        return least < greatest
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +163,7 @@ class Max(PrimitiveBase):
         is_leader = leader == np.arange(self.groups.shape[1])
         return np.asarray(is_leader | (self._is_first_mention & (upper > floor)))
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         return np.asarray(self.contenders(*bounds[0]).sum(axis=-1) > 1)
 
     def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
@@ -196,7 +214,7 @@ class Bilinear(PrimitiveBase):
         pulled = shaped @ right.swapaxes(-1, -2), left.swapaxes(-1, -2) @ shaped
         return tuple(part.reshape(len(gradient), -1) for part in pulled)
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         left, right = self.matrices(*((lower < upper) * 1.0 for lower, upper in bounds))
         return np.asarray(left @ right > 0).reshape(*bounds[0][0].shape[:-1], self.size)
 
@@ -239,7 +257,7 @@ class Rowwise(PrimitiveBase):
             pulled = centred / self._deviation(values[0].reshape(-1, self.width))
         return (pulled.reshape(gradient.shape),)
 
-    def unstable(self, *bounds: tuple[Array, Array]) -> BoolArray:
+    def unstable(self, *bounds: Interval) -> BoolArray:
         lower, upper = bounds[0]
         varies = (lower < upper).reshape(-1, self.width).any(axis=1)
         return np.repeat(varies, self.width).reshape(lower.shape)
@@ -248,5 +266,6 @@ class Rowwise(PrimitiveBase):
         return midpoints(lower, upper)
 
 
-Primitive: TypeAlias = Affine | Piecewise | Max | Smooth | Bilinear | Rowwise
+Nonlinear: TypeAlias = Piecewise | Max | Staircase | Smooth | Bilinear | Rowwise
+Primitive: TypeAlias = Affine | Nonlinear
 Step: TypeAlias = Source | Primitive

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import intervals, maximum, relaxations
+from ncet_dsl.bounding import intervals
 from ncet_dsl.bounding.program import plan
+from ncet_dsl.bounding.relaxations import maximum, piecewise
 from tests.support.bounded_networks import METHODS, escapes, mlp, within
 from tests.support.random_graphs import random_graph, sample
 
@@ -91,8 +92,8 @@ def _narrower(term):
 @pytest.mark.parametrize(
     ("owner", "name", "spoil"),
     [
-        (relaxations.ReluRelaxation, "backward", _scaled_offset),
-        (relaxations.CurveRelaxation, "backward", _scaled_offset),
+        (piecewise.ReluRelaxation, "backward", _scaled_offset),
+        (piecewise.PiecewiseRelaxation, "backward", _scaled_offset),
         (maximum.MaxRelaxation, "backward", _scaled_offset),
         (intervals, "_term", _narrower),
     ],

@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 
-from ncet_dsl.bounding import nonlinear
+from ncet_dsl.bounding.relaxations import relax, step_interval
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives import smooth_curves
 from ncet_dsl.primitives.program import Origin
@@ -17,6 +17,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 mp = mpmath.mp.clone()
 mp.prec = 400
 ORIGIN = Origin("unit", "test")
+
+
+def relaxed(step, bounds):
+    slacks = [np.zeros_like(lower) for lower, _ in bounds]
+    return relax(step, bounds, step_interval(step, ORIGIN, bounds), slacks, 1e-15)
 
 
 def exp(x):
@@ -77,9 +82,9 @@ def intervals_of(curve):
 
 def assert_encloses(step, bounds, coefficients, samples, function):
     """`samples(box, rows, slopes)` gives points, and `function` the exact value at one."""
-    lower, upper = nonlinear.interval(step, ORIGIN, bounds)
-    relaxation = nonlinear.relax(step, bounds)
-    passes = [relaxation.backward(coefficients)]
+    lower, upper = step_interval(step, ORIGIN, bounds)
+    relaxation = relaxed(step, bounds)
+    passes = [relaxation.backward(coefficients, None)]
     if relaxation.alpha is not None:
         shape = (*coefficients.shape[:2], relaxation.alpha.shape[2])
         alpha = np.random.default_rng(0).uniform(-0.2, 1.2, shape).clip(0, 1)
@@ -143,8 +148,8 @@ def test_lines_are_nearly_the_best_at_the_centre(name):
     rng = np.random.default_rng(0)
     lower = rng.uniform(-4, 2, 40) if curve.domain == "x real" else rng.uniform(0.1, 2, 40)
     upper = lower + rng.uniform(0.1, 6, 40)
-    relaxation = nonlinear.relax(Smooth((0,), 1, curve), [(lower[:, None], upper[:, None])])
-    (slopes,), offsets = relaxation.backward(np.ones((40, 1, 1)))
+    relaxation = relaxed(Smooth((0,), 1, curve), [(lower[:, None], upper[:, None])])
+    (slopes,), offsets = relaxation.backward(np.ones((40, 1, 1)), None)
     centre, share = (lower + upper) / 2, np.linspace(1e-9, 1, 200)[:, None]
     left, right = (curve(centre + s * share * (upper - centre)) for s in (-1, 1))
     chords = (left[:, None] * share + right * share[:, None]) / (share + share[:, None])
@@ -230,7 +235,7 @@ STEPS = [Rowwise((0,), 4, 4, kind, 1e-5) for kind in ROWWISE] + [Bilinear((0, 1)
 def test_the_gap_shrinks_with_the_square_of_the_radius(step):
     centre, radius = np.array([[0.3, -1.0, 2.0, 0.5]]), np.array([[1e-2], [1e-3]])
     bounds = [(centre - radius, centre + radius)] * len(step.operands)
-    slopes, offsets = nonlinear.relax(step, bounds).backward(np.tile(np.eye(4), (2, 1, 1)))
+    slopes, offsets = relaxed(step, bounds).backward(np.tile(np.eye(4), (2, 1, 1)), None)
     gaps = sum(slopes) @ centre[0] + offsets - step.evaluate(*[centre] * len(bounds))
     assert (gaps <= 5 * radius**2).all()
 
@@ -239,7 +244,7 @@ def test_the_gap_shrinks_with_the_square_of_the_radius(step):
 def test_the_forward_pass_gives_the_bound_and_its_gradient_in_alpha(step):
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(len(step.operands), 3, 4))
-    relaxation = nonlinear.relax(step, [(c - 0.5, c + 0.7) for c in centres]).take(np.array([2, 0]))
+    relaxation = relaxed(step, [(c - 0.5, c + 0.7) for c in centres]).take(np.array([2, 0]))
     points = centres[:, [2, 0], None] + rng.uniform(-0.5, 0.5, (len(centres), 2, 5, 4))
     rows = rng.normal(size=(2, 5, 4))
 
@@ -260,7 +265,7 @@ def test_softmax_intervals_are_attained():
     lower, upper = np.array([[0.0, -1.0, 2.0]]), np.array([[1.0, 3.0, 2.5]])
     step = Rowwise((0,), 3, 3, "softmax")
     values = step.evaluate(np.array(list(itertools.product(*np.r_[lower, upper].T))))
-    found = np.vstack(nonlinear.interval(step, ORIGIN, [(lower, upper)]))
+    found = np.vstack(step_interval(step, ORIGIN, [(lower, upper)]))
     np.testing.assert_allclose(found, [values.min(axis=0), values.max(axis=0)], rtol=1e-12)
 
 
@@ -271,8 +276,8 @@ def test_infinite_operand_bounds_give_no_nan_and_still_enclose(step):
     lower = np.array([[-np.inf, -np.inf, 0.0, -1.0], [0.0, 0.0, 1.0, 2.0]])
     upper = np.array([[np.inf, 1.0, np.inf, 1.0], [0.0, np.inf, 2.0, 2.0]])
     bounds, rows = [(lower, upper)] * len(step.operands), np.r_[np.eye(4), -np.eye(4)]
-    low, high = nonlinear.interval(step, ORIGIN, bounds)
-    slopes, offsets = nonlinear.relax(step, bounds).backward(np.tile(rows, (2, 1, 1)))
+    low, high = step_interval(step, ORIGIN, bounds)
+    slopes, offsets = relaxed(step, bounds).backward(np.tile(rows, (2, 1, 1)), None)
     for far in (-50.0, 0.5, 50.0):
         point = np.clip(far, lower, upper)
         value = step.evaluate(*[point] * len(bounds))
@@ -283,9 +288,9 @@ def test_infinite_operand_bounds_give_no_nan_and_still_enclose(step):
 def test_very_wide_rows_are_relaxed_to_their_intervals():
     step, centre = Rowwise((0,), 4000, 4000, "softmax"), np.linspace(-1, 1, 4000)[None]
     bounds = [(centre - 0.1, centre + 0.1)]
-    (slopes,), offsets = nonlinear.relax(step, bounds).backward(np.eye(1, 4000)[None])
+    (slopes,), offsets = relaxed(step, bounds).backward(np.eye(1, 4000)[None], None)
     assert not slopes.any()
-    assert offsets[0, 0] == pytest.approx(nonlinear.interval(step, ORIGIN, bounds)[1][0, 0])
+    assert offsets[0, 0] == pytest.approx(step_interval(step, ORIGIN, bounds)[1][0, 0])
 
 
 @pytest.mark.parametrize(
@@ -294,4 +299,4 @@ def test_very_wide_rows_are_relaxed_to_their_intervals():
 def test_leaving_the_domain_names_the_node_and_the_interval(name, low):
     bounds = [(np.array([[1.0, low]]), np.array([[2.0, 3.0]]))]
     with pytest.raises(InvalidBoundsError, match=rf"'unit'.*element 1.*\[{low:g}, 3\]"):
-        nonlinear.interval(Smooth((0,), 2, CURVES[name][0]), ORIGIN, bounds)
+        step_interval(Smooth((0,), 2, CURVES[name][0]), ORIGIN, bounds)

@@ -12,19 +12,13 @@ from types import UnionType
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding import nonlinear
-from ncet_dsl.bounding.intervals import Interval, finite_or, magnitude, meet, step_interval
-from ncet_dsl.bounding.maximum import MaxRelaxation
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.intervals import finite_or, magnitude, meet
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
-from ncet_dsl.bounding.relaxations import (
-    CurveRelaxation,
-    NonlinearRelaxation,
-    Relaxation,
-    ReluRelaxation,
-)
+from ncet_dsl.bounding.relaxations import Relaxation, relax, step_interval
 from ncet_dsl.numerics.rounding import UNDERFLOW
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Primitive, Source
+from ncet_dsl.primitives.steps import Affine, Primitive, Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +71,7 @@ class Enclosure:
         step = self.plan.steps[slot]
         assert not isinstance(step, Source)
         operands = [self.bounds[operand] for operand in step.operands]
-        with np.errstate(all="ignore"):
-            lower, upper = step_interval(step, self.plan.origins[slot], operands)
+        lower, upper = step_interval(step, self.plan.origins[slot], operands)
         if not operands:
             lower, upper = (np.repeat(end, self.boxes, axis=0) for end in (lower, upper))
         return lower, upper
@@ -131,13 +124,7 @@ class Enclosure:
         assert not isinstance(step, Source | Affine)
         bounds = [self.interval(operand) for operand in step.operands]
         slacks = [self.slack(operand) for operand in step.operands]
-        if isinstance(step, Piecewise):
-            if step.curve.is_relu:
-                return ReluRelaxation(bounds[0], slacks[0])
-            return CurveRelaxation(step.curve, bounds[0], slacks[0], relative)
-        if isinstance(step, Max):
-            return MaxRelaxation(step, bounds[0], slacks[0], relative)
-        return NonlinearRelaxation(nonlinear.relax(step, bounds), slacks)
+        return relax(step, bounds, self.interval(slot), slacks, relative)
 
     def objective(self, weights: Mapping[int, Array]) -> Objective:
         """The objective with these `(boxes, rows, size)` weights on some slots."""

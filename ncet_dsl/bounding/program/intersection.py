@@ -11,7 +11,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.intervals import Interval, meet, step_interval
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.enclosure import Enclosure, Pass
 from ncet_dsl.bounding.program.propagation import (
@@ -23,6 +24,7 @@ from ncet_dsl.bounding.program.propagation import (
 )
 from ncet_dsl.bounding.program.refinement import refined
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.bounding.relaxations import step_interval
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Source, Step

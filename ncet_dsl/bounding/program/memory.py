@@ -1,10 +1,22 @@
 """How many rows and boxes to take at once, and when to refuse. The sizes are upper estimates."""
 
-from ncet_dsl.bounding.nonlinear import MOST_ROW_SLOPES
+from typing import assert_never
+
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.plan import Plan
+from ncet_dsl.bounding.relaxations.rowwise import MOST_ROW_SLOPES
 from ncet_dsl.errors import ResourceLimitError
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Rowwise, Source, Step
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+    Step,
+)
 
 _FLOAT = 8
 _CACHED_ELEMENTS, _CHUNK_ELEMENTS = 1 << 15, 1 << 22
@@ -50,12 +62,16 @@ def _row_size(plan: Plan, slot: int, tuned: bool) -> int:
 
 
 def _relaxation_size(step: Step) -> int:
-    if isinstance(step, Source | Affine):
-        return 0
-    if isinstance(step, Piecewise):
-        return step.size * (7 if step.curve.is_relu else 12 + 3 * len(step.curve.knots))
-    if isinstance(step, Max):
-        return 6 * step.groups.size
-    if isinstance(step, Rowwise):
-        return 20 * step.size + 8 * min(step.size * step.width, MOST_ROW_SLOPES)
-    return 20 * step.size
+    match step:
+        case Source() | Affine():
+            return 0
+        case Piecewise():
+            return step.size * (7 if step.curve.is_relu else 12 + 3 * len(step.curve.knots))
+        case Max():
+            return 6 * step.groups.size
+        case Rowwise():
+            return 20 * step.size + 8 * min(step.size * step.width, MOST_ROW_SLOPES)
+        case Smooth() | Bilinear() | Staircase():
+            return 20 * step.size
+        case _:
+            assert_never(step)

@@ -9,9 +9,8 @@ import numpy as np
 
 from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
-from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program
-from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Step
+from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Staircase, Step
 
 _LEAST_REACH, _LAYER_PASSES = 32, 20_000
 
@@ -22,8 +21,8 @@ class Plan:
 
     Attributes:
         live: The slots that the output or a relaxed step depends on, in order.
-        deciding: For each slot whose bounds shape a relaxation, the curves whose knots it may
-            straddle, or None if all of its units matter.
+        deciding: For each slot whose bounds shape a relaxation, the steps that it may leave
+            unstable, or None if all of its units matter.
         exact: The slots whose intervals over a box cannot be improved.
         stops: Where the backward passes that tighten each slot end. In a deep program that is
             short of the inputs, so that time grows with the depth and not with its square.
@@ -36,7 +35,7 @@ class Plan:
     inputs: int
     output: int
     live: tuple[int, ...]
-    deciding: dict[int, list[PiecewiseCurve] | None]
+    deciding: dict[int, list[Piecewise | Staircase] | None]
     exact: frozenset[int]
     stops: tuple[int, ...]
     work: tuple[int, ...]
@@ -98,16 +97,20 @@ def _live(steps: list[Step], output: int) -> tuple[int, ...]:
     return tuple(sorted(live))
 
 
-def _deciding(steps: list[Step]) -> dict[int, list[PiecewiseCurve] | None]:
-    deciding: dict[int, list[PiecewiseCurve] | None] = {}
+def _deciding(steps: list[Step]) -> dict[int, list[Piecewise | Staircase] | None]:
+    deciding: dict[int, list[Piecewise | Staircase] | None] = {}
     for slot in reversed(range(len(steps))):
         step = steps[slot]
         if isinstance(step, Affine):
             continue
         for operand in step.operands:
             curves = deciding.get(operand, [])
-            if isinstance(step, Piecewise) and slot not in deciding and curves is not None:
-                deciding[operand] = [*curves, step.curve]
+            if (
+                isinstance(step, Piecewise | Staircase)
+                and slot not in deciding
+                and curves is not None
+            ):
+                deciding[operand] = [*curves, step]
             else:
                 deciding[operand] = None
     # The range of a curve follows from its operand's, and no backward pass improves on that.

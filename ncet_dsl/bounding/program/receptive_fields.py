@@ -11,13 +11,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.intervals import Interval
+from ncet_dsl.arrays import Interval
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.plan import Plan, step_work
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.convolution import Convolution
 from ncet_dsl.primitives.maps import Diagonal, Identity, LinearMap, Selection, Sparse
-from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Step
+from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Source, Step
 
 
 def places(plan: Plan, slot: int) -> IndexArray | None:
@@ -103,10 +103,8 @@ class ReceptiveField:
         step, own = self.plan.steps[slot], self.elements[slot]
         if slot <= self.stop:
             return Source(len(own))
-        if isinstance(step, Piecewise):
-            return replace(step, size=len(own), curve=step.curve.select(own))
         if isinstance(step, Elementwise):
-            return replace(step, size=len(own))
+            return step.select(own)
         if isinstance(step, Max):
             return Max(
                 step.operands, self.elements[step.operands[0]].searchsorted(step.groups[own])

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.bounding.intervals import Interval, meet
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
@@ -18,8 +19,7 @@ from ncet_dsl.bounding.program.receptive_fields import (
 )
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.maps import Dense
-from ncet_dsl.primitives.piecewise import PiecewiseCurve
-from ncet_dsl.primitives.steps import Affine
+from ncet_dsl.primitives.steps import Affine, Piecewise, Staircase
 
 MOST_WORK = 2e11
 """A slot that would take more operations for one box keeps the bounds that it has."""
@@ -28,23 +28,19 @@ _CHEAP_WORK = 2e6
 _EXCERPT_WORK, _EXCERPT_SHARE, _EXCERPT_ROWS = 3e7, 0.7, 32
 
 
-def undecided(curves: list[PiecewiseCurve] | None, lower: Array, upper: Array) -> BoolArray:
-    """The units that straddle a knot of the curves; with None, all that are not constant."""
-    if curves is None:
-        return lower < upper
-    straddling = np.zeros(lower.shape, dtype=bool)
-    for curve in curves:
-        for knot in curve.knots:
-            straddling |= (lower < knot) & (knot < upper)
-    return straddling
+def _unstable(readers: list[Piecewise | Staircase] | None, bounds: Interval) -> BoolArray:
+    """The units that leave a reader of theirs unstable; with None, all that are not constant."""
+    if readers is None:
+        return bounds[0] < bounds[1]
+    return np.asarray(np.logical_or.reduce([step.unstable(bounds) for step in readers]))
 
 
 def refined(
-    enclosure: Enclosure, slot: int, curves: list[PiecewiseCurve] | None, effort: Effort
+    enclosure: Enclosure, slot: int, readers: list[Piecewise | Staircase] | None, effort: Effort
 ) -> Interval:
-    """The bounds of a slot, with its undecided units narrowed."""
+    """The bounds of a slot, with its unstable units narrowed."""
     lower, upper = bounds = enclosure.interval(slot)
-    wanted = undecided(curves, lower, upper)
+    wanted = _unstable(readers, bounds)
     if not wanted.any():
         return bounds
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
@@ -52,12 +48,12 @@ def refined(
     if passes * work > MOST_WORK * enclosure.boxes:
         return bounds
     narrowed = partial(_narrowed, enclosure, slot, where, effort)
-    if curves is None or 2 * wanted.sum() * work < _CHEAP_WORK:
+    if readers is None or 2 * wanted.sum() * work < _CHEAP_WORK:
         return meet(bounds, narrowed(np.hstack([wanted, wanted])))
     # The end that is nearer to zero goes first: if it settles the unit, the other is not needed.
     top = upper < -lower
     bounds = meet(bounds, narrowed(np.hstack([wanted & top, wanted & ~top])))
-    wanted &= undecided(curves, *bounds)
+    wanted &= _unstable(readers, bounds)
     return meet(bounds, narrowed(np.hstack([wanted & ~top, wanted & top])))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, SlotBounds
 from ncet_dsl.lp.sparse import with_entries
 from ncet_dsl.milp.encode.encoder import Encoder
-from ncet_dsl.milp.encode.kinks import kinks_within, slopes_after, slopes_within
+from ncet_dsl.milp.encode.kinks import slopes_within
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
 
 
@@ -43,8 +43,8 @@ def _binaries(encoder: Encoder, slot: int, trend: BoolArray) -> tuple[IndexArray
         return encoder.selectors[slot].columns, rises[encoder.selectors[slot].groups]
     if not isinstance(step, Piecewise) or slot not in encoder.switches:
         return np.empty(0, dtype=np.intp), np.empty(0, dtype=np.bool_)
-    kinks = kinks_within(step.curve, encoder.bounds[step.operands[0]])
-    convex = slopes_after(step.curve) > step.curve.slopes[:-1]
+    kinks = step.curve.kinks_within(*encoder.bounds[step.operands[0]])
+    convex = step.curve.slopes_after > step.curve.slopes[:-1]
     needed = (rises & (kinks & convex).any(axis=0)) | (falls & (kinks & ~convex).any(axis=0))
     return encoder.switches[slot].columns, needed[encoder.switches[slot].units]
 

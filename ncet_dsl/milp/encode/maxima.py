@@ -14,7 +14,6 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
 from ncet_dsl.milp.encode.dominance import PairwiseDominance
-from ncet_dsl.milp.encode.kinks import candidates
 from ncet_dsl.primitives.steps import Max
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ class MaxBinaries:
 def encode_max(encoder: "Encoder", slot: int, step: Max) -> Form:
     """Add the step's columns and rows, and give its form."""
     source = step.operands[0]
-    group, position = np.nonzero(candidates(step, encoder.bounds[source]))
+    group, position = np.nonzero(step.contenders(*encoder.bounds[source]))
     member = step.groups[group, position]
     rivals = PairwiseDominance.within_groups(encoder, source, group, member)
     kept = rivals.unbeaten(len(group))

@@ -14,7 +14,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
-from ncet_dsl.milp.encode.kinks import kinks_within, slopes_after, steepest_slope
+from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -55,8 +55,8 @@ def encode_piecewise(encoder: "Encoder", slot: int, step: Piecewise) -> Form:
     with np.errstate(all="ignore"):
         harmless = _NEGLIGIBLE_OUTPUT / (encoder.scales.gain(slot) * steepest)
     margin = np.fmin(16 * operand.error + 1e-300, harmless)
-    inside = kinks_within(step.curve, (lower + margin, upper - margin))
-    ignored = (kinks_within(step.curve, (lower, upper)) & ~inside).any(axis=0)
+    inside = step.curve.kinks_within(lower + margin, upper - margin)
+    ignored = (step.curve.kinks_within(lower, upper) & ~inside).any(axis=0)
     bent = inside.any(axis=0)
     stable, unstable = np.flatnonzero(~bent), np.flatnonzero(bent)
 
@@ -105,7 +105,7 @@ class _Segments:
         self.unit, index = np.nonzero(inside.T)
         self.knot, value, left_slope, self.slope = (
             np.broadcast_to(table, inside.shape)[index, self.unit]
-            for table in (curve.knots, curve.values, curve.slopes[:-1], slopes_after(curve))
+            for table in (curve.knots, curve.values, curve.slopes[:-1], curve.slopes_after)
         )
         is_first = np.diff(self.unit, prepend=-1) > 0
         self.is_last = np.append(is_first[1:], True)

@@ -3,16 +3,15 @@
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding import nonlinear
-from ncet_dsl.bounding.nonlinear import normalization, softmax
-from ncet_dsl.bounding.nonlinear.planes import Box
+from ncet_dsl.bounding.relaxations import normalization, rowwise, softmax
+from ncet_dsl.bounding.relaxations.planes import Box
 from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.milp.encode.encoder import Encoder, relax_to_box
 from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
 from ncet_dsl.primitives.maps import Sparse, rows_of
 from ncet_dsl.primitives.smooth_curves import Exp, Square
-from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
+from ncet_dsl.primitives.steps import Bilinear, Nonlinear, Rowwise, Smooth
 
 MOST_PIECES = 2_000_000
 """The limit on one step's terms times its segments."""
@@ -39,7 +38,7 @@ def relax_step(encoder: Encoder, slot: int, *, segments: int) -> Form:
     return y.form
 
 
-def _check_size(encoder: Encoder, slot: int, step: nonlinear.Nonlinear, segments: int) -> None:
+def _check_size(encoder: Encoder, slot: int, step: Nonlinear, segments: int) -> None:
     count = step.size * segments * (step.inner if isinstance(step, Bilinear) else 1)
     count += step.size * step.width if isinstance(step, Rowwise) else 0
     if count > MOST_PIECES:
@@ -70,7 +69,7 @@ def _sums(pieces: SegmentRelaxation, form: Form, width: int, weight: float = 1.0
 
 
 def _add_planes(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
-    planes = nonlinear.relax_rows(step, (x.lower[None], x.upper[None]))
+    planes = rowwise.sandwich(step, (x.lower[None], x.upper[None]))
     runs = np.repeat(np.arange(step.size).reshape(-1, step.width), step.width, axis=0)
     for sign, side in ((1.0, planes.value), (-1.0, planes.negation)):
         slopes = Sparse(rows_of(side.slopes.reshape(runs.shape), runs, step.size))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.nonlinear import curves
+from ncet_dsl.bounding.relaxations import smooth
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.lp.sparse import row_sums, with_entries
 from ncet_dsl.milp.encode.builder import ModelBuilder
@@ -98,7 +98,7 @@ class SegmentRelaxation:
     def curve(self, curve: SmoothCurve, x: Quantity, y: Form) -> None:
         """Keep `y` between the two lines around the curve on the segment that `x` is in."""
         parts = self._partition(x)
-        lines = curves.relax(curve, parts.start[None], parts.end[None])
+        lines = smooth.sandwich(curve, parts.start[None], parts.end[None])
         for sign, side in ((1.0, lines.value), (-1.0, lines.negation)):
             slope, offset = side.slopes.ravel(), side.offset.ravel()
             line = parts.chosen.times(offset + slope * parts.start)
@@ -107,7 +107,7 @@ class SegmentRelaxation:
 
     def curve_of(self, curve: SmoothCurve, x: Quantity) -> Quantity:
         """New columns that enclose the curve's values."""
-        lower, upper = curves.interval(curve, x.lower, x.upper)
+        lower, upper = smooth.interval(curve, x.lower, x.upper)
         y = self.quantity("curve", lower, upper, lambda v: curve(x.at(v)))
         self.curve(curve, x, y.form)
         return y

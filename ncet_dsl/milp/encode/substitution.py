@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from ncet_dsl.arrays import Array, IndexArray, SlotBounds
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.sparse import with_entries
-from ncet_dsl.milp.encode.kinks import candidates, steepest_slope, undecided
+from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
 
@@ -23,7 +23,12 @@ class Substitution:
     """Counts the nonzeros of both choices on a sample of the rows that later steps will add."""
 
     def __init__(self, program: Program, bounds: SlotBounds) -> None:
-        needed = [np.flatnonzero(undecided(step, bounds)) for step in program.steps]
+        needed = [
+            np.flatnonzero(step.unstable(*(bounds[operand] for operand in step.operands)))
+            if isinstance(step, Piecewise | Max)
+            else np.arange(0)
+            for step in program.steps
+        ]
         needed[program.output] = np.arange(program.output_size)
         counts = np.array([len(units) for units in needed])
         picks = np.linspace(0, counts.sum() - 1, min(_SAMPLED_ROWS, counts.sum())).astype(np.intp)
@@ -63,6 +68,6 @@ def _read_by(step: Step, reads: Array, bounds: SlotBounds) -> list[Array]:
         return [reads * steepest_slope(step, bounds[step.operands[0]])]
     spread = [np.zeros((len(reads), len(bounds[k][0]))) for k in step.operands]
     if isinstance(step, Max):
-        group, member = np.nonzero(candidates(step, bounds[step.operands[0]]))
+        group, member = np.nonzero(step.contenders(*bounds[step.operands[0]]))
         np.add.at(spread[0].T, step.groups[group, member], reads.T[group])
     return spread

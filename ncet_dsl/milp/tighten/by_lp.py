@@ -20,7 +20,6 @@ from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import row_sums
 from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, relax_to_box
-from ncet_dsl.milp.encode.kinks import candidates, kinks_within
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
@@ -146,9 +145,9 @@ class _Tightener:
             operand = self.encoder.bounds[slot]
             wanted: BoolArray = np.ones(len(operand[0]), dtype=np.bool_)
             if isinstance(step, Piecewise):
-                wanted = np.asarray(kinks_within(step.curve, operand).any(axis=0))
+                wanted = step.unstable(operand)
             elif isinstance(step, Max):
-                kept = candidates(step, operand)
+                kept = step.contenders(*operand)
                 kept &= kept.sum(axis=1, keepdims=True) > 1
                 wanted = np.bincount(step.groups[kept], minlength=len(wanted)) > 0
                 if slot in self.encoder.switches:  # their own operands have had their turn

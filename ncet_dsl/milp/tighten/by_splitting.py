@@ -12,7 +12,6 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
 from ncet_dsl.bounding.program.propagation import enclose
 from ncet_dsl.bounding.regions import Region
-from ncet_dsl.milp.encode.kinks import kinks_within
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Piecewise
@@ -56,7 +55,7 @@ def _unstable_operands(program: Program, bounds: SlotBounds) -> dict[int, IndexA
     for step in program.steps:
         if isinstance(step, Piecewise):
             (slot,) = step.operands
-            units = np.flatnonzero(kinks_within(step.curve, bounds[slot]).any(axis=0))
+            units = np.flatnonzero(step.unstable(bounds[slot]))
             found[slot] = np.union1d(found.get(slot, units), units)
     return {slot: units for slot, units in found.items() if len(units)}
 

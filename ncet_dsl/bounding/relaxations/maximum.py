@@ -4,14 +4,15 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.bounding.intervals import Interval, magnitude
+from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.intervals import magnitude
 from ncet_dsl.bounding.regions import dot
-from ncet_dsl.bounding.relaxations import Relaxation
+from ncet_dsl.bounding.relaxations.base import Relaxation
 from ncet_dsl.primitives.maps import Gather
 from ncet_dsl.primitives.steps import Max
 
-_LAYOUTS: WeakKeyDictionary[Max, tuple[Gather, BoolArray]] = WeakKeyDictionary()
+_LAYOUTS: WeakKeyDictionary[Max, Gather] = WeakKeyDictionary()
 
 
 class MaxRelaxation(Relaxation):
@@ -26,12 +27,11 @@ class MaxRelaxation(Relaxation):
     def __init__(self, step: Max, bounds: Interval, slack: Array, relative: float) -> None:
         members = step.groups.T
         if step not in _LAYOUTS:
-            _LAYOUTS[step] = Gather(members.ravel(), bounds[0].shape[1]), ~_repeats(members)
-        self.gather, distinct = _LAYOUTS[step]
+            _LAYOUTS[step] = Gather(members.ravel(), bounds[0].shape[1])
+        self.gather = _LAYOUTS[step]
         lower, upper = (end[:, members][:, None] for end in bounds)
         floor = lower.max(axis=2, keepdims=True)
-        leader = _highest(lower)
-        self.contends = ((upper > floor) & distinct) | leader
+        self.contends = step.contenders(*bounds).swapaxes(1, 2)[:, None]
         self.lower, self.upper = lower, upper
         tops = np.sort(np.where(self.contends, upper, floor), axis=2)
         lowest = np.maximum(floor, tops[:, :, -3:-2]) if len(members) > 2 else floor
@@ -81,12 +81,3 @@ class MaxRelaxation(Relaxation):
 def _highest(values: Array) -> BoolArray:
     """True at one highest member of each group."""
     return np.asarray(values.argmax(axis=2, keepdims=True) == np.arange(values.shape[2])[:, None])
-
-
-def _repeats(members: IndexArray) -> BoolArray:
-    """Which entries of `(members, size)` repeat an earlier one in their column."""
-    order = np.argsort(members, axis=0, kind="stable")
-    repeats = np.zeros(members.shape, dtype=bool)
-    same = np.diff(np.take_along_axis(members, order, axis=0), axis=0) == 0
-    np.put_along_axis(repeats, order[1:], same, axis=0)
-    return repeats

@@ -7,8 +7,9 @@ With `lead[i] = x[i] - logsumexp(the other x)`, softmax is `sigmoid(lead)` and l
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.bounding.nonlinear import curves
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.relaxations import smooth
+from ncet_dsl.bounding.relaxations.planes import Box, Plane, dot
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.smooth_curves import Sigmoid, Softplus
 
@@ -20,8 +21,8 @@ def interval(kind: str, lower: Array, upper: Array) -> Interval:
         return only, only
     least, greatest = _lead_interval(lower, upper)
     if kind == "softmax":
-        return curves.interval(Sigmoid(), least, greatest)
-    low, high = curves.interval(Softplus(), -greatest, -least)
+        return smooth.interval(Sigmoid(), least, greatest)
+    low, high = smooth.interval(Softplus(), -greatest, -least)
     return -high, -low
 
 
@@ -30,9 +31,9 @@ def planes(kind: str, box: Box, lower: Array, upper: Array, anchor: float) -> tu
     least, greatest = _lead_interval(lower, upper)
     leads = _lead_planes(box)
     if kind == "softmax":
-        below, above = curves.lines(Sigmoid(), least, greatest, anchor)
+        below, above = smooth.lines(Sigmoid(), least, greatest, anchor)
     else:
-        low, high = curves.lines(Softplus(), -greatest, -least, anchor)
+        low, high = smooth.lines(Softplus(), -greatest, -least, anchor)
         below, above = Plane(high.slopes, -high.height), Plane(low.slopes, -low.height)
     centre = Box.around(least, greatest).centre
     return (

@@ -5,12 +5,15 @@ piece lies under its chord, and a concave piece under each of its tangents.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.bounding.nonlinear.planes import CENTRE, Box, Interval, Plane, Sandwich
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.relaxations.blending import BlendedRelaxation
+from ncet_dsl.bounding.relaxations.planes import CENTRE, Box, Plane, Sandwich
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.program import Origin
@@ -22,6 +25,13 @@ _ROUNDING_BELOW_ZERO = 2.0**-40
 """A sum of squares has a lower bound this far below zero, relatively, from rounding alone."""
 _LARGEST_FORGIVEN = 2.0**20
 """A higher upper bound excuses no more, or a wide interval could hide a real negative."""
+
+
+class SmoothRelaxation(BlendedRelaxation):
+    """A line above and a line below the curve. Alpha moves the point where they are closest."""
+
+    def __init__(self, curve: SmoothCurve, bounds: Interval, slack: Array) -> None:
+        super().__init__(partial(sandwich, curve, *bounds), slack)
 
 
 def check_domain(curve: SmoothCurve, origin: Origin, lower: Array, upper: Array) -> None:
@@ -56,7 +66,7 @@ def interval(curve: SmoothCurve, lower: Array, upper: Array) -> Interval:
     )
 
 
-def relax(curve: SmoothCurve, lower: Array, upper: Array, anchor: float = CENTRE) -> Sandwich:
+def sandwich(curve: SmoothCurve, lower: Array, upper: Array, anchor: float = CENTRE) -> Sandwich:
     """Lines around the curve on `(boxes, size)` intervals."""
     lower, upper = lower[..., None], upper[..., None]
     box = Box.around(lower, upper)

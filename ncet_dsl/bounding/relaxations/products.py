@@ -1,12 +1,15 @@
 """Bounds of products and matrix products of two bounded values."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from math import prod
+from typing import Self
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, weighted_sum
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.relaxations.base import Relaxation
+from ncet_dsl.bounding.relaxations.planes import Box, weighted_sum
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.steps import Bilinear
 
@@ -41,8 +44,7 @@ def _product(first: Array, second: Array) -> Array:
     return np.where(np.isnan(product), 0.0, product)
 
 
-@dataclass
-class ProductRelaxation:
+class ProductRelaxation(Relaxation):
     """With `x = a + dx`, `y = b + dy` and radii `r`, `s`, each term is `a b + b dx + a dy + dx dy`.
 
     For any tilt `t` from -1 to 1, `dx dy <= r s + t (r dy - s dx)`, and likewise below. The ends
@@ -50,22 +52,10 @@ class ProductRelaxation:
     alpha-CROWN tilts each term. Operands are `(boxes, 1, count, rows, columns)`.
     """
 
-    step: Bilinear
-    left: Box
-    right: Box
-    above: Array
-    below: Array
-    underflow: Array
-
-    def __post_init__(self) -> None:
-        terms = self.step.size * self.step.inner
-        middle = np.broadcast_to(0.5, (len(self.above), 1, terms))
-        self.alpha = middle if terms <= MOST_TUNED_TERMS else None
-
-    @classmethod
-    def within(cls, step: Bilinear, left: Interval, right: Interval) -> "ProductRelaxation":
-        """The relaxation for these bounds of the operands."""
-        boxes = Box.around(*left), Box.around(*right)
+    def __init__(
+        self, step: Bilinear, operands: Sequence[Interval], slacks: Sequence[Array]
+    ) -> None:
+        boxes = [Box.around(*bounds) for bounds in operands]
         centres, radii = (step.matrices(*parts) for parts in zip(*boxes, strict=True))
         sizes = step.matrices(*(box.magnitude for box in boxes))
         error = 8 * roundoff(step.size + step.inner) * (sizes[0] @ sizes[1]) + UNDERFLOW
@@ -75,59 +65,64 @@ class ProductRelaxation:
             for size, *parts in zip(sizes, centres, radii, strict=True)
         )
         reach = sum((UNDERFLOW * (box.magnitude + 1)).sum(axis=(2, 3, 4)) for box in (x, y))
-        above, below = (side.reshape(-1, step.size) for side in (gap - at_centre, gap + at_centre))
-        return cls(step, x, y, above, below, np.asarray(reach))
+        self.step, self.left, self.right, self.underflow = step, x, y, np.asarray(reach)
+        self.above, self.below = ((gap + s * at_centre).reshape(-1, step.size) for s in (-1, 1))
+        self.left_slack, self.right_slack = slacks
+        if (terms := step.size * step.inner) <= MOST_TUNED_TERMS:
+            self.alpha = np.broadcast_to(0.5, (len(self.above), 1, terms))
 
-    def take(self, boxes: IndexArray) -> "ProductRelaxation":
-        x, y = (Box(box.centre[boxes], box.radius[boxes]) for box in (self.left, self.right))
-        offsets = self.above[boxes], self.below[boxes], self.underflow[boxes]
-        return ProductRelaxation(self.step, x, y, *offsets)
+    def take(self, boxes: IndexArray) -> Self:
+        part = super().take(boxes)
+        part.left, part.right = (
+            Box(box.centre[boxes], box.radius[boxes]) for box in (self.left, self.right)
+        )
+        return part
 
-    def backward(
-        self, coefficients: Array, alpha: Array | None = None
-    ) -> tuple[tuple[Array, ...], Array]:
-        x, y, weights = self.left, self.right, self._shaped(coefficients)
+    def backward(self, weights: Array, alpha: Array | None) -> tuple[tuple[Array, ...], Array]:
+        x, y, shaped = self.left, self.right, self._shaped(weights)
         with np.errstate(all="ignore"):
             on_x, on_y = (
-                _matmul(weights, y.centre.swapaxes(-1, -2)),
-                _matmul(x.centre.swapaxes(-1, -2), weights),
+                _matmul(shaped, y.centre.swapaxes(-1, -2)),
+                _matmul(x.centre.swapaxes(-1, -2), shaped),
             )
-            rising = np.maximum(coefficients, 0.0)
+            rising = np.maximum(weights, 0.0)
             offset = weighted_sum(rising, self.above) + self.underflow
-            offset = offset + weighted_sum(rising - coefficients, self.below)
+            offset = offset + weighted_sum(rising - weights, self.below)
             if alpha is not None:
                 tilt = self._tilt(alpha)
-                more_x = -np.einsum("...ikj,...ij,...kj->...ik", tilt, np.abs(weights), y.radius)
-                more_y = np.einsum("...ikj,...ij,...ik->...kj", tilt, weights, x.radius)
+                more_x = -np.einsum("...ikj,...ij,...kj->...ik", tilt, np.abs(shaped), y.radius)
+                more_y = np.einsum("...ikj,...ij,...ik->...kj", tilt, shaped, x.radius)
                 on_x, on_y = on_x + more_x, on_y + more_y
                 for more, box in ((more_x, x), (more_y, y)):
                     offset = offset - (more * box.centre).sum(axis=(2, 3, 4))
-        flat = tuple(part.reshape(*part.shape[:2], prod(part.shape[2:])) for part in (on_x, on_y))
+            flat = tuple(on.reshape(*on.shape[:2], prod(on.shape[2:])) for on in (on_x, on_y))
+            for part, slack in zip(flat, (self.left_slack, self.right_slack), strict=True):
+                offset = offset + weighted_sum(np.abs(part), slack)
         return flat, np.where(np.isfinite(offset), offset, np.inf)
 
     def forward(
-        self, coefficients: Array, alpha: Array | None, *points: Array
+        self, weights: Array, alpha: Array | None, *points: Array
     ) -> tuple[Array, Array | None]:
-        x, y, weights = self.left, self.right, self._shaped(coefficients)
+        x, y, shaped = self.left, self.right, self._shaped(weights)
         dx, dy = (
             point.reshape(*point.shape[:2], *box.centre.shape[2:]) - box.centre
             for point, box in zip(points, (x, y), strict=True)
         )
-        side = np.sign(weights)
+        side = np.sign(shaped)
         value = _matmul(x.centre + dx, y.centre) + _matmul(x.centre, dy)
         value = value + side * _matmul(x.radius, y.radius)
         if self.alpha is None:
-            return value.reshape(coefficients.shape), None
+            return value.reshape(weights.shape), None
         lever = x.radius[..., None] * dy[..., None, :, :]
         lever = lever - side[..., None, :] * dx[..., None] * y.radius[..., None, :, :]
         if alpha is not None:
             value = value + (self._tilt(alpha) * lever).sum(axis=-2)
-        gradient = 2 * weights[..., None, :] * lever
-        return value.reshape(coefficients.shape), gradient.reshape(*gradient.shape[:2], -1)
+        gradient = 2 * shaped[..., None, :] * lever
+        return value.reshape(weights.shape), gradient.reshape(*gradient.shape[:2], -1)
 
-    def _shaped(self, coefficients: Array) -> Array:
+    def _shaped(self, weights: Array) -> Array:
         step = self.step
-        return coefficients.reshape(*coefficients.shape[:2], step.count, step.rows, step.columns)
+        return weights.reshape(*weights.shape[:2], step.count, step.rows, step.columns)
 
     def _tilt(self, alpha: Array) -> Array:
         sizes = self.step.count, self.step.rows, self.step.inner, self.step.columns

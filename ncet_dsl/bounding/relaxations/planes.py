@@ -1,13 +1,12 @@
 """Planes that enclose a function of each group of elements, and substitution through them."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.arrays import Interval
 from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF, roundoff
-
-Interval: TypeAlias = tuple[Array, Array]
 
 CENTRE = 0.5
 """The anchor of plain CROWN, as a share of an interval."""

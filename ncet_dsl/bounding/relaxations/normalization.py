@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.bounding.nonlinear.planes import Box, Interval, Plane, dot
+from ncet_dsl.arrays import Interval
+from ncet_dsl.bounding.relaxations.planes import Box, Plane, dot
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.program import Origin

@@ -1,0 +1,39 @@
+"""What a relaxation is: a linear upper bound of `coefficients . value`, for any coefficients.
+
+Coefficients are `(boxes, rows, size)`. Each relaxation has a number from 0 to 1 to choose for
+each row and unit, the *alpha* of alpha-CROWN; every choice is sound. A relaxation is told the
+`slack` that the backward pass owes for each unit of coefficient that it puts on an operand.
+"""
+
+from abc import ABC, abstractmethod
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, IndexArray
+
+
+class Relaxation(ABC):
+    """The relaxation of one step. Its array attributes all have the boxes as their first axis."""
+
+    alpha: Array | None = None
+    """CROWN's choice, `(boxes, 1, size)`, or None if there is nothing to choose."""
+
+    @abstractmethod
+    def backward(self, weights: Array, alpha: Array | None) -> tuple[tuple[Array, ...], Array]:
+        """The operands' coefficients and a `(boxes, rows)` offset, with all rounding paid."""
+
+    @abstractmethod
+    def forward(
+        self, weights: Array, alpha: Array | None, *points: Array
+    ) -> tuple[Array, Array | None]:
+        """The relaxed value at the operands' points, and the bound's gradient in `alpha`."""
+
+    def take(self, boxes: IndexArray) -> Self:
+        """The relaxation on some of the boxes."""
+        part = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                setattr(part, name, value[boxes])
+        return part
