@@ -1,7 +1,6 @@
 """Intervals, and their images under affine steps with rounding. Arrays are `(boxes, size)`."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +9,6 @@ from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse
 from ncet_dsl.primitives.steps import Affine
-
 
 
 def magnitude(lower: Array, upper: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, Interval, BoolArray
+from ncet_dsl.arrays import Array, BoolArray, Interval
 
 
 class PrimitiveBase(ABC):

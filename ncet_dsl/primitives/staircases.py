@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, Interval, IndexArray
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.primitives.base import strictly_inside
 
 _LARGEST_LEVEL = 2.0**51
@@ -50,9 +50,7 @@ class StaircaseCurve(ABC):
         """The least and the greatest value on each interval."""
         return self(lower), self(upper)
 
-    def values_within(
-        self, operand: Interval, value: Interval
-    ) -> Interval:
+    def values_within(self, operand: Interval, value: Interval) -> Interval:
         """The least and the greatest value that agree with the bounds of both operand and value."""
         least, greatest = self.interval(*operand)
         return np.fmax(least, np.ceil(value[0])), np.fmin(greatest, np.floor(value[1]))
@@ -131,11 +129,9 @@ class FilledThreshold(Threshold):
     """
 
     def interval(self, lower: Array, upper: Array) -> Interval:
-        return (lower > self.threshold) * 1.0, (upper >= self.threshold) * 1.0
+        return np.heaviside(lower - self.threshold, 0.0), np.heaviside(upper - self.threshold, 1.0)
 
-    def values_within(
-        self, operand: Interval, value: Interval
-    ) -> Interval:
+    def values_within(self, operand: Interval, value: Interval) -> Interval:
         least, greatest = self.interval(*operand)
         return np.fmax(least, value[0]), np.fmin(greatest, value[1])
 

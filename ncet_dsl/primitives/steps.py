@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeAlias
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
-from ncet_dsl.arrays import Array, Interval, BoolArray, IndexArray
+from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
 from ncet_dsl.primitives.base import PrimitiveBase, midpoints, strictly_inside
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -215,7 +215,7 @@ class Bilinear(PrimitiveBase):
         return tuple(part.reshape(len(gradient), -1) for part in pulled)
 
     def unstable(self, *bounds: Interval) -> BoolArray:
-        left, right = self.matrices(*((lower < upper) * 1.0 for lower, upper in bounds))
+        left, right = self.matrices(*(np.where(lower < upper, 1.0, 0.0) for lower, upper in bounds))
         return np.asarray(left @ right > 0).reshape(*bounds[0][0].shape[:-1], self.size)
 
     def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:

@@ -11,8 +11,7 @@ from types import UnionType
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding.intervals import finite_or, magnitude, meet
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot

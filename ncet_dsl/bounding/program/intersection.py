@@ -10,8 +10,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.enclosure import Enclosure, Pass

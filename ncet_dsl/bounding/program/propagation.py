@@ -15,8 +15,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, Objective, Pass
 from ncet_dsl.bounding.program.memory import rows_per_chunk

@@ -10,8 +10,7 @@ from math import prod
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.plan import Plan, step_work
 from ncet_dsl.bounding.regions import Region

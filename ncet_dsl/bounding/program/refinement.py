@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
 from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, Objective

@@ -10,8 +10,7 @@ from typing import assert_never
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.intervals import affine_interval
 from ncet_dsl.bounding.relaxations import piecewise, products, rowwise, smooth
 from ncet_dsl.bounding.relaxations.base import Relaxation

@@ -4,8 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, BoolArray, Interval
 from ncet_dsl.bounding.intervals import magnitude
 from ncet_dsl.bounding.regions import dot
 from ncet_dsl.bounding.relaxations.base import Relaxation

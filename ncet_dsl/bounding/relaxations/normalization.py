@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.relaxations.planes import Box, Plane, dot
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.intervals import finite_or
 from ncet_dsl.bounding.regions import dot
 from ncet_dsl.bounding.relaxations.base import Relaxation

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.numerics.rounding import UNDERFLOW, UNIT_ROUNDOFF, roundoff
 
 CENTRE = 0.5

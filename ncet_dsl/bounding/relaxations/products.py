@@ -6,8 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding.relaxations.base import Relaxation
 from ncet_dsl.bounding.relaxations.planes import Box, weighted_sum
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff

@@ -4,8 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.relaxations import normalization, softmax
 from ncet_dsl.bounding.relaxations.blending import ANCHORS, BlendedRelaxation
 from ncet_dsl.bounding.relaxations.planes import CENTRE, Box, Plane, Sandwich

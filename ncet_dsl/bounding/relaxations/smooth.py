@@ -10,8 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, BoolArray, Interval
 from ncet_dsl.bounding.relaxations.blending import BlendedRelaxation
 from ncet_dsl.bounding.relaxations.planes import CENTRE, Box, Plane, Sandwich
 from ncet_dsl.errors import InvalidBoundsError

@@ -6,8 +6,7 @@ With `lead[i] = x[i] - logsumexp(the other x)`, softmax is `sigmoid(lead)` and l
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, BoolArray, Interval
 from ncet_dsl.bounding.relaxations import smooth
 from ncet_dsl.bounding.relaxations.planes import Box, Plane, dot
 from ncet_dsl.numerics.rounding import roundoff

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
-from ncet_dsl.arrays import Interval
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.intervals import magnitude
 from ncet_dsl.bounding.relaxations.hull import HullRelaxation
 from ncet_dsl.primitives.staircases import StaircaseCurve

@@ -13,7 +13,7 @@ Steps with no exact model go to `relax_step(encoder, slot) -> Form`, which adds 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, assert_never
 
 import numpy as np
 
@@ -28,7 +28,16 @@ from ncet_dsl.milp.encode.scaling import Scales, origin_and_scale, power_of_two
 from ncet_dsl.milp.encode.substitution import Substitution
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+)
 
 StepRelaxer: TypeAlias = Callable[["Encoder", int], Form]
 
@@ -70,18 +79,21 @@ class Encoder:
         """Encode the first step that has no form yet."""
         slot = self.builder.slot = len(self.forms)
         step = self.program.steps[slot]
-        if isinstance(step, Source):
-            form = self._input(slot)
-        elif isinstance(step, Affine):
-            form = self._affine(step)
-            if slot in self._substitution.streams:
-                form = self._shortened(slot, form)
-        elif isinstance(step, Piecewise):
-            form = encode_piecewise(self, slot, step)
-        elif isinstance(step, Max):
-            form = encode_max(self, slot, step)
-        else:
-            form = self._relax_step(self, slot)
+        match step:
+            case Source():
+                form = self._input(slot)
+            case Affine():
+                form = self._affine(step)
+                if slot in self._substitution.streams:
+                    form = self._shortened(slot, form)
+            case Piecewise():
+                form = encode_piecewise(self, slot, step)
+            case Max():
+                form = encode_max(self, slot, step)
+            case Staircase() | Smooth() | Bilinear() | Rowwise():
+                form = self._relax_step(self, slot)
+            case _:
+                assert_never(step)
         self.forms.append(form)
 
     def _input(self, slot: int) -> Form:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, BoolArray, Interval, SlotBounds
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
-from ncet_dsl.primitives.steps import Max, Piecewise, Step
+from ncet_dsl.primitives.steps import Piecewise
 
 
 def slopes_within(curve: PiecewiseCurve, operand: Interval) -> Array:

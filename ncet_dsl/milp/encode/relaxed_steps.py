@@ -1,5 +1,7 @@
 """Sound piecewise-linear enclosures of the steps that have no exact model."""
 
+from typing import assert_never
+
 import numpy as np
 
 from ncet_dsl.arrays import Array
@@ -8,10 +10,11 @@ from ncet_dsl.bounding.relaxations.planes import Box
 from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.milp.encode.encoder import Encoder, relax_to_box
+from ncet_dsl.milp.encode.jumps import add_closure
 from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
 from ncet_dsl.primitives.maps import Sparse, rows_of
 from ncet_dsl.primitives.smooth_curves import Exp, Square
-from ncet_dsl.primitives.steps import Bilinear, Nonlinear, Rowwise, Smooth
+from ncet_dsl.primitives.steps import Bilinear, Nonlinear, Rowwise, Smooth, Staircase
 
 MOST_PIECES = 2_000_000
 """The limit on one step's terms times its segments."""
@@ -20,21 +23,24 @@ MOST_PIECES = 2_000_000
 def relax_step(encoder: Encoder, slot: int, *, segments: int) -> Form:
     """Add columns for the step, tied to its operands ever more closely as `segments` grows."""
     step = encoder.program.steps[slot]
-    assert isinstance(step, Smooth | Bilinear | Rowwise)
+    assert isinstance(step, Staircase | Smooth | Bilinear | Rowwise)
     _check_size(encoder, slot, step, segments)
     pieces = SegmentRelaxation(encoder.builder, segments, step.size)
     x, *other = (_quantity(encoder, operand, encoder.forms[operand]) for operand in step.operands)
     y = _quantity(encoder, slot, relax_to_box(encoder, slot))
     with np.errstate(all="ignore"):  # bounds fall back to intervals where slopes overflow
-        if isinstance(step, Smooth):
-            pieces.curve(step.curve, x, y.form)
-        elif isinstance(step, Bilinear):
-            _enclose_product(pieces, step, x, other[0], y)
-        else:
-            _add_planes(pieces, step, x, y)
-            (_enclose_normalize if step.kind == "normalize" else _enclose_softmax)(
-                pieces, step, x, y
-            )
+        match step:
+            case Staircase():
+                add_closure(pieces, step.curve, x, y)
+            case Smooth():
+                pieces.curve(step.curve, x, y.form)
+            case Bilinear():
+                _enclose_product(pieces, step, x, other[0], y)
+            case Rowwise():
+                _add_planes(pieces, step, x, y)
+                _ROWS[step.kind](pieces, step, x, y)
+            case _:
+                assert_never(step)
     return y.form
 
 
@@ -119,3 +125,10 @@ def _enclose_normalize(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y:
     pieces.curve(Square(), deviation, variance.plus(step.eps))
     pieces.require("scaled", pieces.products(deviation, rows, y, units) - centred.form, equal=True)
     pieces.require("total", _sums(pieces, y.form, step.width), equal=True)
+
+
+_ROWS = {
+    "softmax": _enclose_softmax,
+    "log_softmax": _enclose_softmax,
+    "normalize": _enclose_normalize,
+}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.arrays import Array, ArrayLike, IndexArray
 from ncet_dsl.bounding.relaxations import smooth
 from ncet_dsl.lp.forms import Form, rounding
 from ncet_dsl.lp.sparse import row_sums, with_entries
@@ -30,6 +30,10 @@ class Quantity:
     lower: Array
     upper: Array
     at: Reading
+
+    def __getitem__(self, units: IndexArray) -> "Quantity":
+        ends = self.lower[units], self.upper[units]
+        return Quantity(self.form[units], *ends, lambda values: self.at(values)[units])
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,12 +168,16 @@ class SegmentRelaxation:
     def _choice(self, owners: IndexArray, is_chosen: Reading) -> Form:
         if self.segments == 1:
             return Form.constant(np.ones(len(owners)))
-        columns = self.builder.binaries(
-            "segment", self._labels(len(owners)), lambda v, _: is_chosen(v)
-        )
-        chosen = Form.of_columns(columns)
+        chosen = self.switches("segment", len(owners), is_chosen)
         self.require("one segment", chosen.summed(owners, owners[-1] + 1).plus(-1.0), equal=True)
         return chosen
+
+    def switches(self, role: str, count: int, is_on: Callable[[list[Array]], ArrayLike]) -> Form:
+        """New binaries. With one segment there are none, and these range from 0 to 1 instead."""
+        if self.segments == 1:
+            return self._fractions(role, count, lambda v: np.asarray(is_on(v), dtype=np.float64))
+        columns = self.builder.binaries(role, self._labels(count), lambda v, _: is_on(v))
+        return Form.of_columns(columns)
 
     def _fractions(self, role: str, count: int, at: Reading) -> Form:
         elements = self._labels(count)
