@@ -12,7 +12,8 @@ from typing import Literal
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, Interval
-from ncet_dsl.bounding.intervals import magnitude, step_interval
+from ncet_dsl.bounding.intervals import magnitude
+from ncet_dsl.bounding.relaxations import step_interval
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.numerics.float_formats import FloatFormat
 from ncet_dsl.primitives.program import Origin, Program
