@@ -14,16 +14,17 @@ from ncet_dsl.bounding.regions import Region
 from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.ranges import LpBudget, tighten_form
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.milp.encode.relaxed_steps import relax_step
-from ncet_dsl.milp.tighten.by_lp import tighten, tighten_form
+from ncet_dsl.milp.tighten.by_lp import tighten
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine
 
 _MOST_UNITS = 2000
 """Up to so many elements in all, "lp" solves for every one of them."""
-_INPUT_WORK = 1e9
+_INPUT_WORK = 1e10
 _EMPTY = "the polytope's constraints leave no point of its box"
 
 
@@ -43,7 +44,7 @@ class PolytopeRegion(Region):
         lp, inputs = LpSession(), Form.of_columns(np.arange(len(lower)))
         lp.extend(lower, upper, [Rows.of(matrix, upper=limits)])
         with _not_empty():
-            low, high = tighten_form(lp, inputs, (lower, upper), work=_INPUT_WORK)
+            low, high = tighten_form(lp, inputs, (lower, upper), budget=LpBudget(_INPUT_WORK))
         if (low > high).any():
             raise InvalidBoundsError(_EMPTY)
         return cls(low[None], high[None], matrix, limits, lp)
@@ -69,8 +70,8 @@ class PolytopeRegion(Region):
         for row in np.flatnonzero(cut_off):
             with _not_empty():
                 best[0, row] = min(best[0, row], self.lp.maximum(form, int(row), 1.0))
-            if self.lp.point is not None:
-                points[0, row] = self.lp.point
+            if self.lp.last.point is not None:
+                points[0, row] = self.lp.last.point
         return best, points
 
 
@@ -115,7 +116,7 @@ def _tightened(
             bounds,
             whole=whole,
             on_input=region.model if isinstance(region, PolytopeRegion) else None,
-            deadline=ladder.effort.deadline.at,
+            deadline=ladder.effort.deadline,
             relax_step=partial(relax_step, segments=1),
         )
     except ExactnessContractError:  # bounds too large to state in an LP

@@ -1,6 +1,5 @@
 """`form_milp`: a network as exact CVXPY constraints."""
 
-import time
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -23,7 +22,7 @@ from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, encode, relax_to_
 from ncet_dsl.milp.encode.safety import check_exact
 from ncet_dsl.milp.encode.size import check_program_size
 from ncet_dsl.milp.tighten.effort import Tightening, proven_bounds
-from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.options import checked
 
 Formulation = Literal["auto", "big-m", "partition", "ideal", "epigraph"]
@@ -88,12 +87,12 @@ def embed(
     partitions: int = 2,
     tightening: Tightening = "auto",
     relax_step: StepRelaxer = relax_to_box,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
 ) -> MILPEncoding:
     """The encoding of any graph. A step with no exact form goes to `relax_step`."""
     program = lower(embedding.graph)
     check_program_size(program)
-    region = embedding.outer_region(input_bounds, (3 * time.monotonic() + deadline) / 4)
+    region = embedding.outer_region(input_bounds, deadline.share(0.25))
     try:
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except ProvenInfeasibleError:

@@ -19,6 +19,7 @@ from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP, Gap
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, binding_of
 from ncet_dsl.milp.encode.safety import check_exact
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.adversarial import Contest, Margin
 from ncet_dsl.solving.nearest_attack import drawn_in, sparse_attack
@@ -190,7 +191,7 @@ class _Nearest:
         moved = cp.reshape(contest.centre + radius * (parts[0] - parts[1]), shape, order="C")
         box = contest.box[0].reshape(shape), contest.box[1].reshape(shape)
         embedding = Embedding.read(contest.graph, moved, limits)
-        encoding = embed(embedding, box, deadline=share_of_time(0.3, deadline))
+        encoding = embed(embedding, box, deadline=Deadline(deadline).share(0.3))
         return encoding, radius * length, parts
 
     def _solve_rival(

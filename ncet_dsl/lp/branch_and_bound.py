@@ -6,7 +6,6 @@ slower than a solver, so it is kept for the models that need it.
 """
 
 import heapq
-import time
 from collections.abc import Callable
 from itertools import count
 
@@ -16,6 +15,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.outer_approximation import OuterApproximation
 from ncet_dsl.lp.tolerances import FEASIBILITY
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 
 LP_BRANCHING = "lp branching"
 
@@ -34,7 +34,7 @@ class LpBranchAndBound:
     ) -> None:
         """Promising points go to `offer`. A bound of `enough()` needs no more work."""
         self._offer, self._enough, self._order = offer, enough, count()
-        self._outer = OuterApproximation(model, near, np.inf)
+        self._outer = OuterApproximation(model, near, NEVER)
         (self._whole,) = np.nonzero(model.integer)
         self._big_m = 1 + np.ravel(abs(model.rows.matrix[:, self._whole]).sum(axis=0))
         lower, upper = np.ceil(model.lower[self._whole]), np.floor(model.upper[self._whole])
@@ -50,13 +50,13 @@ class LpBranchAndBound:
         """Whether more work would gain nothing."""
         return not self._open or -self._open[0][0] <= self._enough()
 
-    def advance(self, deadline: float) -> None:
+    def advance(self, deadline: Deadline) -> None:
         """Work on the nodes with the highest bounds."""
         self._outer.lp.deadline = deadline
-        while not self.is_over and time.monotonic() < deadline:
+        while not self.is_over and not deadline.expired:
             inherited, _, lower, upper = self._open[0]
             bound = self._bound_of(lower, upper, -inherited)
-            if self._outer.lp.out_of_time and bound > self._enough():
+            if self._outer.lp.is_out_of_time and bound > self._enough():
                 return
             if bound <= self._enough() or (lower == upper).all():
                 self._settled = max(self._settled, bound)
@@ -69,7 +69,7 @@ class LpBranchAndBound:
 
     def _bound_of(self, lower: Array, upper: Array, inherited: float) -> float:
         outer = self._outer
-        outer.lp.restrict(self._whole, lower, upper)
+        outer.lp.set_bounds(self._whole, lower, upper)
         bound = min(inherited, outer.bound(_ROUNDS, self._enough()))
         is_leaf = bool((lower == upper).all())
         if bound > self._enough() and (is_leaf or outer.point is None):

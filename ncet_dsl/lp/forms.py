@@ -14,13 +14,8 @@ from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray, Interval
 from ncet_dsl.lp.sparse import row_sums, stacked, widened, with_entries
-from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import rows_of
-
-
-def rounding(terms: ArrayLike) -> Array:
-    """The relative error of a sum of so many products, with room to spare."""
-    return np.asarray(2 * (terms + 2) * UNIT_ROUNDOFF)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +104,7 @@ class Form:
         """Proven bounds of the real value, for columns within these finite bounds."""
         data, used = self.matrix.data, self.matrix.indices
         ends = data * lower[used], data * upper[used]
-        slack = self.error + rounding(np.diff(self.matrix.indptr)) * self.magnitude(lower, upper)
+        slack = self.error + roundoff(np.diff(self.matrix.indptr)) * self.magnitude(lower, upper)
         return (
             row_sums(self.matrix, np.minimum(*ends)) + self.offset - slack,
             row_sums(self.matrix, np.maximum(*ends)) + self.offset + slack,
@@ -153,5 +148,5 @@ class Rows:
         """These limits on the elements of `form`, which is the left side divided by `scale`."""
         ends = np.array([self.lower, self.upper]) / scale - form.offset
         size = np.abs(np.nan_to_num(ends, posinf=0.0, neginf=0.0)).max(axis=0)
-        error = form.error + self.error / scale + rounding(0) * size
+        error = form.error + self.error / scale + roundoff(0) * size
         return Rows(form.matrix, ends[0], ends[1], error)

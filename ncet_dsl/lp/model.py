@@ -44,6 +44,17 @@ class SparseModel:
     def is_linear(self) -> bool:
         return self.curvature is None and not self.cones
 
+    def with_columns(self, lower: Array, upper: Array) -> "SparseModel":
+        """The linear model with more continuous columns, which are in no row and have no cost."""
+        return replace(
+            self,
+            lower=np.append(self.lower, lower),
+            upper=np.append(self.upper, upper),
+            integer=np.append(self.integer, np.zeros(len(lower), dtype=np.bool_)),
+            rows=Rows.join([self.rows], self.width + len(lower)),
+            objective=np.append(self.objective, np.zeros(len(lower))),
+        )
+
     def with_rows(self, rows: Rows) -> "SparseModel":
         """The model with more rows."""
         return replace(self, rows=Rows.join([self.rows, rows], self.width))

@@ -5,10 +5,12 @@ from scipy.sparse import csr_array, hstack
 from scipy.sparse.csgraph import connected_components
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import widened
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.rounding import roundoff
 
 _TOLERANCE = 1e-10
 
@@ -16,7 +18,7 @@ _TOLERANCE = 1e-10
 class OuterApproximation:
     """Its columns are the model's, then one for each separate term of the quadratic part."""
 
-    def __init__(self, model: SparseModel, near: Array | None, deadline: float) -> None:
+    def __init__(self, model: SparseModel, near: Array | None, deadline: Deadline) -> None:
         """The first tangents are at and around the point `near`."""
         self._model, width = model, len(model.lower)
         self._terms = _terms(model)
@@ -36,17 +38,18 @@ class OuterApproximation:
     @property
     def point(self) -> Array | None:
         """The model's columns at the last optimum."""
-        return None if self.lp.point is None else self.lp.point[: len(self._model.lower)]
+        return None if self.lp.last.point is None else self.lp.last.point[: len(self._model.lower)]
 
     def bound(self, rounds: int, enough: float) -> float:
         """A proven bound, after up to so many rounds of tangents or once it is down to `enough`."""
         try:
             bound = self.lp.maximum(self._objective, 0, 1.0)
             for _ in range(0 if self._model.is_linear else rounds):
-                if bound <= enough or self.lp.point is None or self.lp.out_of_time:
+                if bound <= enough or self.lp.last.point is None or self.lp.is_out_of_time:
                     break
-                rows = self._tangents(self.lp.point[: len(self._model.lower)])
-                (violated,) = np.nonzero(rows.matrix @ self.lp.point - rows.upper > 10 * _TOLERANCE)
+                point = self.lp.last.point
+                rows = self._tangents(point[: self._model.width])
+                (violated,) = np.nonzero(rows.matrix @ point - rows.upper > 10 * _TOLERANCE)
                 if not len(violated):
                     break
                 self._add(rows[violated])
@@ -57,7 +60,7 @@ class OuterApproximation:
 
     def forces(self) -> Array:
         """What a unit change of each column does to the objective, were nothing to balance it."""
-        through_rows = abs(self.lp.rows.matrix).T @ np.abs(self.lp.duals)
+        through_rows = abs(self.lp.rows.matrix).T @ np.abs(self.lp.last.duals)
         costs = np.abs(self._model.objective)
         return np.asarray(np.maximum(costs, (costs + through_rows[: len(costs)]) / 2))
 
@@ -70,9 +73,9 @@ class OuterApproximation:
             slopes = csr_array(self._terms.multiply(model.curvature @ point))
             matrix = csr_array(hstack([slopes, -csr_array(np.eye(slopes.shape[0]))], format="csr"))
             heights = slopes @ point / 2
-            parts.append(Rows.of(matrix, upper=heights + rounding(len(point)) * np.abs(heights)))
+            parts.append(Rows.of(matrix, upper=heights + roundoff(len(point)) * np.abs(heights)))
         for cone in model.cones:
-            length = np.linalg.norm(point[cone[1:]]) * (1 + rounding(len(cone))) or 1.0
+            length = np.linalg.norm(point[cone[1:]]) * (1 + roundoff(len(cone))) or 1.0
             entries = np.append(-1.0, point[cone[1:]] / length), cone, [0, len(cone)]
             parts.append(Rows.of(widened(csr_array(entries), len(point)), upper=0.0))
         return Rows.join(parts, len(self.lp.lower))

@@ -7,6 +7,8 @@ RELATIVE_GAP = 1e-4
 ABSOLUTE_GAP = 1e-6
 FEASIBILITY = 1e-6
 """How far the solvers let a row, a bound or an integer be off."""
+LP_FEASIBILITY = FEASIBILITY / 10
+"""How far the simplex method lets a row or a bound be off."""
 SHORTEST_BIG_M = 2.0**-13
 """A shorter big-M is stretched to this, which keeps it clear of solvers' tolerances."""
 

@@ -1,5 +1,9 @@
 """Bounds on the rounding errors of float64 arithmetic."""
 
+from typing import overload
+
+from ncet_dsl.arrays import Array, IndexArray
+
 UNIT_ROUNDOFF = 2.0**-53
 """The largest relative error of one operation."""
 COEFFICIENT_ERROR = 8 * UNIT_ROUNDOFF
@@ -8,7 +12,11 @@ UNDERFLOW = 1e-300
 """More than all the products of any program can lose by underflow."""
 
 
-def roundoff(terms: int) -> float:
+@overload
+def roundoff(terms: int) -> float: ...
+@overload
+def roundoff(terms: IndexArray) -> Array: ...
+def roundoff(terms: int | IndexArray) -> float | Array:
     """A limit on the relative error of a sum of so many products, taken in any order.
 
     The error is relative to the sum of the terms' absolute values. The limit is twice the usual

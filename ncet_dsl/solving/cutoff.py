@@ -12,6 +12,7 @@ from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
 from ncet_dsl.milp.encode.encoder import Encoder, encode
 from ncet_dsl.milp.tighten.by_lp import tighten
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Goal, Incumbent
 from ncet_dsl.solving.search.methods import Method
@@ -80,13 +81,17 @@ class CutoffMilp(Method):
     def _tighten(self, case: Goal, deadline: float) -> bool:
         """Tighten by LP, once for all cases and then under this one. False if it is empty."""
         if not self._tightened:
-            self._slots = tighten(case.program, self._slots, deadline=deadline) or self._slots
+            self._slots = (
+                tighten(case.program, self._slots, deadline=Deadline(deadline)) or self._slots
+            )
             self._tightened = time.monotonic() < deadline
         if case.on_inputs is not None:
             return True
         cutoff = Rows.of(case.on_outputs, lower=-case.offset)
         known = self._case_slots or self._slots
-        self._case_slots = tighten(case.program, known, on_output=cutoff, deadline=deadline)
+        self._case_slots = tighten(
+            case.program, known, on_output=cutoff, deadline=Deadline(deadline)
+        )
         return self._case_slots is not None
 
     def _solve(self, encoder: Encoder, rows: Rows, shift: Array, deadline: float) -> Outcome:
@@ -96,7 +101,7 @@ class CutoffMilp(Method):
         objective = np.ones(len(rows)) @ model.rows.matrix[-len(rows) :]
         task = replace(model, objective=objective)
         target = float((rows.lower + shift).sum()) - 1.0
-        outcome = run_confirmed(task, Settings(deadline=deadline, target=target))
+        outcome = run_confirmed(task, Settings(deadline=Deadline(deadline), target=target))
         if outcome.ending == "interrupted":
             raise KeyboardInterrupt
         if outcome.point is not None:

@@ -10,11 +10,12 @@ from ncet_dsl.lp.outer_approximation import OuterApproximation
 from ncet_dsl.lp.tolerances import RELATIVE_GAP, Gap
 from ncet_dsl.lp.trust import Leakage
 from ncet_dsl.milp.encode.effects import largest_effect
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.copies import Copy, Replayed
 
 
 def leakage_of(
-    task: SparseModel, copies: Sequence[Copy], best: Replayed | None, gap: Gap, deadline: float
+    task: SparseModel, copies: Sequence[Copy], best: Replayed | None, gap: Gap, deadline: Deadline
 ) -> Leakage:
     """The leakage of a problem with networks in it.
 

@@ -11,6 +11,7 @@ from ncet_dsl.lp.solvers.run import run_solver
 from ncet_dsl.lp.solvers.settings import Outcome, Settings, SolverName
 from ncet_dsl.lp.tolerances import contradicts
 from ncet_dsl.lp.trust import UNRELIABLE, Leakage
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.maximum_models import Formulation, Posed
 from ncet_dsl.solving.search.maximum import Maximum
 from ncet_dsl.solving.search.methods import Method
@@ -103,7 +104,7 @@ class MaximumMilp(Method):
 
     def _prove(self, proof: LpBranchAndBound, until: float) -> None:
         self._seconds = max(self._seconds, self.spent / 3)
-        proof.advance(until)
+        proof.advance(Deadline(until))
         if proof.is_over or proof.bound < self.bound:
             self.name, self._bound = LP_BRANCHING, max(proof.bound, self._best.value)
         if proof.is_over:
@@ -113,7 +114,7 @@ class MaximumMilp(Method):
         best, rival = self._best, self._rival_bound()
         self.name = "milp" if posed.task.integer.any() else "linear program"
         settings = Settings(
-            deadline=deadline,
+            deadline=Deadline(deadline),
             solver=self._solver,
             start=posed.start,
             relative_gap=_GAP_USED * best.gap.relative,

@@ -145,7 +145,9 @@ class _Encoded:
         """Bounds that hold wherever the incumbent can be beaten."""
         best, goal = self._best, self._best.goal
         soon = share_of_time(_TIGHTENING_SHARE, until)
-        self._slots = tighten_by_lp(goal.program, self._slots, deadline=soon) or self._slots
+        self._slots = (
+            tighten_by_lp(goal.program, self._slots, deadline=Deadline(soon)) or self._slots
+        )
         if not (self._tries and self._cut_off):
             return self._slots
         least = best.value - _CUTOFF_ROOM * best.gap.at(best.value) - goal.offset
@@ -153,5 +155,5 @@ class _Encoded:
             Rows.of(goal.on_outputs, lower=least),
             share_of_time(_TIGHTENING_SHARE, until),
         )
-        under = tighten_by_lp(goal.program, self._slots, on_output=cutoff, deadline=soon)
+        under = tighten_by_lp(goal.program, self._slots, on_output=cutoff, deadline=Deadline(soon))
         return under or self._slots

@@ -1,6 +1,5 @@
 """One solve of a compiled problem: a start, the solver, and what its answer is worth."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY, Gap
 from ncet_dsl.lp.trust import UNRELIABLE, Leakage
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.compilation import Compiled
 from ncet_dsl.solving.conditioning import conditioned
 from ncet_dsl.solving.copies import Copy, Replay, Replayed
@@ -112,7 +112,7 @@ class ProblemRun:
         run = Maximization(
             binding.embedding.graph, binding.box, weights, self._gap, "auto", "highs", constant
         )
-        run.advance(settings.deadline, settings.report)
+        run.advance(settings.deadline.at, settings.report)
         result = run.result()
         self._proven, self._method, self._reason = result.bound, result.method, result.reason
         point = np.zeros(len(self._task.lower))
@@ -122,7 +122,7 @@ class ProblemRun:
     def _find_start(self, guesses: Sequence[Array | None]) -> None:
         if not self._task.integer.any():
             return
-        deadline = time.monotonic() + _START_SHARE * self._settings.seconds_left
+        deadline = self._settings.deadline.share(_START_SHARE)
         starts = Starts(self._task, self._copies, replace(self._settings, deadline=deadline))
         known = [guess for guess in guesses if guess is not None]
         for point in starts.search(known if len(known) == len(guesses) else None):
@@ -140,7 +140,7 @@ class ProblemRun:
             self._prove()
 
     def _weigh_leakage(self) -> None:
-        deadline = max(self._settings.deadline, time.monotonic() + _REPAIR_SECONDS / 2)
+        deadline = Deadline.after(max(self._settings.deadline.seconds_left, _REPAIR_SECONDS / 2))
         self._leakage = leakage_of(self._task, self._copies, self._best, self._gap, deadline)
 
     def _try(self, feasibility: float) -> bool:
@@ -195,7 +195,7 @@ class ProblemRun:
 
     def _repair(self, point: Array) -> None:
         """Solve again with the point's activation patterns fixed, which leaves no big-M at work."""
-        deadline = max(self._settings.deadline, time.monotonic() + _REPAIR_SECONDS)
+        deadline = Deadline.after(max(self._settings.deadline.seconds_left, _REPAIR_SECONDS))
         settings = replace(self._settings, deadline=deadline, feasibility=FEASIBILITY / 10)
         starts = Starts(self._task, self._copies, settings)
         self._offer(starts.settled([copy.input_at(point) for copy in self._copies]))

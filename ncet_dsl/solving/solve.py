@@ -16,6 +16,7 @@ from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding, bindings_in
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, binding_of
 from ncet_dsl.milp.cvxpy.retightening import retighten
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, Tolerance, checked
 from ncet_dsl.solving.compilation import Compiled, compile_problem, forget, record
 from ncet_dsl.solving.problem_run import ProblemRun
@@ -73,13 +74,13 @@ def solve(
     guesses = {binding: _guess(binding) for binding in bindings}
     forget(problem)
     try:
-        compiled = _tightened(problem, bindings, start + _TIGHTENING_SHARE * time_limit)
+        compiled = _tightened(problem, bindings, Deadline(start + _TIGHTENING_SHARE * time_limit))
     except KeyboardInterrupt:
         bound = np.inf if isinstance(problem.objective, cp.Maximize) else -np.inf
         return Result("unknown", None, bound, reason=INTERRUPTED, seconds=time.monotonic() - start)
     with progress_line("solve", compiled.sign, progress) as report:
         settings = Settings(
-            deadline=start + time_limit,
+            deadline=Deadline(start + time_limit),
             solver=chosen_solver(solver, linear=compiled.task.is_linear),
             report=report,
         )
@@ -93,7 +94,9 @@ def solve(
     return result if compiled.sign > 0 else negated(result)
 
 
-def _tightened(problem: cp.Problem, bindings: Sequence[CvxpyBinding], deadline: float) -> Compiled:
+def _tightened(
+    problem: cp.Problem, bindings: Sequence[CvxpyBinding], deadline: Deadline
+) -> Compiled:
     implied = retighten(bindings, problem.constraints, deadline=deadline)
     whole = cp.Problem(problem.objective, problem.constraints + implied) if implied else problem
     return compile_problem(whole)

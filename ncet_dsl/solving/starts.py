@@ -85,7 +85,7 @@ class Starts:
         attack = Attack(best)
         with np.errstate(all="ignore"):
             for _ in range(_ATTACK_ROUNDS if weights.any() else 0):
-                attack.run(best.goal, self._settings.deadline)
+                attack.run(best.goal, self._settings.deadline.at)
         return best.point
 
     def _dive(self, relaxed: Array) -> list[Array] | None:

@@ -7,7 +7,7 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.lp import session
 from ncet_dsl.milp.cvxpy.encoding import binding_of
-from ncet_dsl.milp.tighten import by_splitting
+from ncet_dsl.milp.tighten import by_splitting, effort
 from tests.milp.test_exactness import check_fixed_inputs
 from tests.support.milp import graph_of, network, output_range, random_layers
 from tests.support.random_graphs import random_graph, sample
@@ -31,7 +31,7 @@ def grid():
 
 
 def test_splitting_few_inputs_removes_binaries_and_keeps_the_range():
-    whole, split = (nd.form_milp(DEEP, (-1, 1), tightening=effort) for effort in ("lp", "auto"))
+    whole, split = (nd.form_milp(DEEP, (-1, 1), tightening=name) for name in ("lp", "auto"))
     assert split.stats.binary_variables < whole.stats.binary_variables
     assert not escapes(split, grid())
     lowest, highest = output_range(split)
@@ -65,7 +65,7 @@ def test_splitting_is_sound_on_any_operators(monkeypatch, seed):
 def test_linear_programs_that_gain_little_are_given_up(monkeypatch):
     graph, solved = network(random_layers(0, (40, 20, 20, 1))), []
     honest = session.LpSession.maximum
-    monkeypatch.setattr(session, "_WORK_FOR_GAIN", 1e5)
+    monkeypatch.setattr(effort, "_WORK_FOR_GAIN", 1e6)
     monkeypatch.setattr(session.LpSession, "maximum", lambda *a: solved.append(1) or honest(*a))
     nd.form_milp(graph, (-1, 1))
     frugal = len(solved)

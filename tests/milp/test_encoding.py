@@ -1,6 +1,7 @@
 """What a `MILPEncoding` holds: its size, maps, formulations and files."""
 
 import warnings
+from dataclasses import replace
 
 import cvxpy as cp
 import highspy
@@ -10,7 +11,8 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.lp.solvers.highs_instance import to_highs
+from ncet_dsl.lp.solvers.run import run_solver
+from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.milp.cvxpy.encoding import binding_of
 from ncet_dsl.milp.encode.convexity import drop_needless_binaries
 from ncet_dsl.milp.encode.encoder import encode
@@ -29,12 +31,11 @@ MIXED = nd.Bounds([[1, -2], [-1, 0]], [[2, -1], [3, 1]])
 
 
 def relaxed_maximum(encoder, weights, *, integers=False):
-    highs, objective = to_highs(encoder.model()), encoder.objective(weights)
-    highs.setOptionValue("solve_relaxation", not integers)
-    highs.setOptionValue("mip_rel_gap", 1e-9)
-    highs.changeColsCost(objective.matrix.nnz, objective.matrix.indices, -objective.matrix.data)
-    highs.run()
-    return np.array(highs.getSolution().col_value), objective.offset[0] - highs.getObjectiveValue()
+    model, form = encoder.model(), encoder.objective(weights)
+    costs = np.bincount(form.matrix.indices, form.matrix.data, model.width).astype(float)
+    model = replace(model if integers else model.relaxed(), objective=costs)
+    outcome = run_solver(model, Settings(relative_gap=1e-9, absolute_gap=1e-9))
+    return outcome.point, form.offset[0] + outcome.bound
 
 
 @pytest.mark.parametrize(("mode", "indices"), [("reduced", [2]), ("full", [0, 1, 2, 3])])

@@ -12,6 +12,7 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.lp.solvers import gurobi, highs, scip
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.compilation import compile_problem
 from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from tests.support.milp import enumerated_maximum, network, random_layers
@@ -79,7 +80,7 @@ def test_a_time_out_without_a_point_is_unknown(solver):
 
 @pytest.mark.parametrize("adapter", [highs, scip, gurobi])
 def test_each_solvers_own_time_out_gives_no_zeros_and_no_infeasible(monkeypatch, adapter):
-    monkeypatch.setattr(Settings, "seconds_left", 1e-9)
+    monkeypatch.setattr(Deadline, "seconds_left", 1e-9)
     outcome = adapter.run(compile_problem(hard_problem()[0]).task, Settings(), Event())
     assert (outcome.ending, outcome.point, outcome.bound) == ("stopped", None, np.inf)
 

@@ -2,5 +2,5 @@
 
 Describe the problem as a `SparseModel` (always a maximisation) and call
 `run.run_solver(model, Settings(deadline=...))`. It gives an `Outcome` and does not raise when
-the solver fails. Deadlines are values of `time.monotonic()`.
+the solver fails.
 """

@@ -7,7 +7,8 @@ import numpy as np
 
 from ncet_dsl.extras import require
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings
+from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings, refuse_option
+from ncet_dsl.lp.work import WorkMeter, wall_seconds
 
 _INFINITE = 1e100
 
@@ -16,32 +17,48 @@ def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
     """Solve a model, which may have a quadratic objective and cones."""
     gurobi = require("gurobipy", "gurobi")
     where, had_enough = gurobi.GRB.Callback, Event()
+    meter = WorkMeter(model, settings.deadline)
 
     def watch(solver: Any, place: int) -> None:
+        if place == where.SIMPLEX:
+            meter.count_iterations(solver.cbGet(where.SPX_ITRCNT))
         if place == where.MIP:
+            meter.count_iterations(solver.cbGet(where.MIP_ITRCNT))
             value, bound = solver.cbGet(where.MIP_OBJBST), solver.cbGet(where.MIP_OBJBND)
             if settings.stops_at(_number(value), _number(bound)):
                 had_enough.set()
+        if not settings.deadline.seconds_left:
+            had_enough.set()
         if had_enough.is_set() or interrupt.is_set():
             solver.terminate()
 
     with (
-        gurobi.Env(params={"OutputFlag": 0}) as environment,
+        gurobi.Env(params={"OutputFlag": int(settings.verbose)}) as environment,
         gurobi.Model(env=environment) as solver,
     ):
         columns = _load(gurobi, solver, model)
         if settings.start is not None:
             columns.Start = settings.start
-        solver.Params.TimeLimit = settings.seconds_left
+        solver.Params.TimeLimit = wall_seconds(settings.deadline)
+        solver.Params.Threads = settings.threads
         solver.Params.MIPGap = settings.relative_gap
         solver.Params.MIPGapAbs = settings.absolute_gap
         solver.Params.IntFeasTol = solver.Params.FeasibilityTol = settings.feasibility
         solver.Params.Presolve = -1 if settings.presolve else 0
         solver.Params.BestObjStop = settings.target
+        _set_options(gurobi, solver, settings)
         solver.optimize(watch)
         if solver.Status == gurobi.GRB.INTERRUPTED and not had_enough.is_set():
             interrupt.set()  # Gurobi catches Ctrl-C itself
         return _outcome(gurobi.GRB, solver, columns)
+
+
+def _set_options(gurobi: Any, solver: Any, settings: Settings) -> None:
+    for name, value in settings.options.items():
+        try:
+            setattr(solver.Params, name, value)
+        except (AttributeError, TypeError, ValueError, gurobi.GurobiError):
+            raise refuse_option(settings, name) from None
 
 
 def _number(value: float) -> float:
@@ -75,6 +92,7 @@ def _outcome(codes: Any, solver: Any, columns: Any) -> Outcome:
         codes.UNBOUNDED: "unbounded",
         codes.INF_OR_UNBD: "no optimum",
         codes.TIME_LIMIT: "stopped",
+        codes.NODE_LIMIT: "stopped",
         codes.INTERRUPTED: "stopped",
         codes.USER_OBJ_LIMIT: "stopped",
     }

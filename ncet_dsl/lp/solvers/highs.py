@@ -1,14 +1,14 @@
 """The adapter for HiGHS."""
 
 from threading import Event
-from typing import Any
 
-import highspy
 import numpy as np
 
+from ncet_dsl.arrays import Array
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.solvers.highs_instance import new_highs, run_on_one_thread
-from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings
+from ncet_dsl.lp.solvers.highs_instance import HighsInstance
+from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings, refuse_option
+from ncet_dsl.lp.work import WorkMeter, wall_seconds
 
 _ENDINGS: dict[str, Ending] = {
     "kOptimal": "finished",
@@ -17,6 +17,8 @@ _ENDINGS: dict[str, Ending] = {
     "kUnboundedOrInfeasible": "no optimum",
     "kTimeLimit": "stopped",
     "kInterrupt": "stopped",
+    "kIterationLimit": "stopped",
+    "kSolutionLimit": "stopped",
 }
 
 # On a network, these cost more time than they save in nodes.
@@ -37,80 +39,59 @@ _WITH_A_START: dict[str, bool | int] = {
 
 def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
     """Solve a linear model."""
-    solver = _configured(settings)
-    if _load(solver, model) == highspy.HighsStatus.kError:
+    solver, meter = _configured(settings), WorkMeter(model, settings.deadline)
+    if not solver.load(model):
         return Outcome("failed", detail="HiGHS refused the model's numbers")
+
+    def must_stop() -> bool:
+        return interrupt.is_set() or not settings.deadline.seconds_left
+
+    def at_node(value: float, bound: float, nodes: int) -> bool:
+        meter.count_poll(nodes)
+        return settings.stops_at(value, bound) or must_stop()
+
+    def at_iteration(iterations: int) -> bool:
+        meter.count_iterations(iterations)
+        return must_stop()
+
     has_integers = bool(model.integer.any())
-    if settings.start is not None and has_integers:
-        columns = np.arange(len(model.lower), dtype=np.int32)
-        solver.setSolution(len(columns), columns, settings.start)
-
-    def poll(event: Any) -> None:
-        if interrupt.is_set() or not settings.seconds_left:
-            event.interrupt()
-
-    def watch(event: Any) -> None:
-        if settings.stops_at(-event.data_out.mip_primal_bound, -event.data_out.mip_dual_bound):
-            event.interrupt()
-        poll(event)
-
     if has_integers:
-        solver.cbMipInterrupt.subscribe(watch)
+        solver.watch_branching(at_node)
+        if settings.start is not None:
+            solver.set_start(settings.start)
     else:
-        solver.cbSimplexInterrupt.subscribe(poll)
-    run_on_one_thread(solver)
-    return _outcome(solver, has_integers)
-
-
-def _configured(settings: Settings) -> Any:
-    options = {
-        "time_limit": settings.seconds_left,
-        "mip_rel_gap": settings.relative_gap,
-        "mip_abs_gap": settings.absolute_gap,
-        "mip_feasibility_tolerance": settings.feasibility,
-        "primal_feasibility_tolerance": settings.feasibility / 10,
-        "presolve": "choose" if settings.presolve else "off",
-        "small_matrix_value": 1e-12,
-        **_FOR_NETWORKS,
-        **({} if settings.start is None else _WITH_A_START),
-    }
-    solver = new_highs()
-    for name, value in options.items():
-        solver.setOptionValue(name, value)  # an older HiGHS ignores the names that it lacks
-    return solver
-
-
-def _load(solver: Any, model: SparseModel) -> Any:
-    # As a minimisation, the bounds in the callbacks and in the result have one sign.
-    return solver.passModel(
-        len(model.lower),
-        len(model.rows.lower),
-        model.rows.matrix.nnz,
-        int(highspy.MatrixFormat.kRowwise),
-        int(highspy.ObjSense.kMinimize),
-        -model.constant,
-        -model.objective,
-        model.lower,
-        model.upper,
-        model.rows.lower,
-        model.rows.upper,
-        model.rows.matrix.indptr.astype(np.int32),
-        model.rows.matrix.indices.astype(np.int32),
-        model.rows.matrix.data,
-        model.integer.astype(np.int32),
-    )
-
-
-def _outcome(solver: Any, has_integers: bool) -> Outcome:
-    status, info = solver.getModelStatus().name, solver.getInfo()
+        solver.watch_simplex(at_iteration)
+    status = solver.run(wall_seconds(settings.deadline), settings.threads)
     ending = _ENDINGS.get(status, "failed")
-    # Without this flag the solution is zeros, with a plausible objective.
-    found = info.primal_solution_status == int(highspy.SolutionStatus.kSolutionStatusFeasible)
-    point = np.array(solver.getSolution().col_value) if found else None
+    point = solver.solution()[0] if solver.has_point else None
     if has_integers:
-        # A run that stopped before its first node may still hold the initial bound of zero.
-        started = ending == "finished" or info.mip_node_count > 0 or info.mip_dual_bound != 0
-        bound = -info.mip_dual_bound if started else np.inf
+        bound = solver.branching_bound
     else:
-        bound = -info.objective_function_value if ending == "finished" else np.inf
+        bound = solver.value if ending == "finished" else np.inf
     return Outcome(ending, point, bound, f"HiGHS ended with {status}")
+
+
+def plain_optimum(model: SparseModel, most_nodes: int) -> Array | None:
+    """The point that HiGHS calls optimal with its own defaults, as in a user's plain solve."""
+    solver = HighsInstance({"mip_max_nodes": most_nodes})
+    return solver.solution()[0] if solver.load(model) and solver.run() == "kOptimal" else None
+
+
+def _configured(settings: Settings) -> HighsInstance:
+    # An older HiGHS lacks some of these names, and does without them.
+    solver = HighsInstance(
+        {
+            "mip_rel_gap": settings.relative_gap,
+            "mip_abs_gap": settings.absolute_gap,
+            "mip_feasibility_tolerance": settings.feasibility,
+            "primal_feasibility_tolerance": settings.feasibility / 10,
+            "presolve": "choose" if settings.presolve else "off",
+            "small_matrix_value": 1e-12,
+            **_FOR_NETWORKS,
+            **({} if settings.start is None else _WITH_A_START),
+            "output_flag": settings.verbose,
+        }
+    )
+    for name in solver.set_options(settings.options):
+        raise refuse_option(settings, name)
+    return solver

@@ -6,11 +6,12 @@ from importlib import import_module
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.errors import MissingExtraError
+from ncet_dsl.errors import ArgumentError, MissingExtraError
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.interrupts import deferred_interrupt
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
+from ncet_dsl.lp.work import setup_cost
 
 _ACCEPTED_VIOLATION = 10 * FEASIBILITY
 _LARGEST_COST = 2.0**30
@@ -22,8 +23,10 @@ def run_solver(model: SparseModel, settings: Settings) -> Outcome:
     start = settings.start if is_feasible(model, settings.start) else None
     if (model.lower > model.upper).any() or (model.rows.lower > model.rows.upper).any():
         return Outcome("infeasible", bound=-np.inf)
-    if not settings.seconds_left:
+    setup = setup_cost(model.rows.matrix.nnz, model.width, branching=bool(model.integer.any()))
+    if not (settings.deadline.seconds_left and settings.deadline.affords(setup)):
         return Outcome("stopped", start)
+    settings.deadline.charge(setup)
     return _checked(model, start, _run_scaled(model, replace(settings, start=start)))
 
 
@@ -81,7 +84,7 @@ def _run_scaled(model: SparseModel, settings: Settings) -> Outcome:
     with deferred_interrupt() as interrupt:
         try:
             outcome: Outcome = adapter.run(scaled, settings, interrupt)
-        except MissingExtraError:
+        except (ArgumentError, MissingExtraError):
             raise
         except Exception as error:  # pyscipopt raises plain Exceptions
             return Outcome("failed", detail=f"{settings.solver} failed: {error}")

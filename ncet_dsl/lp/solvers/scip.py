@@ -8,7 +8,8 @@ import numpy as np
 from ncet_dsl.arrays import Array
 from ncet_dsl.extras import require
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings
+from ncet_dsl.lp.solvers.settings import Ending, Outcome, Settings, refuse_option
+from ncet_dsl.lp.work import WorkMeter, wall_seconds
 
 _ENDINGS: dict[str, Ending] = {
     "optimal": "finished",
@@ -17,6 +18,7 @@ _ENDINGS: dict[str, Ending] = {
     "unbounded": "unbounded",
     "inforunbd": "no optimum",
     "timelimit": "stopped",
+    "nodelimit": "stopped",
     "userinterrupt": "stopped",
 }
 
@@ -25,7 +27,7 @@ def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
     """Solve a model, which may have a quadratic objective and cones."""
     scip = require("pyscipopt", "scip")
     solver = scip.Model()
-    solver.hideOutput()
+    solver.hideOutput(not settings.verbose)
     columns = [
         solver.addVar(lb=_finite(low), ub=_finite(high), vtype="I" if whole else "C")
         for low, high, whole in zip(model.lower, model.upper, model.integer, strict=True)
@@ -35,7 +37,7 @@ def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
     bend = _set_objective(scip, solver, model, columns)
     if settings.start is not None:
         _offer(solver, model, columns, bend, settings.start)
-    _configure(scip, solver, settings, interrupt)
+    _configure(scip, solver, settings, interrupt, WorkMeter(model, settings.deadline))
     solver.optimize()
     status = solver.getStatus()
     best = solver.getBestSol() if solver.getNSols() else None
@@ -64,7 +66,7 @@ def _add_rows(
     """Whether there was time to add them all."""
     matrix = model.rows.matrix
     for row, (low, high) in enumerate(zip(model.rows.lower, model.rows.upper, strict=True)):
-        if not settings.seconds_left:
+        if not settings.deadline.seconds_left:
             return False
         if np.isfinite(low) or np.isfinite(high):
             entries = slice(matrix.indptr[row], matrix.indptr[row + 1])
@@ -99,12 +101,20 @@ def _offer(solver: Any, model: SparseModel, columns: list[Any], bend: Any, start
     solver.addSol(solution)
 
 
-def _configure(scip: Any, solver: Any, settings: Settings, interrupt: Event) -> None:
+def _configure(
+    scip: Any, solver: Any, settings: Settings, interrupt: Event, meter: WorkMeter
+) -> None:
     def watch(*_: object) -> None:
+        meter.count_poll(solver.getNNodes())
+        meter.count_iterations(solver.getNLPIterations())
         value, bound = (
             _number(solver, x) for x in (solver.getPrimalbound(), solver.getDualbound())
         )
-        if settings.stops_at(value, bound) or interrupt.is_set():
+        if (
+            settings.stops_at(value, bound)
+            or interrupt.is_set()
+            or not settings.deadline.seconds_left
+        ):
             solver.interruptSolve()
 
     events = scip.SCIP_EVENTTYPE
@@ -117,9 +127,14 @@ def _configure(scip: Any, solver: Any, settings: Settings, interrupt: Event) -> 
     solver.setParams(
         {
             "misc/catchctrlc": False,
-            "limits/time": min(settings.seconds_left, 1e20),
+            "limits/time": min(wall_seconds(settings.deadline), 1e20),
             "limits/gap": settings.relative_gap,
             "limits/absgap": settings.absolute_gap,
             "numerics/feastol": settings.feasibility,
         }
     )
+    for name, value in settings.options.items():
+        try:
+            solver.setParam(name, value)
+        except (LookupError, TypeError, ValueError):
+            raise refuse_option(settings, name) from None

@@ -1,14 +1,15 @@
 """How to run a solver, and how its run ended."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.errors import ArgumentError
 from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, RELATIVE_GAP
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 
 SolverName: TypeAlias = Literal["highs", "scip", "gurobi"]
 Ending: TypeAlias = Literal[
@@ -21,16 +22,19 @@ class Settings:
     """How to run a solver.
 
     Attributes:
-        deadline: When to stop, as a value of `time.monotonic()`.
+        deadline: When to stop. On a counted clock the run is repeatable.
         start: A feasible point. With one, the solver's own searches for points are cut back.
         target: Stop at the first point whose objective reaches this.
         feasibility: How far a row, a bound or an integer may be off.
         presolve: Whether the solver may simplify the model first.
         report: Called now and then with the best objective and the bound so far.
         goes_on: Called now and then with the bound so far. A false answer stops branch and bound.
+        threads: How many threads HiGHS or Gurobi may use. SCIP has one.
+        verbose: Whether the solver prints its log.
+        options: The solver's own options by name, which are set last.
     """
 
-    deadline: float = np.inf
+    deadline: Deadline = NEVER
     solver: SolverName = "highs"
     start: Array | None = None
     target: float = np.inf
@@ -40,6 +44,9 @@ class Settings:
     presolve: bool = True
     report: Callable[[float, float], None] | None = None
     goes_on: Callable[[float], bool] | None = None
+    threads: int = 1
+    verbose: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def stops_at(self, value: float, bound: float) -> bool:
         """Report a solver's progress, and tell whether it should stop there."""
@@ -47,9 +54,13 @@ class Settings:
             self.report(value, bound)
         return value >= self.target or not (self.goes_on is None or self.goes_on(bound))
 
-    @property
-    def seconds_left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.0)
+
+def refuse_option(settings: Settings, name: str) -> ArgumentError:
+    """The error for one of the caller's options that the solver does not take."""
+    return ArgumentError(
+        f"the solver {settings.solver!r} has no option {name!r} that takes "
+        f"{settings.options[name]!r}"
+    )
 
 
 @dataclass(frozen=True, eq=False)

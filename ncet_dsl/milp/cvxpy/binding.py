@@ -16,7 +16,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import row_sums
 from ncet_dsl.milp.cvxpy.embedding import Embedding
@@ -24,6 +24,7 @@ from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, connected, input_p
 from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
 from ncet_dsl.milp.encode.cuts import violated_cuts
 from ncet_dsl.milp.encode.encoder import Encoder
+from ncet_dsl.numerics.rounding import roundoff
 
 _LOOSEST_OUTPUT = 2.0**20
 _MAKER = "_ncet_binding"
@@ -106,7 +107,7 @@ class CvxpyBinding:
 
     def _resolution(self, slot: int) -> Array:
         (lower, upper), form = self.encoder.bounds[slot], self.encoder.forms[slot]
-        error = form.error + rounding(0) * np.maximum(-lower, upper)
+        error = form.error + roundoff(0) * np.maximum(-lower, upper)
         return self.encoder.scales.of(slot, np.arange(len(form)), upper - lower, error)
 
     def _with_loose_outputs(self, model: SparseModel) -> SparseModel:

@@ -19,6 +19,7 @@ from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope
 from ncet_dsl.milp.cvxpy.variables import shaped
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 
 _EVERYWHERE = Bounds(-np.inf, np.inf)
 
@@ -57,7 +58,7 @@ class Embedding:
         parts: list[cp.Expression | cp.Constraint] = [*self.expressions.values(), *self.constraints]
         return [parameter for part in parts for parameter in _parameters(part)]
 
-    def outer_region(self, given: Any, deadline: float = np.inf) -> InputPolytope:
+    def outer_region(self, given: Any, deadline: Deadline = NEVER) -> InputPolytope:
         """The finite region that holds the inputs whatever values the parameters take."""
         lasting = [(span, e) for span, e in self.spans() if not _parameters(e)]
         constraints = [c for c in self.constraints if not _parameters(c)]

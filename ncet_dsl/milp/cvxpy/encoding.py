@@ -14,7 +14,7 @@ from ncet_dsl.errors import suggestion
 from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
-from ncet_dsl.milp.cvxpy.files import Column, write_model
+from ncet_dsl.milp.cvxpy.files import Column, write_encoding
 from ncet_dsl.milp.cvxpy.summary import EncodingStats, Summary, count, summarise
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
@@ -134,7 +134,7 @@ class MILPEncoding:
         Returns:
             For each column's name in the file, the tensor and element that it belongs to.
         """
-        return write_model(self._binding, path, objective, maximize=sense == "maximize")
+        return write_encoding(self._binding, path, objective, maximize=sense == "maximize")
 
     def __repr__(self) -> str:
         stats = self.stats

@@ -1,19 +1,16 @@
-"""The model as an MPS or LP file, written by HiGHS."""
+"""The model as an MPS or LP file, with a name for each column and row."""
 
 import re
-import tempfile
 from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
-import highspy
 import numpy as np
 
 from ncet_dsl.arrays import ArrayLike, IndexArray, as_array
-from ncet_dsl.errors import ArgumentError, FormatError, ShapeError
-from ncet_dsl.files import FilePath, as_path, atomic_writer
+from ncet_dsl.errors import ArgumentError, ShapeError
+from ncet_dsl.files import FilePath
+from ncet_dsl.lp.files import write_model
 from ncet_dsl.lp.forms import Form, Rows
-from ncet_dsl.lp.solvers.highs_instance import add_columns, add_rows, to_highs
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.shapes.dims import Shape
 
@@ -34,13 +31,11 @@ class Column:
     role: str
 
 
-def write_model(
+def write_encoding(
     binding: CvxpyBinding, path: FilePath, objective: ArrayLike, *, maximize: bool
 ) -> dict[str, Column]:
     """Write the file whole or not at all, and give the meaning of each column's name."""
-    path, program = as_path(path), binding.encoder.program
-    if path.suffix.lower() not in (".mps", ".lp"):
-        raise ArgumentError(f"{path.name!r} must end in .mps or .lp, which chooses the format")
+    program = binding.encoder.program
     weights = np.zeros(program.output_size)
     if objective is not None:
         weights = as_array(objective, "the objective").ravel()
@@ -50,29 +45,21 @@ def write_model(
         )
     if not np.isfinite(weights).all():
         raise ArgumentError("the objective's weights must be finite")
-    model = _NamedModel(binding)
-    cost = np.bincount(model.values(program.output_names), weights, len(model.columns)).astype(
-        np.float64
-    )
-    model.highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost)
-    senses = highspy.ObjSense
-    model.highs.changeObjectiveSense(senses.kMaximize if maximize else senses.kMinimize)
-    names = _names(model.columns)
-    for number, name in enumerate(names):
-        model.highs.passColName(number, name)
-    for number, name in enumerate(_names(model.rows)):
-        model.highs.passRowName(number, f"r.{name}")
-    with atomic_writer(path) as file:
-        file.write(_text(model.highs, path.suffix.lower()))
-    return dict(zip(names, model.columns, strict=True))
+    named = _NamedModel(binding)
+    signed = weights if maximize else -weights
+    costs = np.bincount(named.values(program.output_names), signed, len(named.columns))
+    names, rows = _names(named.columns), [f"r.{name}" for name in _names(named.rows)]
+    model = replace(named.model, objective=costs.astype(np.float64))
+    write_model(model, path, names, rows, maximize=maximize)
+    return dict(zip(names, named.columns, strict=True))
 
 
 class _NamedModel:
-    """The model in HiGHS, with its inputs and outputs in their own units and the input region."""
+    """The model with its inputs and outputs in their own units and the input region."""
 
     def __init__(self, binding: CvxpyBinding) -> None:
         self.program, builder = binding.encoder.program, binding.encoder.builder
-        self.highs = to_highs(binding.model)
+        self.model = binding.model
         self.columns = [
             label
             for block in builder.column_blocks
@@ -87,11 +74,13 @@ class _NamedModel:
         if (polytope := binding.region.polytope) is not None:
             size = self.program.input_size
             extra = len(self.columns) + np.arange(polytope.width - size)
-            add_columns(self.highs, polytope.lower[size:], polytope.upper[size:])
+            self.model = self.model.with_columns(polytope.lower[size:], polytope.upper[size:])
             self.columns += _elements("", (len(extra),), "user", np.arange(len(extra)))
             place = Form.of_columns(np.concatenate([self.values(self.program.input_names), extra]))
             rows = polytope.rows
-            add_rows(self.highs, Rows.of(rows.matrix @ place.matrix, rows.lower, rows.upper))
+            self.model = self.model.with_rows(
+                Rows.of(rows.matrix @ place.matrix, rows.lower, rows.upper)
+            )
             self.rows += _elements("", (len(rows),), "input_constraint", np.arange(len(rows)))
 
     def _labels(self, slot: int, role: str, elements: IndexArray) -> list[Column]:
@@ -108,12 +97,12 @@ class _NamedModel:
                 self.columns[column] = label
             return port.columns
         columns, free = len(self.columns) + elements, np.full(len(elements), np.inf)
-        add_columns(self.highs, -free, free)
+        self.model = self.model.with_columns(-free, free)
         link = Form.of_columns(columns) - Form.of_columns(port.columns, port.scale).plus(
             port.origin
         )
         link = link.times(port.link_weight())
-        add_rows(self.highs, Rows.of(link.matrix, -link.offset, -link.offset))
+        self.model = self.model.with_rows(Rows.of(link.matrix, -link.offset, -link.offset))
         self.columns += labels
         self.rows += _elements(port.name, shape, "unscaled", elements)
         return columns
@@ -140,11 +129,3 @@ def _names(labels: list[Column]) -> list[str]:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name}#{seen[name]}")
     return names
-
-
-def _text(highs: highspy.Highs, suffix: str) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        draft = Path(folder, f"model{suffix}")
-        if highs.writeModel(str(draft)) == highspy.HighsStatus.kError:
-            raise FormatError(f"HiGHS could not write the model as {suffix}")
-        return draft.read_bytes()

@@ -11,16 +11,18 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, Interval
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.ranges import LpBudget, tighten_form
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import entry_rows
 from ncet_dsl.milp.cvxpy.variables import flat, proven_limits
-from ncet_dsl.milp.tighten.by_lp import tighten_form
+from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.numerics.rounding import roundoff
 
 _TOUCHING = 1e-9
 """Ends that cross by this little, relatively, are a solver's output on the box's edge."""
-_MOST_WORK = 5e9
+_MOST_WORK = 5e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ def input_polytope(
     box: Interval,
     expressions: Sequence[tuple[slice, cp.Expression]],
     constraints: Sequence[cp.Constraint],
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
 ) -> InputPolytope:
     """A region that holds every input in `box` that the constraints allow.
 
@@ -60,7 +62,9 @@ def input_polytope(
         before = lower[:size].copy(), upper[:size].copy()
         lp = LpSession(deadline)
         lp.extend(lower, upper, [rows])
-        found = tighten_form(lp, Form.of_columns(np.arange(size)), before, work=_MOST_WORK)
+        found = tighten_form(
+            lp, Form.of_columns(np.arange(size)), before, budget=LpBudget(_MOST_WORK)
+        )
         lower[:size], upper[:size] = _meet(before, found)
         if not np.any(before[1] - before[0] > 1e3 * (upper[:size] - lower[:size])):
             break
@@ -150,7 +154,7 @@ def _through_pairs(rows: Rows, lower: Array, upper: Array, size: int) -> Interva
     (inputs, others), (a, b) = matrix.indices.reshape(-1, 2).T, matrix.data.reshape(-1, 2).T
     terms = np.sort([-b * lower[others], -b * upper[others]], axis=0)
     exact = (np.abs(b) == 1) & (rows.upper == 0)
-    slack = np.where(exact, 0.0, rounding(0) * (np.abs(terms) + np.abs(rows.upper)))
+    slack = np.where(exact, 0.0, roundoff(0) * (np.abs(terms) + np.abs(rows.upper)))
     low, high = np.full(size, -np.inf), np.full(size, np.inf)
     low[inputs], high[inputs] = _quotient(
         terms[0] + rows.upper - slack[0], terms[1] + rows.upper + slack[1], a

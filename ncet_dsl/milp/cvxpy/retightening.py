@@ -10,12 +10,14 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import SlotBounds
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.milp.tighten.effort import proven_bounds
+from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.numerics.rounding import roundoff
 
 _ROOM = 1e-6
 """Added to each new bound, in the solver's units: a point within tolerance stays feasible."""
@@ -25,7 +27,7 @@ def retighten(
     bindings: Sequence[CvxpyBinding],
     constraints: Sequence[cp.Constraint],
     *,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
 ) -> list[cp.Constraint]:
     """Constraints that `constraints`, a problem's own, imply at the parameters' current values.
 
@@ -80,7 +82,7 @@ def _smaller_big_m(encoder: Encoder, slot: int, bounds: SlotBounds) -> list[Form
         (end[switches.units] - switches.knots) / hinges.scale for end in bounds[operand]
     )
     below, above = (
-        np.maximum(end * (1 + rounding(0)) + _ROOM, SHORTEST_BIG_M) for end in (-lower, upper)
+        np.maximum(end * (1 + roundoff(0)) + _ROOM, SHORTEST_BIG_M) for end in (-lower, upper)
     )
     undecided = np.flatnonzero((lower <= 0) & (upper >= 0))
     return [

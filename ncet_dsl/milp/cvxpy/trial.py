@@ -6,15 +6,15 @@ models that it solves from those that it gets wrong. Its answers for the extreme
 outputs are therefore checked against the network. Passing proves nothing about other objectives.
 """
 
+from dataclasses import replace
 from itertools import product
 
-import highspy
 import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.solvers.highs_instance import run_on_one_thread, to_highs
+from ncet_dsl.lp.solvers.highs import plain_optimum
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.milp.encode.effects import largest_effect
 
@@ -69,10 +69,5 @@ def _sampled_outputs(binding: CvxpyBinding) -> Array:
 
 def _optimum(model: SparseModel, column: int, weight: float) -> Array | None:
     """The columns that maximise a multiple of one, if HiGHS calls them optimal."""
-    highs = to_highs(model)
-    highs.setOptionValue("mip_max_nodes", _MOST_NODES)
-    highs.changeColCost(column, -weight)
-    run_on_one_thread(highs)
-    if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
-        return None
-    return np.array(highs.getSolution().col_value)
+    objective = weight * (np.arange(model.width) == column)
+    return plain_optimum(replace(model, objective=objective), _MOST_NODES)

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import row_sums, widened, with_entries
 from ncet_dsl.milp.encode.size import check_nonzeros
-from ncet_dsl.numerics.rounding import COEFFICIENT_ERROR, UNDERFLOW
+from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.maps import Dense, Gather, Identity, LinearMap
 
 SMALLEST_COEFFICIENT = 1e-9
@@ -88,7 +88,7 @@ class ModelBuilder:
             dropped = row_sums(matrix, np.where(tiny, np.abs(matrix.data) * reach, 0.0))
             matrix = with_entries(matrix, np.where(tiny, 0.0, matrix.data)).copy()
             matrix.eliminate_zeros()
-        error = form.error + dropped + rounding(4) * self.magnitude(form)
+        error = form.error + dropped + roundoff(4) * self.magnitude(form)
         lower = -form.offset if equal else np.full(len(form), -np.inf)
         return Rows(matrix, lower, -form.offset, error), dropped
 
@@ -101,7 +101,7 @@ class ModelBuilder:
         if summands == 1 and isinstance(linear, Identity | Gather):
             copy = linear.sparse()
             return Form(copy @ form.matrix, copy @ form.offset, copy @ form.error)
-        relative = rounding(linear.fan_in + summands) + COEFFICIENT_ERROR
+        relative = roundoff(linear.fan_in + summands)
         size = self.magnitude(form)
         owed = (1 + relative) * form.error + relative * size
         error, fed = linear.absolute.apply(np.array([owed, size + form.error > 0]))

@@ -12,11 +12,13 @@ All these rows together describe the convex hull of one unit over a box (Anderso
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.session import LpSession
 from ncet_dsl.lp.sparse import entry_rows, row_sums, with_entries
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.milp.encode.piecewise import SingleKinks
+from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.numerics.rounding import roundoff
 
 _LEAST_VIOLATION = 1e-4
 
@@ -43,7 +45,7 @@ def violated_cuts(encoder: Encoder, columns: Array) -> Rows:
 
 
 def add_ideal_cuts(
-    encoder: Encoder, objectives: Form, *, rounds: int = 3, deadline: float = np.inf
+    encoder: Encoder, objectives: Form, *, rounds: int = 3, deadline: Deadline = NEVER
 ) -> None:
     """Add the rows that are violated where the LP relaxation maximises each objective."""
     builder, lp, sent = encoder.builder, LpSession(deadline), 0
@@ -51,9 +53,9 @@ def add_ideal_cuts(
         lp.extend(builder.lower, builder.upper, [block.rows for block in builder.row_blocks[sent:]])
         sent = len(builder.row_blocks)
         lp.maximum(objectives, objective, 1.0)
-        if lp.point is None:
+        if lp.last.point is None:
             return
-        for slot, units, cuts in _separate(encoder, lp.point):
+        for slot, units, cuts in _separate(encoder, lp.last.point):
             _add(encoder, slot, "cut", units, cuts)
 
 
@@ -87,7 +89,7 @@ def _row(encoder: Encoder, hinges: SingleKinks, chosen: BoolArray) -> Form:
     least, most = _term_ranges(encoder, hinges)
     minimum = row_sums(matrix, least * chosen)
     on_weight = minimum + distance.offset + row_sums(matrix, most * ~chosen)
-    error = 3 * rounding(np.diff(matrix.indptr)) * encoder.builder.magnitude(distance)
+    error = 3 * roundoff(np.diff(matrix.indptr)) * encoder.builder.magnitude(distance)
     terms = Form(with_entries(matrix, matrix.data * chosen), -minimum, distance.error + error)
     return (
         Form.of_columns(hinges.above) - terms - Form.of_columns(hinges.switches.columns, on_weight)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.lp.forms import rounding
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.steps import Piecewise
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class PairwiseDominance:
 
 
 def _difference(high: Array, low: Array) -> Array:
-    return np.asarray((high - low) * (1 + rounding(0)))
+    return np.asarray((high - low) * (1 + roundoff(0)))
 
 
 def _lead(encoder: "Encoder", slot: int, own: IndexArray, rival: IndexArray) -> Array:
@@ -77,6 +77,6 @@ def _lead(encoder: "Encoder", slot: int, own: IndexArray, rival: IndexArray) -> 
     for start in range(0, len(own), chunk):
         part = slice(start, start + chunk)
         difference = form[rival[part]] - form[own[part]]
-        difference = difference.plus(0.0, rounding(0) * builder.magnitude(difference))
+        difference = difference.plus(0.0, roundoff(0) * builder.magnitude(difference))
         lead[part] = np.minimum(lead[part], difference.interval(builder.lower, builder.upper)[1])
     return lead

@@ -18,7 +18,7 @@ from typing import TypeAlias, assert_never
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, SlotBounds
-from ncet_dsl.lp.forms import Form, Rows, rounding
+from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.milp.encode.builder import ModelBuilder
 from ncet_dsl.milp.encode.maxima import MaxBinaries, encode_max
@@ -26,6 +26,7 @@ from ncet_dsl.milp.encode.piecewise import KinkBinaries, SingleKinks, encode_pie
 from ncet_dsl.milp.encode.safety import check_finite_bounds, check_safe
 from ncet_dsl.milp.encode.scaling import Scales, origin_and_scale, power_of_two
 from ncet_dsl.milp.encode.substitution import Substitution
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import (
@@ -49,7 +50,7 @@ def relax_to_box(encoder: "Encoder", slot: int) -> Form:
     """Columns for the step's elements that nothing ties to its operands."""
     lower, upper = encoder.bounds[slot]
     units = np.arange(len(lower))
-    error = rounding(0) * np.maximum(-lower, upper)
+    error = roundoff(0) * np.maximum(-lower, upper)
     return encoder.value_columns(slot, units, encoder.scales.of(slot, units, upper - lower, error))
 
 
@@ -98,14 +99,14 @@ class Encoder:
 
     def _input(self, slot: int) -> Form:
         lower, upper = self.bounds[slot]
-        units, error = np.arange(len(lower)), rounding(0) * np.maximum(-lower, upper)
+        units, error = np.arange(len(lower)), roundoff(0) * np.maximum(-lower, upper)
         scale = self.scales.of(slot, units, upper - lower, error)
         form = self.value_columns(slot, units, scale, visible=True)
         return form.times(lower != upper).plus(np.where(lower == upper, lower, 0.0))
 
     def _affine(self, step: Affine) -> Form:
         summands = len(step.maps) + bool(step.offset.any())
-        error = step.offset_error + rounding(summands) * np.abs(step.offset) * (summands > 1)
+        error = step.offset_error + roundoff(summands) * np.abs(step.offset) * (summands > 1)
         total = Form.constant(step.offset).plus(0.0, error)
         for linear, operand in zip(step.maps, step.operands, strict=True):
             total = total + self.builder.mapped(linear, self.forms[operand], summands=summands)
@@ -133,7 +134,7 @@ class Encoder:
             defined = not isinstance(self.program.steps[slot], Source)
             origin, scale = origin_and_scale((lower, upper), scale, defined=defined)
         low, high = (lower - origin) / scale, (upper - origin) / scale
-        slack = rounding(0) * (high - low) * (origin != 0)
+        slack = roundoff(0) * (high - low) * (origin != 0)
         columns = self.builder.columns(
             "value",
             units,

@@ -3,8 +3,9 @@
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.staircases import FilledThreshold, StaircaseCurve
 
 _MOST_DIGITS = 14
@@ -40,7 +41,7 @@ def _add_few_jumps(
         pieces.require("order", second - entered[twice])
         once = np.setdiff1d(np.arange(size), twice)
         left = Form.join([second, entered[once]])[np.argsort(np.concatenate([twice, once]))]
-    error = rounding(2) * np.maximum(-x.lower, x.upper)
+    error = roundoff(2) * np.maximum(-x.lower, x.upper)
     start = entered.times(first - x.lower) + left.times(last - first)
     end = entered.times(last - first) + left.times(x.upper - last)
     pieces.require("jump", start.plus(x.lower, error) - x.form)

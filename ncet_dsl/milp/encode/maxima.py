@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
 from ncet_dsl.milp.encode.dominance import PairwiseDominance
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.steps import Max
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def _select(
     units, starts, owner = np.unique(group, return_index=True, return_inverse=True)
     operand, (lower, upper) = encoder.forms[source][member], encoder.bounds[slot]
     paired = np.bincount(rivals.own, minlength=len(group)) > 0
-    reach = ~paired * (upper[group] - encoder.bounds[source][0][member]) * (1 + rounding(0))
+    reach = ~paired * (upper[group] - encoder.bounds[source][0][member]) * (1 + roundoff(0))
     np.maximum.at(reach, rivals.own, rivals.lead)
     width = np.maximum(upper[units] - lower[units], np.maximum.reduceat(reach, starts))
     scale = encoder.scales.of(slot, units, width, np.maximum.reduceat(operand.error, starts))

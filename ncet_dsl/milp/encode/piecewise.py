@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
 from ncet_dsl.milp.encode.kinks import steepest_slope
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -88,7 +89,7 @@ def _along_one_piece(
         for table in (curve.knots, curve.values)
     )
     size = np.abs(slope) * (encoder.builder.magnitude(operand) + np.abs(knot)) + np.abs(value)
-    return operand.plus(-knot).times(slope).plus(value, rounding(4) * size * (slope != 0))
+    return operand.plus(-knot).times(slope).plus(value, roundoff(4) * size * (slope != 0))
 
 
 def _fix_stable(encoder: "Encoder", units: IndexArray, centre: Array, knot: Array) -> None:
@@ -133,7 +134,7 @@ class _Segments:
         self._add_order(encoder, (below, left), (above, right), on)
 
         shifted = encoder.forms[operand][units]
-        distance = shifted.plus(-knot[first], rounding(0) * np.abs(knot[first])).times(1 / scale)
+        distance = shifted.plus(-knot[first], roundoff(0) * np.abs(knot[first])).times(1 / scale)
         filled = Form.of_columns(above).summed(self.owner, len(units)) - Form.of_columns(below)
         builder.add("split", units, distance - filled, equal=True)
 
@@ -150,7 +151,7 @@ class _Segments:
         )
         rise = Form.of_columns(above, self.slope * each).summed(self.owner, len(units))
         form = (rise - Form.of_columns(below, self.left_slope * scale)).plus(self.value)
-        return form.plus(0.0, rounding(2) * builder.magnitude(form))
+        return form.plus(0.0, roundoff(2) * builder.magnitude(form))
 
     def _add_order(
         self,
@@ -172,4 +173,4 @@ class _Segments:
 
 
 def _outer_length(length: Array) -> Array:
-    return np.asarray(np.maximum(length * (1 + rounding(0)), SHORTEST_BIG_M))
+    return np.asarray(np.maximum(length * (1 + roundoff(0)), SHORTEST_BIG_M))

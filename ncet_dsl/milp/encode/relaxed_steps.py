@@ -8,10 +8,11 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.relaxations import normalization, rowwise, softmax
 from ncet_dsl.bounding.relaxations.planes import Box
 from ncet_dsl.errors import ResourceLimitError
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.milp.encode.encoder import Encoder, relax_to_box
 from ncet_dsl.milp.encode.jumps import add_closure
 from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Sparse, rows_of
 from ncet_dsl.primitives.smooth_curves import Exp, Square
 from ncet_dsl.primitives.steps import Bilinear, Nonlinear, Rowwise, Smooth, Staircase
@@ -100,7 +101,7 @@ def _enclose_softmax(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Q
 
 def _enclose_normalize(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
     """`deviation * y` is the centred row, where the deviation is `sqrt(variance + eps)`."""
-    units, error = np.arange(step.size), rounding(0)
+    units, error = np.arange(step.size), roundoff(0)
     rows, weight = units // step.width, 1 / step.width
 
     def shaped(vector: Array) -> Array:

@@ -7,10 +7,11 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, ArrayLike, IndexArray
 from ncet_dsl.bounding.relaxations import smooth
-from ncet_dsl.lp.forms import Form, rounding
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.sparse import row_sums, with_entries
 from ncet_dsl.milp.encode.builder import ModelBuilder
 from ncet_dsl.milp.encode.scaling import power_of_two
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.smooth import SmoothCurve
 
 Reading = Callable[[list[Array]], Array]
@@ -89,14 +90,14 @@ class SegmentRelaxation:
         kept = with_entries(matrix, matrix.data - faint).copy()
         kept.eliminate_zeros()
         middles = faint * (lower / 2 + upper / 2)
-        error = form.error + rounding(matrix.shape[1]) * row_sums(matrix, np.abs(middles))
+        error = form.error + roundoff(matrix.shape[1]) * row_sums(matrix, np.abs(middles))
         rest = Form(kept, form.offset + row_sums(matrix, middles), error)
         return rest, row_sums(matrix, np.abs(faint) * (upper - lower) / 2)
 
     def quantity(self, role: str, lower: Array, upper: Array, at: Reading) -> Quantity:
         """New columns for a vector within these bounds."""
         share = self._fractions(role, len(lower), lambda v: _share(at(v), lower, upper))
-        error = rounding(0) * np.maximum(-lower, upper)
+        error = roundoff(0) * np.maximum(-lower, upper)
         return Quantity(share.times(upper - lower).plus(lower, error), lower, upper, at)
 
     def curve(self, curve: SmoothCurve, x: Quantity, y: Form) -> None:
@@ -139,7 +140,7 @@ class SegmentRelaxation:
             self.require("product", excess)
         rest = (share.times(start) + both.times(end - start)).summed(terms, count)
         size = np.maximum(-x.lower, x.upper)[left] * np.maximum(-y.lower, y.upper)[right]
-        return (x.form[left].times(low) + rest.times(width)).plus(0.0, rounding(8) * size)
+        return (x.form[left].times(low) + rest.times(width)).plus(0.0, roundoff(8) * size)
 
     def _partition(self, x: Quantity) -> _Partition:
         if x not in self._partitions:

@@ -2,17 +2,25 @@
 
 from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine
+from ncet_dsl.primitives.steps import Affine, Step
 
 MOST_NONZEROS = 50_000_000
+_PER_COEFFICIENT, _PER_STEP = 1500.0, 1e7
+"""The operations that encoding takes, from timings of dense and convolutional layers."""
+
+
+def _coefficients(step: Step) -> int:
+    return step.size * sum(linear.fan_in for linear in step.maps) if isinstance(step, Affine) else 0
+
+
+def encoding_cost(step: Step) -> float:
+    """About how many operations it takes to encode a step."""
+    return _PER_STEP + _PER_COEFFICIENT * (_coefficients(step) + step.size)
 
 
 def check_program_size(program: Program) -> None:
     """Refuse a hopeless network from its shapes alone, before any work on its bounds."""
-    sizes = [
-        step.size * sum(linear.fan_in for linear in step.maps) if isinstance(step, Affine) else 0
-        for step in program.steps
-    ]
+    sizes = [_coefficients(step) for step in program.steps]
     largest = program.origins[sizes.index(max(sizes))]
     check_nonzeros(sum(sizes), f"the layers, of which {largest} is the largest,")
 

@@ -1,15 +1,14 @@
 """Bounds tightened by linear programs over the relaxed model, layer by layer.
 
     tighten(program, bounds)                        # the units that decide binaries and big-Ms
-    tighten(program, bounds, everything=True)       # every element of every slot
+    tighten(program, bounds, whole=slots)           # and every element of these slots
     tighten(program, bounds, on_output=Rows.of(c[None], lower=incumbent))    # under a cutoff
 
 The result is None only when the extra rows are proven to leave no input. Under `on_output` the
 bounds hold just for inputs that meet those rows, so a model built on them needs the rows too.
 """
 
-from collections.abc import Callable, Collection
-from typing import TypeAlias
+from collections.abc import Collection
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,31 +16,26 @@ from scipy.sparse import csr_array
 from ncet_dsl.arrays import Array, BoolArray, Interval, SlotBounds
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.ranges import LpBudget, tighten_form
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import row_sums
 from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, relax_to_box
+from ncet_dsl.milp.encode.size import encoding_cost
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
-
-Refresh: TypeAlias = Callable[[list[Interval]], SlotBounds]
-"""A cheaper method that carries tightened bounds on to later slots."""
-
-_NO_GAIN = 1e-7
 
 
 def tighten(
     program: Program,
     bounds: SlotBounds,
     *,
-    everything: bool = False,
     whole: Collection[int] = (),
     on_input: SparseModel | None = None,
     on_output: Rows | None = None,
-    deadline: float = np.inf,
-    work: float = np.inf,
-    frugal: bool = False,
-    refresh: Refresh | None = None,
+    deadline: Deadline = NEVER,
+    budget: LpBudget | None = None,
     relax_step: StepRelaxer = relax_to_box,
 ) -> list[Interval] | None:
     """Bounds for each slot that are no looser than the given, proven ones.
@@ -49,32 +43,31 @@ def tighten(
     Args:
         program: Any program. Steps with no exact model are relaxed by `relax_step`.
         bounds: The flat `(lower, upper)` of each slot.
-        everything: Tighten all elements, not only the operands of undecided units.
         whole: Slots to tighten in every element besides. Not with `on_output`.
         on_input: Rows on the flat input, which is the model's first columns.
         on_output: Rows on the flat output.
-        deadline: When to stop, on `time.monotonic`.
-        work: When to stop, in the units of `LpSession.work`: about 1e9 to the second.
-        frugal: Stop earlier if the LPs cost much and gain little.
-        refresh: Called after each layer in which a bound moved.
+        deadline: When to stop. A step that is too large to encode by then is not begun.
+        budget: How much work the LPs may take; by default any.
         relax_step: See `Encoder`.
     """
-    lp = LpSession(deadline, frugal=frugal)
-    tightener = _Tightener(Encoder(program, bounds, relax_step=relax_step), lp, work, on_input)
+    lp, budget = LpSession(deadline), budget or LpBudget()
+    tightener = _Tightener(Encoder(program, bounds, relax_step=relax_step), lp, budget, on_input)
     try:
         if on_output is None:
-            tightener.while_encoding(everything, whole, refresh)
+            tightener.while_encoding(whole)
         else:
-            tightener.under(on_output, everything)
+            tightener.under(on_output)
     except ProvenInfeasibleError:
         return None
     return tightener.encoder.bounds
 
 
 class _Tightener:
-    def __init__(self, encoder: Encoder, lp: LpSession, work: float, region: SparseModel | None):
+    def __init__(
+        self, encoder: Encoder, lp: LpSession, budget: LpBudget, region: SparseModel | None
+    ):
         self.encoder, self.steps = encoder, encoder.program.steps
-        self.lp, self.work = lp, work
+        self.lp, self.budget = lp, budget
         self._blocks_sent, self._constrained = 0, region is not None
         for _ in encoder.program.input_names:
             encoder.encode_next()
@@ -94,37 +87,39 @@ class _Tightener:
 
     @property
     def spent(self) -> bool:
-        return self.lp.spent(self.work)
+        return self.budget.is_spent(self.lp)
 
-    def while_encoding(
-        self, everything: bool, whole: Collection[int], refresh: Refresh | None
-    ) -> None:
+    def _encodes_next(self) -> bool:
+        """Encode one more step, unless there is no time for it and for LPs after it."""
+        cost = encoding_cost(self.steps[len(self.encoder.forms)])
+        if self.spent or not self.lp.deadline.affords(2 * cost):
+            return False
+        self.encoder.encode_next()
+        self.lp.deadline.charge(cost)
+        return True
+
+    def while_encoding(self, whole: Collection[int]) -> None:
         """Tighten each step's operands just before the step is encoded with them."""
-        encoder = self.encoder
-        for slot in range(len(encoder.forms), len(self.steps)):
-            if self.spent:
+        for slot in range(len(self.encoder.forms), len(self.steps)):
+            self._tighten_operands(self.steps[slot])
+            if not self._encodes_next():
                 return
-            moved = not everything and self._tighten_operands(self.steps[slot])
-            if moved and refresh is not None:
-                encoder.bounds = list(refresh(encoder.bounds))
-            encoder.encode_next()
             self._narrow(slot, *self._interval(slot))
-            if (everything or slot in whole) and not self._copies_bounds(slot):
+            if slot in whole and not self._copies_bounds(slot):
                 self._tighten_slot(slot, np.ones(self.steps[slot].size, dtype=np.bool_))
 
-    def under(self, rows: Rows, everything: bool) -> None:
+    def under(self, rows: Rows) -> None:
         """Tighten on the whole model, with rows on its output."""
         encoder = self.encoder
         while len(encoder.forms) < len(self.steps):
-            if self.spent:
+            if not self._encodes_next():
                 return
-            encoder.encode_next()
         self._extra.append(encoder.rows_on(encoder.output, rows))
         self._constrained = True
         self._send()
         self.lp.maximum(Form.constant(np.zeros(1)), 0, 1.0)
         for slot, step in enumerate(self.steps):
-            if everything or (isinstance(step, Source) and step.size <= 32):
+            if isinstance(step, Source) and step.size <= 32:
                 self._tighten_slot(slot, np.ones(step.size, dtype=np.bool_))
             else:
                 self._tighten_operands(step)
@@ -137,10 +132,9 @@ class _Tightener:
             return True
         return False
 
-    def _tighten_operands(self, step: Step) -> bool:
+    def _tighten_operands(self, step: Step) -> None:
         if isinstance(step, Source | Affine):
-            return False
-        moved = False
+            return
         for slot in step.operands:
             operand = self.encoder.bounds[slot]
             wanted: BoolArray = np.ones(len(operand[0]), dtype=np.bool_)
@@ -153,8 +147,7 @@ class _Tightener:
                 if slot in self.encoder.switches:  # their own operands have had their turn
                     wanted[self.encoder.switches[slot].units] = False
             is_relu = isinstance(step, Piecewise) and step.curve.is_relu
-            moved |= self._tighten_slot(slot, wanted, until_signed=is_relu)
-        return moved
+            self._tighten_slot(slot, wanted, until_signed=is_relu)
 
     def _interval(self, slot: int) -> Interval:
         builder = self.encoder.builder
@@ -180,13 +173,13 @@ class _Tightener:
         inner = (matrix.indices >= self.encoder.program.input_size) | self._constrained
         return row_sums(matrix, inner.astype(np.float64)) > 0
 
-    def _tighten_slot(self, slot: int, wanted: BoolArray, *, until_signed: bool = False) -> bool:
-        """Solve up to two LPs for each wanted element, and tell whether any was solved."""
+    def _tighten_slot(self, slot: int, wanted: BoolArray, *, until_signed: bool = False) -> None:
+        """Solve up to two LPs for each wanted element."""
         if not wanted.any() or self.spent:
-            return False
+            return
         units = np.flatnonzero(wanted & self._may_gain(slot))
         if not len(units):
-            return False
+            return
         self._send()
         lower, upper = (end.copy() for end in self.encoder.bounds[slot])
         ends = tighten_form(
@@ -194,41 +187,7 @@ class _Tightener:
             self.encoder.forms[slot][units],
             (lower[units], upper[units]),
             until_signed=until_signed,
-            work=self.work,
+            budget=self.budget,
         )
         lower[units], upper[units] = ends
         self._narrow(slot, lower, upper)
-        return True
-
-
-def tighten_form(
-    lp: LpSession,
-    form: Form,
-    bounds: Interval,
-    *,
-    until_signed: bool = False,
-    work: float = np.inf,
-) -> Interval:
-    """Tighter bounds of a form's elements; with `until_signed`, only while they span zero."""
-    # Row 0 is minus the lower bounds, so that both rows are upper bounds.
-    ends = np.array([-bounds[0], bounds[1]])
-    width = ends.sum(axis=0)
-    near = _NO_GAIN * np.where(np.isfinite(width), width, 0.0)
-    open_ends = np.tile(np.diff(form.matrix.indptr) > 0, (2, 1))
-    nearer = ends.argmin(axis=0)
-    for sides in (nearer, 1 - nearer):
-        for element, side in enumerate(sides):
-            if lp.spent(work):
-                break
-            if not open_ends[side, element] or (until_signed and ends[:, element].min() <= 0):
-                continue
-            found = lp.maximum(form, element, 2.0 * side - 1)
-            if found < ends[side, element]:
-                if 0 < width[element] < np.inf:
-                    lp.gain += (ends[side, element] - found) / width[element]
-                ends[side, element] = found
-            if lp.point is not None:
-                # An end that some solution already reaches cannot be improved.
-                value = form.at(lp.point)
-                open_ends &= np.array([-value, value]) < ends - near
-    return -ends[0], ends[1]

@@ -5,14 +5,12 @@ those are stable, so with few inputs the widest of the cells' CROWN bounds is ne
 values decide where to split and when to stop; they never become a bound.
 """
 
-import time
-
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
 from ncet_dsl.bounding.program.propagation import enclose
 from ncet_dsl.bounding.regions import Region
-from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Piecewise
 
@@ -27,7 +25,7 @@ _WORK_FOR_SLACK, _STEP_WORK, _MOST_WORK = 3.5e6, 1e4, 2e8
 
 
 def split_bounds(
-    program: Program, bounds: SlotBounds, *, deadline: float = np.inf
+    program: Program, bounds: SlotBounds, *, deadline: Deadline = NEVER
 ) -> list[Interval] | None:
     """Bounds within the given, proven ones, or None where splitting would not pay."""
     box = np.hstack(bounds[: len(program.input_names)])
@@ -44,7 +42,7 @@ def split_bounds(
         if not cells.slack > _WORTHWHILE:
             return None
         for _ in range(int(min(_WORK_FOR_SLACK * cells.slack, _MOST_WORK) / one_round)):
-            if cells.slack <= _SETTLED or time.monotonic() >= deadline:
+            if cells.slack <= _SETTLED or deadline.expired:
                 break
             cells.split(deadline)
     return cells.bounds()
@@ -100,7 +98,7 @@ class _Cells:
         """The shares of the units' first ranges that no sample has reached, summed."""
         return float(self._excess(self.ends.max(axis=0)).sum())
 
-    def split(self, deadline: float) -> None:
+    def split(self, deadline: Deadline) -> None:
         """Halve the cells that hold the bounds up most."""
         worst = np.argsort(-(self._excess(self.ends) ** 3).sum(axis=(1, 2)))[:_SPLITS_AT_ONCE]
         twice, axis = np.tile(worst, 2), self._pull[worst].argmax(axis=1)
@@ -120,10 +118,10 @@ class _Cells:
             )
         )
 
-    def _bounded(self, region: Region, ends: Array, deadline: float) -> tuple[Array, Array]:
+    def _bounded(self, region: Region, ends: Array, deadline: Deadline) -> tuple[Array, Array]:
         """Tighter ends for some cells, and how much each input moves the loose ones."""
         known = dict(enumerate(self._bounds)) | self._by_slot(ends)
-        enclosure = enclose(self._program, region, known=known, deadline=Deadline(deadline))
+        enclosure = enclose(self._program, region, known=known, deadline=deadline)
         pull = np.zeros_like(region.lower)
         for slot, units, span in self._spans():
             lower, upper = (end[:, units] for end in enclosure.interval(slot))

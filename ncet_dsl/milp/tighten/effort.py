@@ -7,15 +7,16 @@ import numpy as np
 from ncet_dsl.arrays import Interval
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.ranges import LpBudget
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.milp.tighten.by_lp import tighten
 from ncet_dsl.milp.tighten.by_splitting import split_bounds
-from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 
 Tightening = Literal["auto", "ibp", "crown", "lp"]
 
-_LP_WORK = 1e9
+_LP_WORK, _WORK_FOR_GAIN = 1e10, 2e9
 _SMALL_PLANT = 32
 
 
@@ -25,11 +26,11 @@ def proven_bounds(
     polytope: SparseModel | None = None,
     tightening: Tightening = "auto",
     *,
-    deadline: float = np.inf,
+    deadline: Deadline = NEVER,
 ) -> list[Interval]:
     """Flat bounds of every slot. Raises `ProvenInfeasibleError` if the polytope is proven empty."""
     bounds = slot_bounds(
-        program, *box, "ibp" if tightening == "ibp" else "crown", deadline=Deadline(deadline)
+        program, *box, "ibp" if tightening == "ibp" else "crown", deadline=deadline
     )
     if tightening in ("ibp", "crown"):
         return bounds
@@ -42,8 +43,7 @@ def proven_bounds(
         whole=whole,
         on_input=polytope,
         deadline=deadline,
-        work=_LP_WORK if auto else np.inf,
-        frugal=auto and polytope is None,
+        budget=LpBudget(_LP_WORK, _WORK_FOR_GAIN if polytope is None else np.inf) if auto else None,
     )
     if found is None:
         raise ProvenInfeasibleError

@@ -9,6 +9,7 @@ from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.run import run_solver
 from ncet_dsl.lp.solvers.settings import Settings
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.search.folded import FoldedNetwork
 from ncet_dsl.solving.search.goal import Incumbent
 from ncet_dsl.solving.search.methods import Method
@@ -60,7 +61,7 @@ def _top_of_piece(network: FoldedNetwork, active: BoolArray, deadline: float) ->
     sides = sides[sides[:, -1] < np.abs(sides[:, :-1]).sum(axis=1)]
     limits = -sides[:, -1], np.full(len(sides), np.inf)
     task = SparseModel(-ones, ones, ones < 0, Rows.of(sides[:, :-1], *limits), linear[-1, :-1])
-    outcome = run_solver(task, Settings(deadline=deadline))
+    outcome = run_solver(task, Settings(deadline=Deadline(deadline)))
     if outcome.ending == "interrupted":
         raise KeyboardInterrupt
     return outcome.point

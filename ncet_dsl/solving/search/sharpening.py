@@ -4,18 +4,17 @@ Near the peak, what is left of a bound is mostly the error in its multipliers, a
 not remove that. The LP only suggests multipliers: the bound is that of a backward pass with them.
 """
 
-import time
 from functools import cached_property
 from typing import Any
 
-import highspy
 import numpy as np
 from scipy.sparse import block_array, csr_array, diags_array, eye_array
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.solvers.highs_instance import run_on_one_thread, to_highs
+from ncet_dsl.lp.session import LpSession
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.solving.search.domains import Domains
 from ncet_dsl.solving.search.duals import Duals
 from ncet_dsl.solving.search.folded import FoldedNetwork
@@ -78,31 +77,19 @@ class _Triangles:
         limits = (np.append(network.offset[:-1], np.full(units, end)) for end in (-np.inf, 1))
         lower = np.append(-np.ones(inputs), np.zeros(2 * units))
         upper, rows = np.append(np.ones(inputs), tops), Rows.of(block_array(blocks), *limits)
-        self._highs: Any = to_highs(SparseModel(lower, upper, lower > 0, rows))
+        self._lp = LpSession.of(SparseModel.continuous(lower, upper, rows), prescaled=True)
+        self._objective = np.append(network.weights[-1], np.zeros(units))
         self._scale, self._constant = np.abs(network.weights[-1]).max(), network.offset[-1]
-        costs = -network.weights[-1] / self._scale
-        self._highs.changeColsCost(len(costs), np.arange(len(costs), dtype=np.int32), costs)
-        self._split = np.zeros(units, dtype=np.bool_)
-        self._parts = inputs + np.arange(2 * units, dtype=np.int32)
-        self._highs.setOptionValue("presolve", "off")
-        self._highs.setOptionValue("simplex_scale_strategy", 0)
-        self._highs.setOptionValue("simplex_dual_edge_weight_strategy", 1)
+        self._parts, self._chords = inputs + np.arange(2 * units), units + np.arange(units)
 
     def multipliers(self, signs: Array, threshold: float, deadline: float) -> Array:
         """What a unit more of each unit's argument is worth, in the domain with these signs."""
-        highs, units = self._highs, len(signs)
-        if (seconds := deadline - time.monotonic()) <= 0:
-            return np.zeros(units)
+        lp = self._lp
+        lp.deadline = Deadline(deadline)
         # A backward pass has no multiplier for the far end of a split unit, so nor may the LP.
-        for unit in np.flatnonzero((signs != 0) != self._split):
-            highs.changeRowBounds(units + unit, -np.inf, np.inf if signs[unit] else 1.0)
-        self._split = signs != 0
-        tops = _FAR * np.concatenate([signs >= 0, signs <= 0])
-        highs.changeColsBounds(2 * units, self._parts, 0 * tops, tops)
-        highs.setOptionValue("objective_bound", (self._constant - threshold) / self._scale + 1e-4)
-        highs.setOptionValue("time_limit", highs.getRunTime() + seconds)
-        run_on_one_thread(highs)
-        duals = np.array(highs.getSolution().row_dual)
-        if highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
-            duals = _ALONG_A_RAY * np.array(highs.getDualRay()[2])
-        return np.nan_to_num(-self._scale * duals[:units]) if len(duals) else np.zeros(units)
+        lp.set_row_limits(self._chords, -np.inf, np.where(signs != 0, np.inf, 1.0))
+        lp.set_bounds(self._parts, 0.0, _FAR * np.concatenate([signs >= 0, signs <= 0]))
+        cutoff = threshold - self._constant - 1e-4 * self._scale
+        found = lp.maximize(self._objective, cutoff=cutoff, prove=False)
+        duals = found.duals if found.ray is None else _ALONG_A_RAY * self._scale * found.ray
+        return np.nan_to_num(duals[: len(signs)])
