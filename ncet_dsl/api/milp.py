@@ -97,7 +97,7 @@ def embed(
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except ProvenInfeasibleError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
-    warn_of_float_faults(embedding.graph, region.box, known=bounds, deadline=Deadline(deadline))
+    warn_of_float_faults(embedding.graph, region.box, known=bounds, deadline=deadline)
     encoder = encode(program, bounds, every_relu_binary=every_relu_binary, relax_step=relax_step)
     if formulation == "partition":
         add_partition_rows(encoder, partitions)
