@@ -5,7 +5,8 @@ from collections.abc import Container
 from ncet_dsl import Builder, Node, Ref
 from ncet_dsl.errors import ExactnessContractError
 
-_PARTIAL = frozenset({"log", "sqrt", "reciprocal", "pow", "div"})
+_CAN_FAIL = frozenset({"log", "sqrt", "reciprocal", "pow", "div", "exp", "square"})
+"""These have a domain, or overflow on inputs of an ordinary size."""
 _STAND_INS = ("refused", "input")
 
 
@@ -14,19 +15,23 @@ def unguarded_test(
 ) -> ExactnessContractError | None:
     """The error if `tested` can fail to be real without any of the `kept` nodes failing too.
 
-    Bounds refuse a box that leaves the domain of a node, but only of one that is in the graph.
+    Bounds refuse a box that leaves the domain of a node, and warn of one on which it overflows,
+    but only for a node that is in the graph.
     """
     graph = builder.build({tested.name: tested})
 
-    def is_partial(node: Node) -> bool:
+    def can_fail(node: Node) -> bool:
         kind = node.operator.kind
+        if kind in ("mul", "matmul"):
+            return all(map(graph.depends_on_input, node.operands))
         return kind in _STAND_INS or (
-            kind in _PARTIAL and graph.depends_on_input(node.operands[-1])
+            kind in _CAN_FAIL and graph.depends_on_input(node.operands[-1])
         )
 
-    if not any(is_partial(node) and node.name not in kept for node in graph.nodes):
+    if not any(can_fail(node) and node.name not in kept for node in graph.nodes):
         return None
     return ExactnessContractError(
-        "it tests whether a root, logarithm or quotient is defined, and the answer jumps at the "
-        "edge of its domain. Remove the test, and keep the inputs within the domain."
+        "it tests whether a value that no output needs is finite, and the answer jumps where that "
+        "value overflows or reaches the edge of its domain. Remove the test, and keep the inputs "
+        "within the domain."
     )

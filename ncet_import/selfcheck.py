@@ -14,6 +14,7 @@ from ncet_dsl.errors import GraphCaptureError
 from ncet_dsl.ir.execution import interpret
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
+from ncet_dsl.numerics.float_formats import FLOAT_FORMATS
 from ncet_dsl.source import located
 
 Source: TypeAlias = Callable[[dict[str, Array]], Mapping[str, ArrayLike]]
@@ -22,9 +23,10 @@ Ranges: TypeAlias = Sequence[tuple[float, float]]
 TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 4e-3, "bfloat16": 3e-2}
 """The difference allowed, relative to the largest element of the value."""
 
-_SIGNIFICAND_BITS = {"float64": 53, "float32": 24, "float16": 11, "bfloat16": 8}
 _RANGES = ((-1.0, 1.0), (-0.01, 0.01), (-10.0, 10.0), (0.05, 1.0), (-300.0, 300.0))
-_ROUNDING_MARGIN = 16
+_NOISE, _NOISE_MARGIN = 8, 2
+"""Disturbed runs get this many roundoffs of noise, so that they cross every jump that the source's
+rounding can cross. The source may then differ by this many times as much as they do."""
 _UNDERFLOW = {
     "float64": 2.0**-1022,
     "float32": 2.0**-126,
@@ -53,7 +55,7 @@ def self_check(
         batches: The batch sizes, which are used in turn.
         trace: Like `source`, but gives intermediate values too. It runs only after a difference.
         precision: The lowest precision that the source computes in, if not `graph.source_dtype`.
-        ranges: The ends of each trial's inputs.
+        ranges: The ends of each trial's inputs, for a further check that may find no finite value.
     """
     precision = precision or graph.source_dtype
     compared: set[str] = set()
@@ -71,7 +73,8 @@ def self_check(
                 "fixed function of one sample."
             )
         compared.update(name for name, value in expected.items() if np.isfinite(value).any())
-    if unchecked := [name for name in graph.output_names if name not in compared]:
+    unchecked = [name for name in graph.output_names if name not in compared]
+    if unchecked and ranges is _RANGES:
         raise GraphCaptureError(
             f"the model gave no finite value for the outputs {unchecked} on any trial input, so "
             "the import cannot be checked. Look for a division by zero, or a logarithm or root "
@@ -83,18 +86,13 @@ def _fresh_inputs(
     graph: Graph, batches: Sequence[int], ranges: Ranges
 ) -> Iterator[dict[str, Array]]:
     random = np.random.default_rng(0)
-    bits = _SIGNIFICAND_BITS[graph.source_dtype]
+    dtype = FLOAT_FORMATS[graph.source_dtype]
     for turn, (low, high) in enumerate(ranges):
         batch = batches[turn % len(batches)]
         yield {
-            name: _rounded(random.uniform(low, high, (batch, *shape)), bits)
+            name: dtype.rounded(random.uniform(low, high, (batch, *shape)))
             for name, shape in graph.input_shapes.items()
         }
-
-
-def _rounded(values: Array, bits: int) -> Array:
-    fraction, exponent = np.frexp(values)
-    return np.asarray(np.ldexp(np.round(fraction * 2.0**bits), exponent - bits))
 
 
 def _arrays(values: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -121,12 +119,14 @@ def _first_difference(
         allowed += _UNDERFLOW[precision]
         if error.max() <= allowed:
             continue
-        # Cancellation can magnify the source's rounding, so measure how much it does here.
-        noise = 2.0 ** -_SIGNIFICAND_BITS[precision]
-        disturbed = disturbed or [_run(graph, inputs, names, noise, seed) for seed in range(4)]
+        # Cancellation and jumps can magnify the source's rounding, so measure how much they do.
+        noise = _NOISE * FLOAT_FORMATS[precision].unit_roundoff
+        disturbed = disturbed or [
+            _run(graph, inputs, names, sign * noise, seed) for seed in range(4) for sign in (1, -1)
+        ]
         with np.errstate(invalid="ignore"):
             spread = np.abs([run[name] - ours for run in disturbed])
-        allowed += _ROUNDING_MARGIN * spread[np.isfinite(spread)].max(initial=0.0)
+        allowed += _NOISE_MARGIN * spread[np.isfinite(spread)].max(initial=0.0)
         if not error.max() <= allowed:
             worst = np.unravel_index(error.argmax(), error.shape)
             found = (
@@ -134,6 +134,11 @@ def _first_difference(
                 f"{tuple(map(int, worst))} of a batch of {len(ours)} ({precision} allows a "
                 f"difference of {allowed:.2g})"
             )
+            if not np.isfinite(ours[worst]):
+                found += (
+                    ". The model replaces a value that is undefined there, as nan_to_num and where "
+                    "can, and a graph cannot: clamp the operand into its domain instead"
+                )
             return _described(name, node, found)
     return None
 

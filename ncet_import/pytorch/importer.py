@@ -1,7 +1,8 @@
-"""`from_torch`."""
+"""`from_torch`: record a model, and check the graph against it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Annotated, Any
 
@@ -14,8 +15,9 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape
-from ncet_import.pytorch.capture.captured_model import CapturedModel
-from ncet_import.pytorch.capture.checks import check_far_inputs, check_repeatable
+from ncet_import.pytorch.capture.captured_model import AutogradNeededError, CapturedModel
+from ncet_import.pytorch.capture.checks import check_far_inputs, check_large_batch, check_repeatable
+from ncet_import.pytorch.model.grad_context import AUTOGRAD_CONTEXTS
 from ncet_import.pytorch.model.state import untouched
 from ncet_import.pytorch.model.wrapper import ModelError, TorchModel, wrap_model
 from ncet_import.selfcheck import self_check
@@ -56,6 +58,20 @@ def from_torch(
     """
     shapes = list(map(_shape, input_shapes))
     source = wrap_model(model, shapes, input_names, dtype, batch_axis, trusted)
+    try:
+        return _in_any_batch(source)
+    except AutogradNeededError:
+        pass
+    *contexts, last = (
+        replace(source, uses_autograd=True, context=c) for c in AUTOGRAD_CONTEXTS[:3]
+    )
+    for attempt in contexts:
+        with suppress(ModelError):  # it may need its caller to enable gradients
+            return _in_any_batch(attempt)
+    return _in_any_batch(last)
+
+
+def _in_any_batch(source: TorchModel) -> Graph:
     if source.fixed_batch:
         return _imported(source, source.fixed_batch, is_batch_fixed=True)
     try:
@@ -73,14 +89,10 @@ def _imported(source: TorchModel, batch: int, *, is_batch_fixed: bool) -> Graph:
         batches = [batch] if is_batch_fixed else [batch + 1, batch]
         if not is_batch_fixed and capture.takes_one_sample():
             batches.append(1)
-        self_check(
-            capture.graph,
-            capture.run,
-            batches=batches,
-            trace=capture.trace,
-            precision=capture.precision,
-        )
+        self_check(capture.graph, capture.run, batches=batches, trace=capture.trace)
         check_far_inputs(capture)
+        if not is_batch_fixed:
+            check_large_batch(capture)
         check_repeatable(capture)
     return capture.graph
 

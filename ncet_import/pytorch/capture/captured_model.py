@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.jit._fuser import optimized_execution
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ncet_dsl import Graph
 from ncet_dsl.arrays import Array
@@ -39,15 +40,18 @@ def recorded(
         with recording.operation("tolist"):
             recording.forbid(reasons.control_flow())
     recorder = RecordingMode(recording)
-    layers = _converted_layers(source.module, recorder)
-    with (
-        recording.refusals.before_other_errors(),
-        _whole_operators(),
-        layers,
-        recorder,
-        PythonAccessGuard(recording),
-    ):
-        return recording, source(inputs)
+    layers, guard = _converted_layers(source.module, recorder), PythonAccessGuard(recording)
+    operators = _plain_operators(source.uses_autograd)
+    try:
+        with recording.refusals.before_other_errors(), operators, layers, recorder, guard:
+            return recording, source(inputs)
+    finally:
+        if guard.saw_autograd and not source.uses_autograd:
+            raise AutogradNeededError from None
+
+
+class AutogradNeededError(Exception):
+    """A model that was recorded without autograd turned out to use it, so the run says nothing."""
 
 
 def _reads_lists(module: nn.Module) -> bool:
@@ -58,12 +62,11 @@ def _reads_lists(module: nn.Module) -> bool:
 
 
 @contextmanager
-def _whole_operators() -> Iterator[None]:
-    """Let operators arrive as the user called them: not split for autograd, and not fused."""
+def _plain_operators(uses_autograd: bool) -> Iterator[None]:
+    """Keep operators from being fused and, unless autograd must run, from being split for it."""
     with (
         warnings.catch_warnings(),
-        torch.no_grad(),
-        torch._C._AutoDispatchBelowAutograd(),
+        sdpa_kernel(SDPBackend.MATH) if uses_autograd else torch._C._AutoDispatchBelowAutograd(),
         optimized_execution(False),
         ExitStack() as stack,
     ):
@@ -108,7 +111,6 @@ class CapturedModel:
                 except NCETError as error:
                     recording.refuse_output(error, tensor)
         self.graph: Graph = recording.graph(refs)
-        self.precision = recording.precision
         for name, value in source.module.state_dict().items():
             if name in self.graph and recording.memory.depends_on_input(value):
                 raise GraphCaptureError(
@@ -129,8 +131,7 @@ class CapturedModel:
             return {}
 
     def _outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        with torch.no_grad():
-            return named_outputs(self.source(inputs), self._taken)
+        return named_outputs(self.source(inputs), self._taken)
 
     def _tensors(self, inputs: dict[str, Array]) -> dict[str, Tensor]:
         dtype, device = self.source.dtype, self.source.device

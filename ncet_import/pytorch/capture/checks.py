@@ -1,64 +1,120 @@
-"""Checks that the recorded run stands for every call, however late and on whatever input."""
+"""Checks that the recorded run stands for every call: any input, batch, grad mode or moment."""
 
 import random
 from collections.abc import Hashable
 from contextlib import suppress
+from dataclasses import replace
 from hashlib import sha256
+from itertools import zip_longest
+from math import prod
 
 import numpy as np
 import torch
 
 import ncet_dsl as nd
-from ncet_dsl.errors import ExactnessContractError, GraphCaptureError
+from ncet_dsl.errors import ExactnessContractError, GraphCaptureError, NCETError
+from ncet_dsl.source import located
 from ncet_import.pytorch.capture.captured_model import CapturedModel
-from ncet_import.pytorch.model.state import advance_counters
-from ncet_import.pytorch.model.wrapper import ModelError
+from ncet_import.pytorch.model.grad_context import (
+    AUTOGRAD_CONTEXTS,
+    ENABLE_GRAD,
+    INFERENCE_MODE,
+)
+from ncet_import.pytorch.model.state import counters_advanced
+from ncet_import.pytorch.model.wrapper import ModelError, TorchModel
 from ncet_import.selfcheck import self_check
+
+Digest = list[Hashable]
 
 _FAR = 1e8
 _CALLS = 10**6
+_LARGE_BATCH, _MOST_BATCH_ELEMENTS = 1025, 1 << 18
 
 
 def check_far_inputs(capture: CapturedModel) -> None:
     """Compare a piecewise-linear graph with the model beyond its outermost kinks."""
-    if capture.precision not in ("float32", "float64"):
+    if capture.graph.source_dtype not in ("float32", "float64"):
         return
-    graph, batches, precision = capture.graph, [capture.batch], capture.precision
     try:
         with suppress(ModelError):
-            self_check(
-                graph, capture.run, batches=batches, precision=precision, ranges=[(-_FAR, _FAR)]
-            )
+            self_check(capture.graph, capture.run, batches=[capture.batch], ranges=[(-_FAR, _FAR)])
     except GraphCaptureError:
-        if not nd.check_support(graph, "milp"):  # rounding makes curves meaningless out there
+        if not nd.check_support(capture.graph, "milp"):  # rounding makes curves meaningless there
             raise
 
 
+def check_large_batch(capture: CapturedModel) -> None:
+    """Compare on as large a batch as is cheap, since code may take another path for one."""
+    graph = capture.graph
+    sizes = [prod(node.shape) for node in graph.nodes if graph.depends_on_input(node.name)]
+    batch = min(_LARGE_BATCH, _MOST_BATCH_ELEMENTS // sum(sizes))
+    # The work of these grows with the square of the batch, as a full Jacobian's does.
+    batch = min(batch, 9) if capture.source.uses_autograd else batch
+    if batch > capture.batch + 1:
+        with suppress(ModelError):
+            self_check(graph, capture.run, batches=[batch], ranges=[(-3.0, 3.0)])
+
+
 def check_repeatable(capture: CapturedModel) -> None:
-    """Refuse a model whose recording changes with its input's values, or from call to call.
+    """Refuse a model whose recording changes with its input, its grad mode, or from call to call.
 
     Recordings are compared exactly, so this sees what is too small or too rare for the self-check.
     """
-    source, generators = capture.source, _generator_states()
-    counts = advance_counters(source.module, lambda: _call(capture, 1.0), _CALLS)
-    if _generator_states() != generators:
-        raise ExactnessContractError(
-            "the model draws from the random generator of Python or NumPy, so it has no faithful "
-            "form. Draw only in training mode and call .eval(), or make the noise an input."
-        )
-    far = min(_FAR, torch.finfo(source.dtype).max ** 0.5)
-    with suppress(ModelError):  # it has no value there to differ in
-        later = _recording(capture, far)
-        if later == _digest(capture.graph):
-            return
-        # A first call may differ in form alone, as when it fills a cache.
-        if counts or later != _recording(capture, 1.0):
-            raise GraphCaptureError(
-                "the model was recorded twice, and gave different graphs. It keeps state between "
-                "calls, is random, or computes with its input outside torch or in another thread. "
-                "Make each output a fixed function of one sample, and any state an input and an "
-                "output."
+    source, batch, generators = capture.source, capture.batch, _generator_states()
+    contexts = AUTOGRAD_CONTEXTS if source.uses_autograd else (ENABLE_GRAD, INFERENCE_MODE)
+    others = [replace(source, context=context) for context in contexts if context != source.context]
+    expected, far = _digest(capture.graph), min(_FAR, torch.finfo(source.dtype).max ** 0.5)
+    with counters_advanced(source.module, lambda: source(source.tensors(batch)), _CALLS) as counts:
+        if _generator_states() != generators:
+            raise ExactnessContractError(
+                "the model draws from the random generator of Python or NumPy, so it has no "
+                "faithful form. Draw only in training mode and call .eval(), or make the noise an "
+                "input."
             )
+        if _gives(expected, others[0], batch, far):  # one recording settles two questions
+            del others[0]
+        else:
+            with suppress(ModelError):  # it has no value there to differ in
+                expected = _settled(expected, source, batch, far, counts=counts)
+    for other in others:
+        _check_context(expected, source, other, batch)
+
+
+def _gives(expected: Digest, source: TorchModel, batch: int, scale: float) -> bool:
+    try:
+        return _recorded_again(source, batch, scale) == expected
+    except NCETError:
+        return False
+
+
+def _settled(first: Digest, source: TorchModel, batch: int, far: float, *, counts: bool) -> Digest:
+    """The digest of every later call. The first may differ in form, as when it fills a cache."""
+    later = _recorded_again(source, batch, far)
+    if later != first and (counts or later != _recorded_again(source, batch, 1.0)):
+        raise GraphCaptureError(
+            "the model was recorded twice, and gave different graphs. It keeps state between "
+            "calls, is random, or computes with its input outside torch or in another thread. "
+            "Make each output a fixed function of one sample, and any state an input and an output."
+        )
+    return later
+
+
+def _check_context(expected: Digest, source: TorchModel, other: TorchModel, batch: int) -> None:
+    try:
+        graph = CapturedModel(other, batch).graph
+    except ModelError:
+        return  # such as autograd.grad without gradients: it is no other function there
+    except NCETError as error:
+        raise type(error)(f"{other.context}, {error}") from None
+    pairs = enumerate(zip_longest(expected, _digest(graph)))
+    if (first := next((k for k, (a, b) in pairs if a != b), None)) is not None:
+        message = (
+            f"the model computes one function {source.context}, and another {other.context}. "
+            "Remove the branch on torch.is_grad_enabled() or requires_grad, or fix the mode around "
+            "it, as `with torch.no_grad():` does."
+        )
+        nodes = _computed(graph)[first:]
+        raise GraphCaptureError(located(message, nodes[0].source if nodes else None))
 
 
 def _generator_states() -> Hashable:
@@ -66,20 +122,19 @@ def _generator_states() -> Hashable:
     return random.getstate(), np.asarray(key).tobytes(), *rest
 
 
-def _recording(capture: CapturedModel, scale: float) -> list[Hashable]:
-    """The graph of a call on inputs of this scale, which follows another such call."""
-    _call(capture, scale)
-    return _digest(CapturedModel(capture.source, capture.batch, (-scale, scale)).graph)
+def _recorded_again(source: TorchModel, batch: int, scale: float) -> Digest:
+    """The digest of a call on inputs of this scale, which follows another such call."""
+    source(source.tensors(batch, (-scale, scale)))
+    return _digest(CapturedModel(source, batch, (-scale, scale)).graph)
 
 
-def _call(capture: CapturedModel, scale: float) -> None:
-    with torch.no_grad():
-        capture.source(capture.source.tensors(capture.batch, (-scale, scale)))
+def _computed(graph: nd.Graph) -> list[nd.Node]:
+    return [node for node in graph.nodes if graph.depends_on_input(node.name)]
 
 
-def _digest(graph: nd.Graph) -> list[Hashable]:
+def _digest(graph: nd.Graph) -> Digest:
     """What the graph computes, without its names or the way that its constants came about."""
-    computed = [node for node in graph.nodes if graph.depends_on_input(node.name)]
+    computed = _computed(graph)
     positions = {node.name: position for position, node in enumerate(computed)}
 
     def operand(name: str) -> Hashable:

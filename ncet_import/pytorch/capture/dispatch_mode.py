@@ -22,7 +22,8 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READS_SHAPE_ONLY = frozenset({
     "empty_like", "zeros_like", "ones_like", "full_like", "new_empty", "new_empty_strided",
     "new_zeros", "new_ones", "new_full", "zero", "is_same_size", "_unsafe_view", "unsafe_split",
-    "unsafe_split_with_sizes", "_assert_tensor_metadata", "_assert_async",
+    "unsafe_split_with_sizes", "_assert_tensor_metadata", "_assert_async", "_shape_as_tensor",
+    "_has_same_storage_numel", "_new_zeros_with_same_feature_meta",
 })  # fmt: skip
 
 
@@ -34,6 +35,7 @@ class RecordingMode(TorchDispatchMode):
     def __init__(self, recording: Recording) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.recording, self.memory = recording, recording.memory
+        self._seen_operands: list[Tensor] = []
         self._per_sample: dict[Hashable, Any] = {}
 
     @classmethod
@@ -48,10 +50,19 @@ class RecordingMode(TorchDispatchMode):
             return self._higher_order(func, args, kwargs)
         with torch._C.DisableTorchFunction():  # the guard must not take us for the model
             is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
+            if func is torch.ops.aten.lift_fresh.default and _is_borrowed(args[0]):
+                self.memory.mark_shared(args[0])
         if not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
             return func(*args, **kwargs)
+        self._seen_operands += tensors_in(args, kwargs) if self.recording.is_busy else []
         with self.recording.operation(func.overloadpacket.__name__):
-            return self._handle(func, args, kwargs)
+            result = self._handle(func, args, kwargs)
+            if any(map(self._leaks, tensors_in(result))):
+                self.recording.forbid(reasons.shared_memory())
+            return result
+
+    def _leaks(self, tensor: Tensor) -> bool:
+        return self.memory.is_shared(tensor) and self.memory.depends_on_input(tensor)
 
     def _higher_order(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         if func.name() != "cond":
@@ -106,13 +117,26 @@ class RecordingMode(TorchDispatchMode):
         return self._unknown(func, name, args, kwargs)
 
     def _decomposed(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Record the parts of a composite operator.
+
+        A few of them read an operand in C++, where nothing is dispatched. That shows in an
+        operand that no part takes, or in results that no part gives.
+        """
+        outer, self._seen_operands = self._seen_operands, []
         with self:
             result = func._op_dk(_COMPOSITE, *args, **kwargs)
-        # A few composite operators fill their result in C++, where no operator is dispatched.
-        results = [n for n in tensors_in(result) if n.is_floating_point() and n.numel()]
-        is_unseen = results and not any(map(self.memory.tracks, results))
-        if is_unseen and any(map(self.memory.tracks, tensors_in(args[0]))):
-            self.recording.refuse(reasons.missing(name), tensors_in(args), results)
+        seen, self._seen_operands = self._seen_operands, outer
+        results = [tensor for tensor in tensors_in(result) if tensor.numel()]
+        takes_one = name == "to" or name.endswith("_as")  # the other gives only a shape or dtype
+        operands = list(filter(self.memory.tracks, tensors_in(args[0] if takes_one else args)))
+        taken = {
+            tensor.untyped_storage()._cdata for tensor in filter(self.memory.tracks, seen + results)
+        }
+        skipped = [x for x in operands if x.untyped_storage()._cdata not in taken]
+        if any(not x.is_floating_point() and self.memory.depends_on_input(x) for x in skipped):
+            self.recording.forbid(reasons.control_flow())
+        elif operands and results and not any(map(self.memory.tracks, results)):
+            self.recording.refuse(reasons.missing(name), operands, results)
         return result
 
     def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -209,6 +233,11 @@ class RecordingMode(TorchDispatchMode):
         else:
             self.recording.refuse(reasons.missing(name), operands, results)
         return result
+
+
+def _is_borrowed(tensor: Tensor) -> bool:
+    """Whether its storage belongs to something else, as after `torch.from_numpy`."""
+    return tensor.layout == torch.strided and not tensor.untyped_storage().resizable()
 
 
 def _arguments(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
@@ -13,7 +12,6 @@ from ncet_dsl import Ref
 from ncet_dsl.arrays import BoolArray
 from ncet_dsl.errors import UnsupportedOperatorError
 from ncet_import.compositions import Labels, reshaped
-from ncet_import.pytorch.refusals import reasons
 from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
 from ncet_import.pytorch.shadow.memory import ShadowMemory, common_sample, values_of
 from ncet_import.switches import Jump
@@ -81,10 +79,6 @@ class Call:
     def of_each_sample(self, mask: Tensor) -> BoolArray:
         """A constant mask in the shape of the result, per sample."""
         return common_sample(self.layout.samples(values_of(mask))).astype(np.bool_)
-
-    def require_real(self, dtype: torch.dtype | None) -> None:
-        if dtype is not None and not dtype.is_floating_point:
-            raise reasons.jumps()
 
     def per_sample(self, labels: Labels) -> Labels:
         """The labels of the axes that a sample has."""

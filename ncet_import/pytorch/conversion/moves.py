@@ -54,6 +54,11 @@ def move(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> 
             recording.forbid(reasons.dynamic_shape())
         recording.refuse(reasons.dependent_index(), tensors_in((args, kwargs)), tensors_in(result))
         return result
+    data = [t for a, value in named if a.name in _DATA for t in tensors_in(value)]
+    for target in tensors_in(result):
+        if any(x.dtype != target.dtype and _loss(recording, x.dtype, target.dtype) for x in data):
+            recording.refuse(reasons.rounding(str(target.dtype)), data, tensors_in(result))
+            return result
     recording.freeze(steering)
 
     def codes(tensor: Tensor) -> Tensor:
@@ -78,7 +83,7 @@ def move(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> 
 def cast(recording: Recording, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
     """A change of dtype, device or memory format, which moves the elements if it loses nothing."""
     memory, result = recording.memory, func(x, **options)
-    if reason := _loss(x.dtype, result.dtype, recording.dtype):
+    if reason := _loss(recording, x.dtype, result.dtype):
         recording.refuse(reason, [x], [result])
         return result
     if memory.depends_on_input(x):
@@ -87,9 +92,12 @@ def cast(recording: Recording, func: Any, x: Tensor, options: dict[str, Any]) ->
     return result
 
 
-def _loss(before: torch.dtype, after: torch.dtype, of_inputs: torch.dtype) -> NCETError | None:
-    if after.is_complex or before.is_complex:
+def _loss(recording: Recording, before: torch.dtype, after: torch.dtype) -> NCETError | None:
+    """Why a change of dtype is more than a move, if it is."""
+    if before.is_complex or after.is_complex:
         return reasons.missing("complex numbers")
-    if before in (after, torch.bool) or after in (torch.float64, torch.float32, of_inputs):
+    if before in (after, torch.bool):
         return None
-    return reasons.rounding(str(after)) if after.is_floating_point else reasons.jumps()
+    if before.is_floating_point and not after.is_floating_point:
+        return reasons.jumps()
+    return recording.rounding_loss(after)

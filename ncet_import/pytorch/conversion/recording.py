@@ -120,10 +120,15 @@ class Recording:
         self._unreadable += [cause for cause in causes if isinstance(cause, Ref)]
         self.refusals.of_outputs.append(self._refusal(error))
 
-    @property
-    def precision(self) -> str:
-        """The coarsest dtype that an input-dependent value was computed in."""
-        return str([n for n in PRECISIONS if n in self.dtypes][-1]).removeprefix("torch.")
+    def rounding_loss(self, dtype: torch.dtype) -> NCETError | None:
+        """Why a computed value may not have this dtype, if it may not."""
+        if dtype.is_complex:
+            return reasons.missing("complex numbers")
+        if dtype in (torch.float64, torch.float32, self.dtype, torch.bool):
+            return None
+        if dtype.is_floating_point:
+            return reasons.rounding(str(dtype))
+        return None if dtype in (torch.int64, torch.int32) else reasons.wrapping(str(dtype))
 
     def refuse(
         self,
@@ -178,6 +183,10 @@ class Recording:
     ) -> PlacedBlock | NCETError:
         if isinstance(value, NCETError):
             return value
+        if loss := self.rounding_loss(tensor.dtype):
+            return loss
+        if tensor.dtype == torch.bool and call.name in ("sum", "cumsum"):
+            return reasons.missing(f"{call.name} with dtype=torch.bool")
         ref, shape = self.builder.const(value), call.layout.sample_shape(tuple(tensor.shape))
         if prod(ref.shape) != prod(shape):
             return UnsupportedOperatorError(f"its converter gave shape {ref.shape}, not {shape}.")
@@ -218,4 +227,5 @@ class Recording:
         self.refusals.raise_for(nodes)
         graph = self.builder.build(outputs)
         store = ParameterStore(graph.parameters, graph.parameters.buffers, self._fixed)
-        return replace(graph, parameters=store, source_dtype=str(self.dtype).removeprefix("torch."))
+        coarsest = [dtype for dtype in PRECISIONS if dtype in self.dtypes][-1]
+        return replace(graph, parameters=store, source_dtype=str(coarsest).removeprefix("torch."))

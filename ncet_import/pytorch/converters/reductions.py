@@ -16,9 +16,16 @@ from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
 
 
+@rewrites("sum mean nansum nanmean cumsum prod linalg_vector_norm norm")
+def in_another_dtype(op: Rewriter, x: Tensor, *rest: Any, **options: Any) -> Any:
+    """`dtype=` casts the operand first, and that cast is judged like any other."""
+    if options.get("dtype") in (None, x.dtype):
+        return NotImplemented
+    return getattr(torch.ops.aten, op.name)(x.to(options["dtype"]), *rest, **options)
+
+
 @converts("sum mean amax amin")
 def reduction(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cast: Any) -> Any:
-    call.require_real(cast.get("dtype"))
     ref, dims = call.along(x, dim, keepdim)
     return getattr(nd, call.name)(ref, dims, keepdim)
 
@@ -51,7 +58,6 @@ def extremes(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = Fals
 
 @converts("cumsum")
 def cumsum(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Ref:
-    call.require_real(dtype)
     ref, (axis,) = call.along(x, dim)
     return compositions.cumsum(ref, axis)
 
@@ -164,7 +170,6 @@ def logsumexp(call: Call, x: Tensor, dim: list[int], keepdim: bool) -> Ref:
 
 @converts("prod")
 def product(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cast: Any) -> Ref:
-    call.require_real(cast.get("dtype"))
     ref, dims = call.along(x, dim, keepdim)
     for axis in dims:
         ref = reduce(nd.mul, nd.split(ref, 1, axis))

@@ -4,10 +4,11 @@ import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from copy import copy
 from functools import partial
-from types import SimpleNamespace
+from operator import setitem
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,17 +31,56 @@ def untouched(module: nn.Module) -> Iterator[None]:
         yield
 
 
-def advance_counters(module: nn.Module, call: Callable[[], None], times: int) -> bool:
-    """Move the single numbers of `module` as far as `times` calls would. Whether any moves."""
-    tables = [table for table in _contents(module) if isinstance(table, dict)]
-    before = [(table, key, _number(value)) for table in tables for key, value in table.items()]
+@contextmanager
+def counters_advanced(module: nn.Module, call: Callable[[], object], times: int) -> Iterator[bool]:
+    """Move the single numbers that `module` can reach as far as `times` calls would.
+
+    Yields whether any moves. On leaving, those outside the module are put back.
+    """
+    variables = [(table, key) for table in _contents(module) if isinstance(table, dict)
+                 for key in table]  # fmt: skip
+    variables += [found for layer in module.modules() for found in _outer_variables(layer)]
+    before = {(id(owner), key): (owner, key, _read(owner, key)) for owner, key in variables}
+    numbers = [(owner, key, value, _number(value)) for owner, key, value in before.values()]
     call()
-    moves = False
-    for table, key, old in before:
-        new = _number(table.get(key))
-        if old is not None and new is not None and abs(new - old) > 0:
-            table[key], moves = table[key] + times * (new - old), True
-    return moves
+    with ExitStack() as stack:
+        moves = False
+        for owner, key, value, old in numbers:
+            new = None if old is None else _number(_read(owner, key))
+            if old is not None and new is not None and abs(new - old) > 0:
+                stack.callback(_write, owner, key, value)
+                _write(owner, key, _read(owner, key) + times * (new - old))
+                moves = True
+        yield moves
+
+
+def _outer_variables(layer: nn.Module) -> list[tuple[Any, Any]]:
+    """The class attributes, globals and closure variables that the layer's `forward` names."""
+    function = getattr(layer.forward, "__func__", layer.forward) if _is_python(layer) else None
+    if not isinstance(function, FunctionType):
+        return []
+    names = function.__code__.co_names
+    found: list[tuple[Any, Any]] = [(cell, "cell_contents") for cell in function.__closure__ or ()]
+    found += [(function.__globals__, name) for name in names if name in function.__globals__]
+    for holder in (type(layer), *[_read(owner, key) for owner, key in found]):
+        if isinstance(holder, dict):
+            found += [(holder, key) for key in holder]
+        elif isinstance(holder, type) or _is_helper(holder):
+            found += [(holder, name) for name in names if name in vars(holder)]
+    return found
+
+
+def _is_python(layer: nn.Module) -> bool:
+    return not isinstance(layer, torch.jit.ScriptModule)
+
+
+def _read(owner: Any, key: Any) -> Any:
+    with suppress(ValueError):  # an empty cell
+        return owner.get(key) if isinstance(owner, dict) else getattr(owner, key, None)
+
+
+def _write(owner: Any, key: Any, value: Any) -> None:
+    (setitem if isinstance(owner, dict) else setattr)(owner, key, value)
 
 
 def _number(value: object) -> float | None:
@@ -105,8 +145,14 @@ def _identities(container: Any) -> list[int]:
 
 def _tensor_restorer(tensor: Tensor) -> Callable[[], None]:
     data, saved = tensor.data, tensor.detach().clone()
+    is_trained = tensor.is_leaf and tensor.requires_grad
+    gradient = tensor.grad if is_trained else None
+    if gradient is not None:
+        tensor.grad = gradient.clone()  # a backward pass inside the model adds to it in place
 
     def restore() -> None:
+        if is_trained:
+            tensor.grad = gradient
         if not torch.equal(data, saved):
             data.copy_(saved)
         if not tensor.is_quantized and not tensor.is_set_to(data):

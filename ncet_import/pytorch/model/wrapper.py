@@ -4,6 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from ncet_dsl.errors import ArgumentError, GraphCaptureError
 from ncet_dsl.shapes.dims import Shape
 from ncet_import.pytorch.model.files import load_model
+from ncet_import.pytorch.model.grad_context import NO_GRAD, GradContext
 
 PRECISIONS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 """The dtypes that a model can compute in, from the finest to the coarsest."""
@@ -30,6 +32,9 @@ class TorchModel:
     device: torch.device
     batch_axis: int | None
     fixed_batch: int | None
+    context: GradContext = NO_GRAD
+    uses_autograd: bool = False
+    """Whether it must be recorded with autograd running, which splits operators into parts."""
 
     def tensors(self, batch: int, ends: tuple[float, float] = (0, 1)) -> dict[str, Tensor]:
         """Inputs to record the model on."""
@@ -46,9 +51,7 @@ class TorchModel:
         module = _unwrapped(self.module) if runs_on_gpus else self.module
         inputs = {name: self._arranged(x) for name, x in inputs.items()}
         try:
-            if "torch._dynamo" not in sys.modules:  # then nothing is compiled
-                return module(*inputs.values())
-            with torch.compiler.set_stance("force_eager"):
+            with self.context.entered(), _uncompiled():
                 return module(*inputs.values())
         except Exception as error:
             given = ", ".join(f"{name}: {tuple(x.shape)}" for name, x in inputs.items())
@@ -59,9 +62,13 @@ class TorchModel:
             ) from error
 
     def _arranged(self, batch: Tensor) -> Tensor:
-        if self.batch_axis is None:
-            return batch[0]
-        return batch.movedim(0, self.batch_axis).contiguous()
+        x = batch[0] if self.batch_axis is None else batch.movedim(0, self.batch_axis).contiguous()
+        return x.detach().requires_grad_() if self.context.inputs_require_grad else x
+
+
+def _uncompiled() -> AbstractContextManager[Any]:
+    is_loaded = "torch._dynamo" in sys.modules  # if not, nothing is compiled
+    return torch.compiler.set_stance("force_eager") if is_loaded else nullcontext()
 
 
 class ModelError(GraphCaptureError):

@@ -24,6 +24,13 @@ def control_flow() -> NCETError:
     )
 
 
+def shared_memory() -> NCETError:
+    return GraphCaptureError(
+        "it writes a value that depends on an input into memory that NumPy shares, where Python "
+        "can branch on it or freeze it. Make the target with torch, or clone it first."
+    )
+
+
 def dynamic_shape() -> NCETError:
     return GraphCaptureError(
         "the size of its result depends on an input. Use a constant mask, or keep the shape: "
@@ -49,6 +56,12 @@ def rounding(dtype: str) -> NCETError:
     return ExactnessContractError(
         f"it rounds to {dtype}, which is coarser than the inputs. Remove the cast, or pass "
         f"dtype={dtype} to accept that precision for the whole model."
+    )
+
+
+def wrapping(dtype: str) -> NCETError:
+    return ExactnessContractError(
+        f"it computes in {dtype}, which wraps around. Convert its operands to floating point first."
     )
 
 

@@ -88,6 +88,7 @@ class ShadowMemory:
         self._shadows: dict[int, _Shadow] = {}
         self._assembled: dict[Hashable, Ref] = {}
         self._literals: dict[Hashable, Block] = {}
+        self._shared: dict[int, torch.UntypedStorage] = {}
         self.not_finite: list[str] = []
         """The parameters that hold infinities or NaNs."""
 
@@ -103,6 +104,13 @@ class ShadowMemory:
 
     def tracks(self, tensor: Tensor) -> bool:
         return self._shadow(tensor) is not None
+
+    def mark_shared(self, tensor: Tensor) -> None:
+        """Note that code outside torch can read the tensor's storage."""
+        self._shared[tensor.untyped_storage()._cdata] = tensor.untyped_storage()
+
+    def is_shared(self, tensor: Tensor) -> bool:
+        return self.tracks(tensor) and tensor.untyped_storage()._cdata in self._shared
 
     def whole(self, tensor: Tensor) -> PlacedBlock | None:
         shadow = self._shadow(tensor)
