@@ -1,5 +1,6 @@
 """Array types, and the one conversion from what users pass."""
 
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -7,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ncet_dsl.errors import ArgumentError
+from ncet_dsl.errors import ArgumentError, ResourceLimitError
 
 Array: TypeAlias = NDArray[np.float64]
 IndexArray: TypeAlias = NDArray[np.intp]
@@ -19,6 +20,9 @@ Interval: TypeAlias = tuple[Array, Array]
 SlotBounds: TypeAlias = Sequence[Interval]
 """The flat interval of each slot of a program."""
 
+_LARGEST_DENSE_COPY = 1 << 27
+"""The most elements, a gibibyte's worth, that a sparse matrix is expanded to."""
+
 
 def is_torch(value: object) -> bool:
     """Whether `value` is a torch tensor, without importing torch."""
@@ -26,8 +30,37 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_sparse(value: object) -> bool:
+    """Whether `value` is a sparse array of SciPy or torch, without importing either."""
+    if is_torch(value):
+        return "sparse" in str(value.layout)  # type: ignore[attr-defined]
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and isinstance(value, sparse.sparray | sparse.spmatrix)
+
+
+def as_sparse(value: ArrayLike, what: str) -> Any:
+    """A sparse matrix of SciPy or torch as one of SciPy, which may share memory with `value`."""
+    from scipy.sparse import coo_array
+
+    if not is_torch(value):
+        entries = value.tocoo()
+        return coo_array((as_array(entries.data, what), entries.coords), shape=value.shape)
+    if value.dense_dim():
+        raise ArgumentError(f"{what} must be sparse along both axes")
+    entries = value.detach().cpu().to_sparse_coo().coalesce()
+    places = tuple(entries.indices().numpy())
+    return coo_array((as_array(entries.values(), what), places), shape=tuple(value.shape))
+
+
 def as_numpy(value: ArrayLike, what: str) -> NDArray[Any]:
     """A boolean, integer or float array, which may share memory with `value`."""
+    if is_sparse(value):
+        if math.prod(value.shape) > _LARGEST_DENSE_COPY:
+            raise ResourceLimitError(
+                f"{what} is a sparse matrix of shape {tuple(value.shape)}, too large to make dense."
+                " It stays sparse as a constant of nd.linear, nd.matmul and @."
+            )
+        value = value.to_dense() if is_torch(value) else value.toarray()
     if is_torch(value):
         value = value.detach().cpu()
         value = (value.double() if value.is_floating_point() else value).numpy()

@@ -66,5 +66,7 @@ class FloatingPointWarning(UserWarning):
 
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or nothing if none is near."""
-    matches = get_close_matches(name, list(choices), n=1)
+    listed = list(choices)
+    matches = [choice for choice in listed if choice.lower() == name.lower()]
+    matches = matches or get_close_matches(name, listed, n=1)
     return f" Did you mean {matches[0]!r}?" if matches else ""

@@ -12,6 +12,7 @@ from ncet_dsl.dsl.arguments import sizes_of
 from ncet_dsl.dsl.emit import adopt, names_user_line
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.dsl.state import BuildState, Entry, pending
 from ncet_dsl.errors import ArgumentError, GraphError, ShapeError
 from ncet_dsl.ir.graph import Graph
@@ -41,6 +42,15 @@ class Builder:
     def nodes(self) -> tuple[Node, ...]:
         """The nodes so far. A constant is not among them until a node needs it."""
         return tuple(entry.node() for entry in self._state.entries)
+
+    def __repr__(self) -> str:
+        state = self._state
+        inputs = [entry for entry in state.entries if isinstance(entry.operator, Input)]
+        listed = ", ".join(f"{entry.name}: {entry.shape}" for entry in inputs)
+        weights = sum(prod(ref.shape) for ref in state.parameters.values())
+        counts = f"{len(state.entries)} nodes, {len(state.parameters)} parameters"
+        scope = f", in scope {state.scope!r}" if state.scope else ""
+        return f"<Builder ({listed}), {counts} of {weights:,} weights{scope}>"
 
     @names_user_line
     def input(self, name: str, shape: Sequence[int]) -> Ref:
@@ -81,13 +91,17 @@ class Builder:
 
     @names_user_line
     def const(self, value: ArrayLike) -> Ref:
-        """A literal. It is copied, and is neither trained nor loaded."""
-        return adopt(self._state, as_ref(value))
+        """A literal. It is copied, and is neither trained nor loaded.
+
+        A sparse matrix stays sparse in `nd.linear`, `nd.matmul` and `@`.
+        """
+        sparse = sparse_constant(value)
+        return adopt(self._state, as_ref(value)) if sparse is None else sparse
 
     @names_user_line
     def ensure_node(self, ref: Ref) -> Ref:
         """Put a constant into the node list, once. A node is returned as it is."""
-        ref = self.const(ref)
+        ref = self.const(as_ref(ref))
         self._state.ensure_node(ref._handle)
         return ref
 
@@ -114,7 +128,7 @@ class Builder:
             raise ArgumentError("outputs need names, as in b.build(logits=y)")
         state = self._state
         roots: dict[str, Entry] = {
-            name: self.const(ref)._handle
+            name: self.const(as_ref(ref))._handle
             for name, ref in {**(outputs or {}), **named_outputs}.items()
         }
         for entry in roots.values():

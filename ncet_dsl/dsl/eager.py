@@ -12,8 +12,9 @@ import numpy as np
 from ncet_dsl.arrays import Array, as_array, is_torch
 from ncet_dsl.dsl.emit import adopt
 from ncet_dsl.dsl.interpreter import Interpreter
-from ncet_dsl.dsl.literals import DIFFERENTIATING
+from ncet_dsl.dsl.literals import DIFFERENTIATING, as_ref
 from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape
@@ -53,7 +54,7 @@ class _Eager(Interpreter):
         return as_array(ref._handle, "a value")[0, ...]
 
     def unwrap(self, ref: Ref) -> Tensor:
-        value = adopt(self, ref)._handle[0, ...]
+        value = adopt(self, as_ref(ref))._handle[0, ...]
         return value if is_torch(value) else np.array(value)
 
 
@@ -89,6 +90,8 @@ def evaluate(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     eager, wanted = _Eager(tensors), _ref_parameters(function)
 
     def wrap(leaf: Any) -> Any:
+        if (sparse := sparse_constant(leaf)) is not None:
+            return sparse
         return eager.constant(leaf) if is_torch(leaf) or isinstance(leaf, np.ndarray) else leaf
 
     def read(key: int | str, argument: Any) -> Any:

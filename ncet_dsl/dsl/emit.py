@@ -14,6 +14,7 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError, suggestion
 from ncet_dsl.ir.node import check_constant_operands
 from ncet_dsl.ir.operator import Operator
+from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import located, user_line
 
 Parameters = ParamSpec("Parameters")
@@ -73,6 +74,15 @@ def interpreter_of(refs: Sequence[Ref]) -> Interpreter:
     if not refs:
         raise ArgumentError("an operator needs at least one operand")
     return max((ref._interpreter for ref in refs), key=lambda found: found.precedence)
+
+
+def shape_only(shape: Shape, *refs: Ref) -> Ref | None:
+    """A result of `shape` if only the shapes of `refs` are followed, as in mypy, and else None.
+
+    A function asks this before it builds a table, for which it needs definite sizes.
+    """
+    interpreter = interpreter_of(refs)
+    return None if interpreter.has_values else Ref(interpreter, None, shape)
 
 
 def adopt(interpreter: Interpreter, ref: Ref) -> Ref:

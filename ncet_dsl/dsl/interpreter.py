@@ -21,6 +21,9 @@ class Interpreter(ABC):
     precedence: ClassVar[int]
     """An operator runs in its operands' highest interpreter, which adopts lower constants."""
 
+    has_values: ClassVar[bool] = True
+    """False where only shapes are followed."""
+
     @abstractmethod
     def constant(self, value: Array) -> "Ref":
         """A `Ref` for a literal."""

@@ -14,6 +14,7 @@ from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.emit import names_user_line
 from ncet_dsl.dsl.parameter import RUNNING, Buffer, Parameter
 from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.errors import ArgumentError, GraphError, NCETError
 from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import SymbolicSize
@@ -118,10 +119,15 @@ class Module(Generic[Known_co]):
         setattr(self, check_name(name, "a parameter"), param)
 
     def register_buffer(self, name: str, tensor: ArrayLike, persistent: bool = True) -> None:
-        """Set the attribute `name` to a `Buffer`, or to an array if it is not `persistent`."""
-        value = None if tensor is None else read_only(as_numpy(tensor, f"buffer {name!r}"))
-        is_loaded = persistent and value is not None
-        setattr(self, check_name(name, "a buffer"), Buffer(value) if is_loaded else value)
+        """Set the attribute `name` to a `Buffer`.
+
+        If it is not `persistent`, or is a sparse matrix, it is a constant, which is not loaded.
+        """
+        value: ArrayLike = sparse_constant(tensor)
+        if value is None and tensor is not None:
+            array = read_only(as_numpy(tensor, f"buffer {name!r}"))
+            value = Buffer(array) if persistent else array
+        setattr(self, check_name(name, "a buffer"), value)
 
     def eval(self) -> Self:
         """The module itself, which is always in evaluation mode."""

@@ -1,22 +1,26 @@
 """The handle that a model function computes with."""
 
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self
 
 import numpy as np
 
+import ncet_dsl
 from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.dsl.interpreter import Interpreter
-from ncet_dsl.errors import ExactnessContractError, ShapeError
+from ncet_dsl.dsl.methods import TensorMethods
+from ncet_dsl.errors import ExactnessContractError, ShapeError, suggestion
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.static import Known_co
 from ncet_dsl.source import located, user_line
 
 
-class Ref(Generic[Known_co]):
+class Ref(TensorMethods, Generic[Known_co]):
     """A value with a per-sample shape: a node of the graph under construction, or a constant.
 
-    It has `+ - * / @ **`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting.
+    It has `+ - * / @ **`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting, and
+    the usual methods of a torch tensor. There is no batch axis: `dim=0` is a sample's first axis.
     """
 
     __slots__ = ("_handle", "_interpreter", "_shape")
@@ -150,7 +154,21 @@ class Ref(Generic[Known_co]):
     __lt__ = __le__ = __gt__ = __ge__ = _no_branch
     __float__ = __int__ = _no_number
     if not TYPE_CHECKING:  # a checker would take `array @ ref` for an array
-        __array__ = _no_number
+
+        def __array__(self, *args, **kwargs):
+            # SciPy leaves `sparse @ ref` to `__rmatmul__` only if it gets an array of one object.
+            caller = sys._getframe(1).f_back
+            if caller and caller.f_code.co_qualname == "_spbase.__matmul__":
+                return np.array(None)
+            return self._no_number()
+
+        def __getattr__(self, name):
+            hint = ""
+            if name in ncet_dsl.__all__ and name.islower():
+                hint = f" It is a function: write nd.{name}(x)."
+            elif not name.startswith("_"):
+                hint = suggestion(name, (known for known in dir(self) if known[0] != "_"))
+            raise AttributeError(f"a Ref has no attribute {name!r}.{hint}")
 
     def __repr__(self) -> str:
         return f"<Ref {self._shape}>"

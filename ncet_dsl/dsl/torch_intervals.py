@@ -4,6 +4,7 @@ It works on operators rather than primitives, as lowering folds the parameters i
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from math import pi, prod, sqrt
 from typing import Any, NamedTuple
@@ -57,6 +58,12 @@ def _bilinear(operator: Operator, x: Span, weight: Span, *bias: Span) -> Span:
     radius = operator.evaluate(x.radius, weight.centre.abs() + weight.radius, *spreads)
     if not weight.is_point:
         radius = radius + operator.evaluate(x.centre.abs(), weight.radius)
+    return Span(centre - radius, centre + radius)
+
+
+def _sparse(operator: Any, x: Span) -> Span:
+    centre = operator.evaluate(x.centre)
+    radius = replace(operator, values=abs(operator.values)).evaluate(x.radius)
     return Span(centre - radius, centre + radius)
 
 
@@ -114,6 +121,7 @@ _KINDS: dict[Callable[..., Span], str] = {
     "slice take pad where",
     _at_corners: "sub neg mul div batch_norm avg_pool",
     _bilinear: "linear matmul conv conv_transpose",
+    _sparse: "sparse_linear",
     _kinked: "leaky_relu prelu abs piecewise_linear",
     _turning: "sigmoid tanh erf exp log softplus sqrt square reciprocal pow gelu silu elu",
     _wave: "sin cos",

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ncet_dsl.export import onnx_smooth, onnx_windows
+from ncet_dsl.export import onnx_smooth, onnx_sparse, onnx_windows
 from ncet_dsl.export.onnx_writer import Writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
@@ -184,6 +184,7 @@ WRITERS: dict[str, Callable[[Writer], str]] = {
     **{kind: partial(_reduction, op_type) for kind, op_type in _REDUCTIONS.items()},
     "linear": _linear,
     "matmul": _matmul,
+    "sparse_linear": onnx_sparse.sparse_linear,
     "batch_norm": _batch_norm,
     "conv": onnx_windows.convolution,
     "conv_transpose": onnx_windows.convolution,

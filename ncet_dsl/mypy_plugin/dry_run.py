@@ -38,6 +38,7 @@ Outcome: TypeAlias = Operand | tuple[Operand, ...] | Mismatch | None
 
 class _ShapesOnly(Interpreter):
     precedence = 1
+    has_values = False
 
     def constant(self, value: Array) -> Ref:
         return Ref(self, None, value.shape)

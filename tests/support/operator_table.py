@@ -6,6 +6,7 @@ Run `python -m tests.support.operator_table` after adding an operator.
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import ncet_dsl as nd
 from ncet_dsl.api.support import primitives_of
@@ -51,6 +52,7 @@ SPECIMENS = {
         for name in ("mul", "div", "matmul", "linear")
     },
     "`conv`, both operands input-dependent": lambda x: nd.conv(x, x[None, :, :2, :2]),
+    "`linear` with a sparse matrix": _call("linear", csr_array(np.triu(_MATRIX, 1))),
     "`batch_norm`": _call("batch_norm", _PAIR, abs(_PAIR), _PAIR, _PAIR),
     "`layer_norm`": _call("layer_norm", 4, _MATRIX[1], _MATRIX[0]),
     "`prelu`": _call("prelu", _PAIR),

@@ -12,6 +12,7 @@ import ncet_import
 
 SNAPSHOT = Path(__file__).parents[1] / "package" / "public_names.txt"
 SPECIAL_METHODS = {"__call__", "__getitem__", "__iter__", "__len__"}
+INHERITED = {"Module", "Ref", "TensorMethods"}
 MADE_BY_THE_LIBRARY = {"Condition", "Lowering", "MILPEncoding", "Ref", "Term"}
 
 
@@ -35,7 +36,9 @@ def _class_lines(path, cls):
     if is_dataclass(cls) and not is_layer:
         yield from (f"{path}.{f.name}" for f in fields(cls) if not f.name.startswith("_"))
     # What every parameter or layer inherits is listed once, under Ref or Module.
-    ours = [base for base in ours if base is cls or base.__name__ not in ("Module", "Ref")]
+    ours = [
+        base for base in ours if cls.__name__ in ("Module", "Ref") or base.__name__ not in INHERITED
+    ]
     for name, member in {k: v for base in ours[::-1] for k, v in vars(base).items()}.items():
         if (name.startswith("_") and name not in SPECIAL_METHODS) or (
             is_layer and name == "forward"

@@ -31,6 +31,7 @@ ELEMENTWISE = """
     abs cos dropout elu erf exp gelu hardsigmoid hardtanh identity leaky_relu log neg reciprocal
     relu
     relu6 safe_log sigmoid silu sin softplus sqrt square tanh
+    celu hardswish logsigmoid mish normalize rsqrt selu softsign
 """
 CALLS = {
     **{name: [IMAGE] for name in ELEMENTWISE.split()},
@@ -53,6 +54,22 @@ CALLS = {
     **{
         f"{way}{kind}_pool": [IMAGE, (2, 3)] for way in ("", "adaptive_") for kind in ("max", "avg")
     },
+    **{name: [IMAGE, 1] for name in ("cumsum", "logsumexp", "max", "min", "std", "var", "glu")},
+    "cat": [[IMAGE, X("o h w")]],
+    "einsum": ["...hw,wo->o...h", IMAGE, P("w o")],
+    "gather": [X("c h"), 1, [[0, 1]]],
+    "group_norm": [IMAGE, 2, P("c"), P("c")],
+    "index_add": [IMAGE, 1, [0, 0, 2], X("c 3 w")],
+    "interpolate": [IMAGE, None, 1.5, "bilinear"],
+    "movedim": [IMAGE, 0, -1],
+    "norm": [IMAGE, 3, (0, 2), True],
+    "repeat_interleave": [IMAGE, 2, 1],
+    "rms_norm": [X("h 8"), 8, P("8")],
+    "roll": [IMAGE, (1, 2), (0, 1)],
+    "scatter_add": [X("c h"), 1, [[0, 0]], X("o w")],
+    "tile": [IMAGE, (2, 1, 3, 1)],
+    "unbind": [X("h 3"), 1],
+    "unflatten": [IMAGE, 1, (2, -1)],
     "batch_norm": [IMAGE, P("c"), P("c")],
     "chunk": [X("6 h"), 3],
     "clamp": [IMAGE, P("w"), P("h 1")],

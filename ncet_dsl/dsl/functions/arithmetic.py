@@ -8,6 +8,7 @@ from ncet_dsl.dsl.arguments import Dims, dims_of, number
 from ncet_dsl.dsl.emit import emit, names_user_line
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.errors import BroadcastWarning
 from ncet_dsl.ir.node import result_shape
 from ncet_dsl.ir.operator import Operator
@@ -78,11 +79,26 @@ def mean(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Ref:
 
 @names_user_line
 def matmul(input: ArrayLike, other: ArrayLike) -> Ref:
-    """`input @ other`. It has an exact MILP if either is a constant."""
+    """`input @ other`. It has an exact MILP if either is a constant.
+
+    A sparse matrix of SciPy or torch stays sparse.
+    """
+    if (right := sparse_constant(other)) is not None:
+        result_shape(affine.MatMul(), [as_ref(input).shape, right.shape])
+        return right.T.applied_to(input, -1)
+    if (left := sparse_constant(input)) is not None:
+        columns = as_ref(other)
+        result_shape(affine.MatMul(), [left.shape, columns.shape])
+        return left.applied_to(columns, -2 if columns.ndim > 1 else -1)
     return emit(affine.MatMul(), input, other)
 
 
 @names_user_line
 def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike = None) -> Ref:
-    """`input @ weight.T + bias`, for a weight of shape `(out, in)`."""
-    return emit(affine.Linear(), input, weight, *([] if bias is None else [bias]))
+    """`input @ weight.T + bias`, for a weight of shape `(out, in)`. A sparse one stays sparse."""
+    biases = [] if bias is None else [as_ref(bias)]
+    if (matrix := sparse_constant(weight)) is None:
+        return emit(affine.Linear(), input, weight, *biases)
+    result_shape(affine.Linear(), [ref.shape for ref in (as_ref(input), matrix, *biases)])
+    product = matrix.applied_to(input, -1)
+    return add(product, *biases) if biases else product

@@ -6,7 +6,7 @@ from ncet_dsl.arrays import ArrayLike, BoolArray, as_numpy
 from ncet_dsl.dsl.arguments import Sizes, integer, number, sizes_of
 from ncet_dsl.dsl.emit import emit, names_user_line
 from ncet_dsl.dsl.functions.arithmetic import linear
-from ncet_dsl.dsl.functions.rearrange import expand, reshape, transpose
+from ncet_dsl.dsl.functions.rearrange import expand, flatten, reshape, transpose
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, ShapeError
@@ -151,27 +151,29 @@ def multi_head_attention(
         query: `(..., L, E)`.
         key: `(..., S, E)`.
         value: `(..., S, E)`.
-        num_heads: Divides `E`.
-        in_proj_weight: `(3 E, E)`: the query, key and value projections. None for no projection.
-        in_proj_bias: `(3 E,)`.
-        out_proj_weight: `(E, E)`. None for no projection.
-        out_proj_bias: `(E,)`.
+        num_heads: Divides the inner width `I`, which is `E` unless the projections change it.
+            Each head has `I / num_heads` features.
+        in_proj_weight: `(3 I, E)`: the query, key and value projections. None for no projection.
+        in_proj_bias: `(3 I,)`.
+        out_proj_weight: `(O, I)`. None for no projection.
+        out_proj_bias: `(O,)`.
         mask: Broadcasts to `(..., num_heads, L, S)`, and is read as `scaled_dot_product_attention`
             reads it: true attends. `nn.MultiheadAttention`'s boolean masks are the opposite.
         is_causal: Whether query `i` attends to keys up to `i` only.
     """
     parts = _sequences("multi_head_attention", query, key, value)
     width, count = parts[0].shape[-1], integer(num_heads, "num_heads")
-    weights = _thirds(in_proj_weight, (3 * width, width), "in_proj_weight")
-    biases = _thirds(in_proj_bias, (3 * width,), "in_proj_bias")
+    inner = width
+    if in_proj_weight is not None and (packed := as_ref(in_proj_weight)).ndim == 2:
+        inner = width if indivisible(packed.shape[0], 3) else packed.shape[0] // 3
+    weights = _thirds(in_proj_weight, (3 * inner, width), "in_proj_weight")
+    biases = _thirds(in_proj_bias, (3 * inner,), "in_proj_bias")
     query, key, value = (
-        _heads(_projected(*projection), count)
+        split_heads(_projected(*projection), count)
         for projection in zip(parts, weights, biases, strict=True)
     )
     mixed = scaled_dot_product_attention(query, key, value, mask, is_causal=is_causal)
-    tokens = transpose(mixed, -2, -3)
-    joined = reshape(tokens, (*tokens.shape[:-2], parts[2].shape[-1]))
-    return _projected(joined, out_proj_weight, out_proj_bias)
+    return _projected(join_heads(mixed), out_proj_weight, out_proj_bias)
 
 
 def _thirds(packed: ArrayLike, shape: tuple[int, ...], what: str) -> list[Ref | None]:
@@ -189,9 +191,15 @@ def _projected(x: Ref, weight: ArrayLike, bias: ArrayLike) -> Ref:
     return x if bias is None else x + as_ref(bias)
 
 
-def _heads(x: Ref, count: int) -> Ref:
+def split_heads(x: Ref, count: int) -> Ref:
+    """From `(..., tokens, features)` to `(..., count, tokens, features / count)`."""
     if exceeds(1, count) or indivisible(x.shape[-1], count):
         raise ShapeError(
             f"multi_head_attention: {x.shape[-1]} features do not split into {count} heads"
         )
     return transpose(reshape(x, (*x.shape[:-1], count, -1)), -2, -3)
+
+
+def join_heads(x: Ref) -> Ref:
+    """The inverse of `split_heads`."""
+    return flatten(transpose(x, -2, -3), -2)

@@ -29,7 +29,8 @@ def _constant(value: ArrayLike, what: str) -> NDArray[Any]:
     return get_const(value)
 
 
-def _indices(value: ArrayLike) -> IndexArray:
+def constant_indices(value: ArrayLike) -> IndexArray:
+    """`value` as an array of whole numbers."""
     array = _constant(value, "an index")
     if not (np.abs(array.astype(np.float64)) < 2**53).all() or (array % 1).any():
         raise ArgumentError(f"indices must be whole numbers, not {array}")
@@ -40,13 +41,13 @@ def _indices(value: ArrayLike) -> IndexArray:
 def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Ref:
     """Replace axis `dim` by the axes of the constant `index`."""
     x = as_ref(input)
-    return emit(Take(axis_in("index_select", x, dim), _indices(index)), x)
+    return emit(Take(axis_in("index_select", x, dim), constant_indices(index)), x)
 
 
 @names_user_line
 def take(input: ArrayLike, index: ArrayLike) -> Ref:
     """The elements at the constant flat positions `index`, in its shape."""
-    x, indices = as_ref(input), _indices(index)
+    x, indices = as_ref(input), constant_indices(index)
     return emit(Take(0, indices), x if x.ndim == 1 else flatten(x))
 
 
@@ -77,10 +78,10 @@ def index(x: Ref, key: Any) -> Ref:
             arrays |= dict(enumerate(item.nonzero(), axis))
             axis += item.ndim - 1
         elif item.ndim == 0:
-            x = emit(Take(axis, _indices(item)), x)
+            x = emit(Take(axis, constant_indices(item)), x)
             continue
         else:
-            arrays[axis] = _indices(item)
+            arrays[axis] = constant_indices(item)
         axis += 1
     return _take_together(x, arrays) if arrays else x
 

@@ -105,6 +105,12 @@ def concat(tensors: Sequence[ArrayLike], dim: int = 0) -> Ref:
 
 
 @names_user_line
+def cat(tensors: Sequence[ArrayLike], dim: int = 0) -> Ref:
+    """`concat`, under its other name in torch."""
+    return concat(_listed(tensors, "cat"), dim)
+
+
+@names_user_line
 def stack(tensors: Sequence[ArrayLike], dim: int = 0) -> Ref:
     """Join along a new axis."""
     refs = [as_ref(tensor) for tensor in _listed(tensors, "stack")]

@@ -46,11 +46,20 @@ def log(input: ArrayLike) -> Ref:
 
 
 @names_user_line
-def safe_log(input: ArrayLike, eps: float = 1e-6) -> Ref:
-    """`log(max(input, eps))`, which is defined everywhere and equals `log` from `eps` up."""
-    if not 0 < number(eps, "eps") < inf:
+def safe_log(
+    input: ArrayLike, eps: float = 1e-6, *, mode: Literal["clamp", "softplus"] = "clamp"
+) -> Ref:
+    """A logarithm that is defined everywhere.
+
+    By default it is `log(max(input, eps))`, which equals `log` from `eps` up. With
+    `mode="softplus"` it is the smooth `log(softplus(input) + eps)`, as in TorchLean.
+    """
+    eps = number(eps, "eps")
+    if not 0 < eps < inf:
         raise ArgumentError(f"safe_log: eps must be positive and finite, not {eps}")
-    return log(clamp(input, number(eps, "eps")))
+    if mode not in ("clamp", "softplus"):
+        raise ArgumentError(f'safe_log: mode is "clamp" or "softplus", not {mode!r}')
+    return log(clamp(input, eps) if mode == "clamp" else softplus(input) + eps)
 
 
 @names_user_line

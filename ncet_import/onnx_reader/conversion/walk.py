@@ -8,10 +8,10 @@ from functools import cache
 import onnx
 
 from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
 from ncet_dsl.source import SourceLine
-from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.conversion.continuity import carries_jumps, continuous
 from ncet_import.onnx_reader.converters import (  # noqa: F401  (they fill the tables)
     arithmetic,

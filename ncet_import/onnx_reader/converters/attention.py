@@ -6,9 +6,9 @@ import numpy as np
 
 import ncet_dsl as nd
 from ncet_dsl.arrays import BoolArray
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, UnsupportedOperatorError
-from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.converters.smooth import both_orders
 from ncet_import.onnx_reader.nodes.call import Call, from_end
 from ncet_import.onnx_reader.nodes.registry import converts

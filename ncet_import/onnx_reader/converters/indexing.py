@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 import ncet_dsl as nd
 from ncet_dsl.arrays import IndexArray
+from ncet_dsl.dsl.functions import scattering
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
-from ncet_import import compositions
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.nodes.call import Call, from_end
 from ncet_import.onnx_reader.nodes.folding import evaluated
@@ -99,7 +99,7 @@ def scatter(call: Call) -> Value:
     if reduction != "none":
         check_size((x.size, np.bincount(targets.ravel()).max()), "the reduction")
     data = x.reshaped(call.ref_shape(x.shape))
-    return call.reshaped(compositions.scatter(data, targets, updates.ref, reduction), x.shape)
+    return call.reshaped(scattering.scatter(data, targets, updates.ref, reduction), x.shape)
 
 
 @converts("Trilu")

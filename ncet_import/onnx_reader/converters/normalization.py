@@ -3,13 +3,12 @@
 from math import prod
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ExactnessContractError, FormatError
-from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.converters.arithmetic import in_float32
 from ncet_import.onnx_reader.nodes.call import Call, from_end
 from ncet_import.onnx_reader.nodes.registry import converts
-from ncet_import.onnx_reader.nodes.values import Value
 
 
 def _epsilon(call: Call) -> float:
@@ -50,8 +49,7 @@ def layer_norm(call: Call) -> Ref:
 def rms_norm(call: Call) -> Ref:
     axis = from_end(call.attribute("axis", -1), call.x.rank)
     ref = call.x.with_axes(-axis)
-    power = nd.mean(nd.square(ref), tuple(range(axis, 0)), True)
-    return ref / nd.sqrt(power + _epsilon(call)) * call.operand(1).squeezed(0)
+    return nd.rms_norm(ref, ref.shape[axis:], eps=_epsilon(call)) * call.operand(1).squeezed(0)
 
 
 @converts("InstanceNormalization", "GroupNormalization")
@@ -60,16 +58,8 @@ def group_norm(call: Call) -> Ref:
     groups = call.attribute("num_groups", x.shape[1])
     if groups < 1 or x.shape[1] % groups:
         raise FormatError(f"{x.shape[1]} channels do not form {groups} groups")
-    length = prod(x.shape[1:]) // groups
-    rows = x.reshaped(call.ref_shape((x.shape[0], groups, length)))
-    normal = nd.layer_norm(rows, (length,), eps=_epsilon(call))
-    scale, bias = call.operand(1), call.operand(2)
+    scale, bias = (value.reshaped((value.size,)) for value in call.operands[1:3])
     # Before opset 21 GroupNormalization has one scale for each group, not for each channel.
-    parts = reshaped(
-        normal, call.ref_shape((x.shape[0], scale.size, prod(x.shape[1:]) // scale.size))
-    )
-    return reshaped(parts * _column(scale) + _column(bias), call.ref_shape(x.shape))
-
-
-def _column(value: Value) -> Ref:
-    return value.reshaped((value.size, 1))
+    parts = x.reshaped(call.ref_shape((x.shape[0], len(scale), prod(x.shape[1:]) // len(scale))))
+    normal = nd.group_norm(parts, groups, scale, bias, _epsilon(call), dim=-2)
+    return reshaped(normal, call.ref_shape(x.shape))

@@ -1,10 +1,10 @@
 """Matrix products."""
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions import contraction
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
-from ncet_import import compositions
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
@@ -48,7 +48,7 @@ def _scaled(ref: Ref, factor: float) -> Ref:
 def einsum(call: Call) -> Value:
     operands = call.operands
     ranks = [value.rank for value in operands]
-    labels, result = compositions.einsum_labels(call.attribute("equation"), ranks)
+    labels, result = contraction.einsum_labels(call.attribute("equation"), ranks)
     refs = [value.squeezed(0) for value in operands]
     # Leading axes of size 1 are left out of the contraction, and put back into its shape.
     held = [names[len(names) - ref.ndim :] for names, ref in zip(labels, refs, strict=True)]
@@ -59,4 +59,4 @@ def einsum(call: Call) -> Value:
     shape = [sizes[name] for name in result]
     check_size(shape, "the result")
     kept = [name for name in result if any(name in names for names in held)]
-    return call.reshaped(compositions.contract(refs, held, kept), shape)
+    return call.reshaped(contraction.contract(refs, held, kept), shape)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions import ordering
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
-from ncet_import import compositions
 from ncet_import.onnx_reader.converters.shapes import sliced
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.nodes.call import Call, from_end
@@ -53,14 +53,7 @@ def reduction(call: Call) -> Value:
 
 @converts("ReduceLogSumExp")
 def log_sum_exp(call: Call) -> Value:
-    def function(ref: Ref, axes: tuple[int, ...], keep: bool) -> Ref:
-        # Any element less its log-softmax is the result, and that cannot overflow.
-        result = ref
-        for axis in axes:
-            result = nd.mean(result - nd.log_softmax(result, axis), axis, True)
-        return compositions.reshaped(result, rules.reduce(ref.shape, axes, keep))
-
-    return _reduced(call, function, call.x.ref)
+    return _reduced(call, nd.logsumexp, call.x.ref)
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool")
@@ -76,7 +69,7 @@ def cumulative_sum(call: Call) -> Ref:
     axis = from_end(np.asarray(call.setting("axis", 1)).item(), x.rank)
     check_size([x.shape[axis]] * 2, "the matrix of its sums")
     exclusive, reverse = call.attribute("exclusive", 0), call.attribute("reverse", 0)
-    return compositions.cumsum(x.with_axes(-axis), axis, exclusive=exclusive, reverse=reverse)
+    return nd.cumsum(x.with_axes(-axis), axis, exclusive=exclusive, reverse=reverse)
 
 
 @converts("TopK")
@@ -88,5 +81,5 @@ def top_k(call: Call) -> Ref:
     call.choice("sorted", 1, *[0] * (count == 1))
     if count == 1:
         return (nd.amax if largest else nd.amin)(x.with_axes(-axis), axis, True)
-    ordered = compositions.sort(x.with_axes(-axis), axis, descending=bool(largest))
+    ordered = ordering.sort(x.with_axes(-axis), axis, descending=bool(largest))
     return sliced(call.result(ordered, x.rank), {axis: slice(count)})

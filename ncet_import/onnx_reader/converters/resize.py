@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 import ncet_dsl as nd
 from ncet_dsl.arrays import Array
+from ncet_dsl.dsl.functions.interpolation import along, resampling_matrix
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
-from ncet_import.compositions import along
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.nodes.call import Call, from_end
 from ncet_import.onnx_reader.nodes.registry import converts
@@ -108,22 +108,10 @@ def _weights(call: Call, axis: _Axis, transform: str, cubic: bool) -> Array:
     shrink = min(axis.scale, 1.0) if call.attribute("antialias", 0) else 1.0
     reach = int(np.ceil((2 if cubic else 1) / shrink))
     check_size((axis.new, max(axis.old, 2 * reach + 1)), "the matrix of its weights")
-    centres = axis.coordinates(transform, np.float64)[:, None]
-    taps = np.floor(centres).astype(np.intp) + np.arange(-reach, reach + 1)
-    distance = np.abs(taps - centres) * shrink
-    if cubic:
-        weights = _cubic(distance, call.attribute("cubic_coeff_a", -0.75))
-    else:
-        weights = np.maximum(1 - distance, 0)
-    if call.attribute("exclude_outside", 0):
-        weights = weights * ((taps >= 0) & (taps < axis.old))
-    matrix = np.zeros((axis.new, axis.old))
-    np.add.at(matrix, (np.arange(axis.new)[:, None], taps.clip(0, axis.old - 1)), weights)
-    return np.asarray(matrix / matrix.sum(axis=1, keepdims=True))
-
-
-def _cubic(distance: Array, a: float) -> Array:
-    """Keys' cubic convolution kernel."""
-    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
-    far = a * (distance - 1) * (distance - 2) ** 2
-    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+    return resampling_matrix(
+        axis.coordinates(transform, np.float64),
+        axis.old,
+        shrink=shrink,
+        cubic=call.attribute("cubic_coeff_a", -0.75) if cubic else None,
+        exclude_outside=bool(call.attribute("exclude_outside", 0)),
+    )

@@ -5,10 +5,10 @@ from math import prod
 from typing import Literal
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions.layout import permuted
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
-from ncet_import.compositions import permuted
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.nodes.call import Call, from_end
 from ncet_import.onnx_reader.nodes.registry import converts

@@ -52,17 +52,17 @@ def swish(call: Call) -> Ref:
 
 @converts("HardSwish")
 def hard_swish(call: Call) -> Ref:
-    return call.x.ref * nd.hardsigmoid(call.x.ref)
+    return nd.hardswish(call.x.ref)
 
 
 @converts("Mish")
 def mish(call: Call) -> Ref:
-    return call.x.ref * nd.tanh(nd.softplus(call.x.ref))
+    return nd.mish(call.x.ref)
 
 
 @converts("Softsign")
 def softsign(call: Call) -> Ref:
-    return call.x.ref / (nd.abs(call.x.ref) + 1)
+    return nd.softsign(call.x.ref)
 
 
 @converts("Pow")

@@ -6,11 +6,11 @@ from math import prod
 import numpy as np
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions.scattering import scatter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
-from ncet_import.compositions import scatter
 from ncet_import.onnx_reader.converters.shapes import padding_margins, padding_value, sliced
 from ncet_import.onnx_reader.model.limits import check_size, check_windows
 from ncet_import.onnx_reader.nodes.call import Call

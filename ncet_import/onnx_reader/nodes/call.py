@@ -4,10 +4,10 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes.dims import Shape
-from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.model.inputs import ModelInputs
 from ncet_import.onnx_reader.model.limits import check_size
 from ncet_import.onnx_reader.model.tensors import PRECISIONS

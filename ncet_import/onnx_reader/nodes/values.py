@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 import ncet_dsl as nd
 from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
 from ncet_dsl.shapes.dims import Shape
-from ncet_import.compositions import reshaped
 from ncet_import.onnx_reader.model.simplification import STANDARD_DOMAINS
 from ncet_import.onnx_reader.model.tensors import dtype_of
 

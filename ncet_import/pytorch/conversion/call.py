@@ -10,8 +10,9 @@ from torch.utils._pytree import tree_leaves
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_dsl.arrays import BoolArray
+from ncet_dsl.dsl.functions.contraction import Labels
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.errors import UnsupportedOperatorError
-from ncet_import.compositions import Labels, reshaped
 from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
 from ncet_import.pytorch.shadow.memory import ShadowMemory, common_sample, values_of
 from ncet_import.switches import Jump

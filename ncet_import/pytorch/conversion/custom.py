@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
+from ncet_dsl.dsl.functions.contraction import Labels
 from ncet_dsl.errors import ArgumentError
-from ncet_import.compositions import Labels
 from ncet_import.pytorch.conversion.call import Call, tensors_in
 from ncet_import.pytorch.shadow.layout import BatchLayout
 from ncet_import.pytorch.shadow.memory import ShadowMemory

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 import ncet_dsl as nd
 from ncet_dsl import Builder, Graph, Ref
 from ncet_dsl.arrays import Array
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.errors import NCETError, UnsupportedOperatorError
 from ncet_dsl.ir.parameters import ParameterStore
-from ncet_import.compositions import reshaped
 from ncet_import.domains import unguarded_test
 from ncet_import.pytorch.conversion.call import Call, tensors_in
 from ncet_import.pytorch.model.wrapper import PRECISIONS

@@ -1,6 +1,5 @@
 """Normalisation layers."""
 
-from math import prod
 from typing import Any
 
 import torch
@@ -41,37 +40,33 @@ def layer_norm(
     return nd.layer_norm(ref, shape, scale, shift, eps)
 
 
-@rewrites("group_norm")
+@converts("group_norm")
 def group_norm(
-    _: Rewriter, x: Tensor, groups: int, weight: Weight, bias: Weight, eps: float, *rest: Any
-) -> Tensor:
-    rows = x.reshape(len(x), groups, prod(x.shape[1:]) // groups)
-    y = torch.layer_norm(rows, rows.shape[2:], eps=eps).reshape(x.shape)
-    channels = (-1, *[1] * (x.ndim - 2))
-    y = y if weight is None else y * weight.reshape(channels)
-    return y if bias is None else y + bias.reshape(channels)
+    call: Call, x: Tensor, groups: int, weight: Weight, bias: Weight, eps: float, *rest: Any
+) -> Ref:
+    ref, scale, shift = call.trailing(x, x.ndim - 1, weight, bias)
+    return nd.group_norm(ref, groups, scale, shift, eps, dim=1 - x.ndim)
 
 
 @rewrites("native_group_norm")
 def native_group_norm(op: Rewriter, x: Tensor, weight: Weight, bias: Weight, *rest: Any) -> Any:
     *_, groups, eps = rest
     variance, mean = torch.var_mean(x.reshape(len(x), groups, -1), 2, correction=0)
-    return group_norm(op, x, groups, weight, bias, eps), mean, torch.rsqrt(variance + eps)
+    return torch.group_norm(x, groups, weight, bias, eps), mean, torch.rsqrt(variance + eps)
 
 
 @rewrites("instance_norm")
 def instance_norm(op: Rewriter, x: Tensor, weight: Weight, bias: Weight, *rest: Any) -> Any:
     mean, variance, uses_own_statistics, _, eps, _ = rest
     if uses_own_statistics:
-        return group_norm(op, x, x.shape[1], weight, bias, eps)
+        return torch.group_norm(x, x.shape[1], weight, bias, eps)
     return torch.nn.functional.batch_norm(x, mean, variance, weight, bias, eps=eps)
 
 
-@rewrites("rms_norm")
-def rms_norm(_: Rewriter, x: Tensor, shape: list[int], weight: Weight, eps: float | None) -> Tensor:
-    power = x.square().mean(tuple(range(-len(shape), 0)), keepdim=True)
-    y = x * torch.rsqrt(power + (torch.finfo(x.dtype).eps if eps is None else eps))
-    return y if weight is None else y * weight
+@converts("rms_norm")
+def rms_norm(call: Call, x: Tensor, shape: list[int], weight: Weight, eps: float | None) -> Ref:
+    ref, scale = call.trailing(x, len(shape), weight)
+    return nd.rms_norm(ref, shape, scale, torch.finfo(x.dtype).eps if eps is None else eps)
 
 
 @rewrites("_weight_norm")

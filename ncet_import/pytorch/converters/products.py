@@ -7,7 +7,7 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_import.compositions import Labels, contract, einsum_labels
+from ncet_dsl.dsl.functions.contraction import Labels, contract, einsum_labels
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 

@@ -1,7 +1,6 @@
 """Sums, extremes, norms and order statistics."""
 
 from functools import reduce
-from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_import import compositions
+from ncet_dsl.dsl.functions import ordering
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
@@ -59,7 +58,7 @@ def extremes(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = Fals
 @converts("cumsum")
 def cumsum(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Ref:
     ref, (axis,) = call.along(x, dim)
-    return compositions.cumsum(ref, axis)
+    return nd.cumsum(ref, axis)
 
 
 @converts("cummax cummin")
@@ -75,7 +74,7 @@ def _ranked(call: Call, x: Tensor, dim: int, ranks: range, keepdim: bool = True)
     ref, (axis,) = call.along(x, dim, keepdim)
     if len(ranks) == 1 and ranks[0] in (0, ref.shape[axis] - 1):
         return (nd.amax if ranks[0] else nd.amin)(ref, axis, True), reasons.jumps()
-    return nd.index_select(compositions.sort(ref, axis), axis, list(ranks)), reasons.jumps()
+    return nd.index_select(ordering.sort(ref, axis), axis, list(ranks)), reasons.jumps()
 
 
 @converts("sort")
@@ -121,13 +120,7 @@ def norm(
     call: Call, x: Tensor, order: Any = 2, dim: Any = None, keepdim: bool = False, **cast: Any
 ) -> Ref:
     ref, dims = call.along(x, dim, keepdim)
-    if order == 0:
-        raise reasons.jumps()
-    if order in (2, None):
-        return nd.sqrt(nd.sum(nd.square(ref), dims, keepdim))
-    if abs(order) == inf:
-        return (nd.amax if order > 0 else nd.amin)(abs(ref), dims, keepdim)
-    return nd.pow(nd.sum(nd.pow(abs(ref), order), dims, keepdim), 1 / order)
+    return nd.norm(ref, order, dims, keepdim)
 
 
 @rewrites("cdist _cdist_forward")
@@ -146,26 +139,21 @@ def squared_error(_: Rewriter, x: Tensor, y: Tensor, reduction: int) -> Tensor:
     return (squares.mean() if reduction == 1 else squares.sum()) if reduction else squares
 
 
-@rewrites("var std var_mean std_mean")
-def spread(op: Rewriter, x: Tensor, *given: Any, **options: Any) -> Any:
+@converts("var std var_mean std_mean")
+def spread(call: Call, x: Tensor, *given: Any, **options: Any) -> Any:
     dim = given[0] if given and not isinstance(given[0], bool) else None
-    unbiased, keepdim = [*(n for n in given if isinstance(n, bool)), None, False][:2]
-    correction = options.get("correction", unbiased)
-    keepdim = options.get("keepdim", bool(keepdim))
-    mean = x.mean(dim, keepdim=True)
-    total = (x - mean).square().sum(dim, keepdim)
-    variance = total / (x.numel() // total.numel() - (1 if correction is None else correction))
-    result = variance.sqrt() if op.name.startswith("std") else variance
-    return (result, mean.reshape(result.shape)) if op.name.endswith("mean") else result
+    flags = [flag for flag in given if isinstance(flag, bool)]
+    unbiased = flags[0] if flags else True
+    keepdim = flags[1] if flags[1:] else options.get("keepdim", False)
+    ref, dims = call.along(x, dim, keepdim)
+    function = nd.std if call.name.startswith("std") else nd.var
+    result = function(ref, dims, unbiased, keepdim, correction=options.get("correction"))
+    return (result, nd.mean(ref, dims, keepdim)) if call.name.endswith("mean") else result
 
 
 @converts("logsumexp")
 def logsumexp(call: Call, x: Tensor, dim: list[int], keepdim: bool) -> Ref:
-    ref, dims = call.along(x, dim, keepdim)
-    kept = [axis for axis in range(ref.ndim) if axis not in dims]
-    rows = compositions.permuted(ref, [*kept, *dims])
-    rows = compositions.reshaped(rows, (*rows.shape[: len(kept)], prod(rows.shape[len(kept) :])))
-    return rows[..., 0] - nd.log_softmax(rows)[..., 0]
+    return nd.logsumexp(*call.along(x, dim, keepdim), keepdim)
 
 
 @converts("prod")

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ncet_import.compositions import scatter_table
+from ncet_dsl.dsl.functions.scattering import scatter_table
 from ncet_import.pytorch.conversion.registry import Rewriter, rewrites
 
 

@@ -14,7 +14,7 @@ from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 
 _FORMULAS: dict[str, Callable[[Ref], Ref]] = {
-    "rsqrt": lambda x: nd.pow(x, -0.5),
+    "rsqrt": nd.rsqrt,
     "log1p": lambda x: nd.log(x + 1),
     "log2": lambda x: nd.log(x) / log(2),
     "log10": lambda x: nd.log(x) / log(10),
@@ -24,9 +24,9 @@ _FORMULAS: dict[str, Callable[[Ref], Ref]] = {
     "tan": lambda x: nd.sin(x) / nd.cos(x),
     "sinh": lambda x: (nd.exp(x) - nd.exp(-x)) / 2,
     "cosh": lambda x: (nd.exp(x) + nd.exp(-x)) / 2,
-    "hardswish": lambda x: x * nd.hardsigmoid(x),
-    "mish": lambda x: x * nd.tanh(nd.softplus(x)),
-    "log_sigmoid": lambda x: -nd.softplus(-x),
+    "hardswish": nd.hardswish,
+    "mish": nd.mish,
+    "log_sigmoid": nd.logsigmoid,
     "deg2rad": lambda x: x * (pi / 180),
     "rad2deg": lambda x: x * (180 / pi),
 }
@@ -98,10 +98,10 @@ def powers(op: Rewriter, base: Tensor | float, exponents: Tensor | float) -> Any
     return result
 
 
-@rewrites("glu")
-def glu(_: Rewriter, x: Tensor, dim: int) -> Tensor:
-    value, gate = x.chunk(2, dim)
-    return value * gate.sigmoid()
+@converts("glu")
+def glu(call: Call, x: Tensor, dim: int) -> Ref:
+    ref, (axis,) = call.along(x, dim)
+    return nd.glu(ref, axis)
 
 
 @converts("_softmax _safe_softmax")

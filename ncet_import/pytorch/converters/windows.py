@@ -8,11 +8,10 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_import.compositions import along
+from ncet_dsl.dsl.functions.interpolation import resized
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
-from ncet_import.pytorch.shadow.memory import values_of
 
 
 def _rank(call: Call) -> int:
@@ -68,18 +67,9 @@ def adaptive_avg_pool(call: Call, x: Tensor, size: list[int]) -> Ref:
     "_upsample_bilinear2d_aa _upsample_bicubic2d_aa"
 )
 def interpolate(call: Call, x: Tensor, size: list[int], aligns_corners: bool, *scales: Any) -> Ref:
-    """Each is one matrix for each axis, which torch gives when it resizes an identity matrix."""
-    rank = len(size)
-    ref: Ref = call.trailing(x, rank)[0]
-    for axis in range(-rank, 0):
-        old, new = x.shape[axis], size[axis]
-        # The last axis is the one that every kernel takes with the others at size 1.
-        identity = torch.eye(old, dtype=torch.float64).view(1, old, *[1] * (rank - 1), old)
-        resized = getattr(torch.ops.aten, call.name).default(
-            identity, [*[1] * (rank - 1), new], aligns_corners, *[None] * (rank - 1), scales[axis]
-        )
-        ref = along(ref, axis, values_of(resized).reshape(old, new).T)
-    return ref
+    mode = "bicubic" if "cubic" in call.name else "linear"
+    ref = call.trailing(x, len(size))[0]
+    return resized(ref, size, scales, mode, aligns_corners, antialias=call.name.endswith("_aa"))
 
 
 @rewrites("grid_sampler grid_sampler_2d grid_sampler_3d")

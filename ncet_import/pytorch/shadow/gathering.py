@@ -9,7 +9,7 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_dsl.arrays import IndexArray
-from ncet_import.compositions import permuted, reshaped
+from ncet_dsl.dsl.functions.layout import permuted, reshaped
 
 Select = Callable[[int, IndexArray], Ref]
 """Gives the elements of a numbered source at flat positions, in the shape of the positions."""

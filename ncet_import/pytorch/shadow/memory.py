@@ -19,9 +19,9 @@ from torch import Tensor
 
 from ncet_dsl import Builder, Ref
 from ncet_dsl.arrays import Array, IndexArray, as_array
+from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.shapes.dims import Shape
-from ncet_import.compositions import reshaped
 from ncet_import.pytorch.shadow.gathering import assembled, gathered
 from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError, layout_of
 
