@@ -125,6 +125,13 @@ from .dsl.functions.activations import softsign as softsign
 from .dsl.functions.activations import selu as selu
 from .dsl.functions.activations import celu as celu
 from .dsl.functions.activations import glu as glu
+from .dsl.functions.steps import sign as sign
+from .dsl.functions.steps import floor as floor
+from .dsl.functions.steps import ceil as ceil
+from .dsl.functions.steps import round as round
+from .dsl.functions.derivatives import grad as grad
+from .dsl.functions.derivatives import jvp as jvp
+from .dsl.functions.derivatives import jacobian as jacobian
 from .dsl.functions.attention import softmax as softmax
 from .dsl.functions.attention import log_softmax as log_softmax
 from .dsl.functions.attention import layer_norm as layer_norm

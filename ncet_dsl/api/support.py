@@ -104,7 +104,9 @@ def _milp_obstacle(graph: Graph, node: Node) -> str | None:
     except NCETError as error:
         return str(error)
     if not all(step.has_exact_milp for step in steps):
-        return "it is not piecewise linear, so it has no exact MILP; form_relaxation encloses it"
+        return (
+            "it jumps or is not piecewise linear: no MILP is exact, but form_relaxation encloses it"
+        )
     return None
 
 

@@ -26,6 +26,7 @@ class _Eager(Interpreter):
     precedence = 2
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
+        self._definitions: dict[Ref, tuple[Operator, Sequence[Ref]]] = {}
         self._device = tensors[0].device if tensors else None
         if tensors:
             import torch
@@ -45,7 +46,12 @@ class _Eager(Interpreter):
         return Ref(self, value[None], check_shape(tuple(value.shape)))
 
     def apply(self, operator: Operator, operands: Sequence[Ref], shape: Shape) -> Ref:
-        return Ref(self, operator.evaluate(*[ref._handle for ref in operands]), shape)
+        result: Ref = Ref(self, operator.evaluate(*[ref._handle for ref in operands]), shape)
+        self._definitions[result] = operator, operands
+        return result
+
+    def definition(self, ref: Ref) -> tuple[Operator, Sequence[Ref]] | None:
+        return self._definitions.get(ref)
 
     def is_constant(self, ref: Ref) -> bool:
         return True

@@ -1,7 +1,7 @@
 """What gives meaning to the operator functions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from ncet_dsl.arrays import Array
@@ -43,6 +43,14 @@ class Interpreter(ABC):
     def builder(self) -> "Builder | None":
         """The builder in which a module declares its parameters, if there is one."""
         return None
+
+    def definition(self, ref: "Ref") -> "tuple[Operator, Sequence[Ref]] | None":
+        """The operator that gave `ref` and its operands, or None if the value was given."""
+        return None
+
+    def key_of(self, ref: "Ref") -> Hashable:
+        """Equal for two `Ref`s that stand for one value."""
+        return id(ref)
 
     def result_shape(self, operator: Operator, shapes: Sequence[Shape]) -> Shape:
         """Check the operator's shape contract, and give the shape of its result."""

@@ -21,6 +21,7 @@ class Ref(TensorMethods, Generic[Known_co]):
 
     It has `+ - * / @ **`, unary minus, `abs`, indexing and `.T`, with NumPy's broadcasting, and
     the usual methods of a torch tensor. There is no batch axis: `dim=0` is a sample's first axis.
+    `< <= > >=` give 1 where they hold and 0 elsewhere, and `& | ~` combine their results.
     """
 
     __slots__ = ("_handle", "_interpreter", "_shape")
@@ -135,23 +136,40 @@ class Ref(TensorMethods, Generic[Known_co]):
             "array. Use the operator functions on it, or nd.get_const for a constant's value."
         )
 
-    def _no_branch(self, *args: object) -> NoReturn:
+    def __bool__(self) -> bool:
         _refuse(
-            "a Ref stands for every value that it can take, so it cannot be compared or used as "
-            "a condition, and a jump has no faithful form. Write a continuous choice with "
-            "nd.relu, nd.maximum, nd.minimum or nd.clamp."
+            "a Ref stands for every value that it can take, so it cannot be a Python condition. "
+            "Choose with nd.where, or continuously with nd.relu, nd.maximum or nd.clamp."
         )
 
-    def __bool__(self) -> bool:
-        self._no_branch()
+    def __gt__(self, other: ArrayLike) -> "Ref":
+        return _step("compare", "gt", self, other)
+
+    def __ge__(self, other: ArrayLike) -> "Ref":
+        return _step("compare", "ge", self, other)
+
+    def __lt__(self, other: ArrayLike) -> "Ref":
+        return _step("compare", "lt", self, other)
+
+    def __le__(self, other: ArrayLike) -> "Ref":
+        return _step("compare", "le", self, other)
+
+    def __and__(self, other: ArrayLike) -> "Ref":
+        return _step("logical_and", self, other)
+
+    def __or__(self, other: ArrayLike) -> "Ref":
+        return _step("logical_or", self, other)
+
+    def __invert__(self) -> "Ref":
+        return _step("logical_not", self)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, int | float | np.ndarray):
-            self._no_branch()
+            _refuse("Refs are not compared with == or !=. Write (x >= y) & (x <= y) for equality.")
         return self is other
 
     __hash__ = object.__hash__
-    __lt__ = __le__ = __gt__ = __ge__ = _no_branch
+    __rand__, __ror__ = __and__, __or__
     __float__ = __int__ = _no_number
     if not TYPE_CHECKING:  # a checker would take `array @ ref` for an array
 
@@ -178,6 +196,13 @@ def _arithmetic(function: str, *operands: ArrayLike) -> Ref:
     from ncet_dsl.dsl.functions import arithmetic
 
     result: Ref = getattr(arithmetic, function)(*operands)
+    return result
+
+
+def _step(function: str, *arguments: ArrayLike) -> Ref:
+    from ncet_dsl.dsl.functions import steps
+
+    result: Ref = getattr(steps, function)(*arguments)
     return result
 
 

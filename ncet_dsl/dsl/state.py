@@ -1,7 +1,7 @@
 """The build state: the nodes so far, their names and the parameter store."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -165,6 +165,13 @@ class BuildState(Interpreter):
 
     def is_constant(self, ref: Ref) -> bool:
         return bool(ref._handle.is_constant)
+
+    def definition(self, ref: Ref) -> tuple[Operator, Sequence[Ref]] | None:
+        operands = [Ref(self, entry, entry.shape) for entry in ref._handle.operands]
+        return (ref._handle.operator, operands) if operands else None
+
+    def key_of(self, ref: Ref) -> Hashable:
+        return id(ref._handle)
 
     def value_of(self, ref: Ref) -> Array:
         for entry in pending([ref._handle], lambda found: found.value is not None):

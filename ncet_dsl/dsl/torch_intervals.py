@@ -118,12 +118,13 @@ def _layer_norm(operator: Any, x: Span, *affine: Span) -> Span:
 _KINDS: dict[Callable[..., Span], str] = {
     _increasing: "identity add sum mean relu hardsigmoid clamp clamp_between maximum minimum amax "
     "amin max_pool adaptive_max_pool adaptive_avg_pool reshape permute expand concat "
-    "slice take pad where",
-    _at_corners: "sub neg mul div batch_norm avg_pool",
+    "slice take pad where sign floor ceil round",
+    _at_corners: "sub neg mul div batch_norm avg_pool compare kink_slope choose",
     _bilinear: "linear matmul conv conv_transpose",
     _sparse: "sparse_linear",
     _kinked: "leaky_relu prelu abs piecewise_linear",
-    _turning: "sigmoid tanh erf exp log softplus sqrt square reciprocal pow gelu silu elu",
+    _turning: "sigmoid tanh erf exp log softplus sqrt square reciprocal pow gelu silu elu "
+    "derivative",
     _wave: "sin cos",
     _softmax: "softmax log_softmax",
     _layer_norm: "layer_norm",

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ncet_dsl.export import onnx_smooth, onnx_sparse, onnx_windows
+from ncet_dsl.export import onnx_smooth, onnx_sparse, onnx_steps, onnx_windows
 from ncet_dsl.export.onnx_writer import Writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
@@ -176,6 +176,10 @@ _SAME_MEANING = {
     "sqrt": "Sqrt",
     "reciprocal": "Reciprocal",
     "softplus": "Softplus",
+    "sign": "Sign",
+    "floor": "Floor",
+    "ceil": "Ceil",
+    "round": "Round",
 }
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "amax": "ReduceMax", "amin": "ReduceMin"}
 
@@ -209,7 +213,11 @@ WRITERS: dict[str, Callable[[Writer], str]] = {
     "square": lambda out: out.add("Pow", out.x, out.real(2)),
     "pow": lambda out: out.add("Pow", out.x, out.real(out.operator.exponent)),
     "silu": lambda out: out.add("Mul", out.x, out.add("Sigmoid", out.x)),
+    "compare": onnx_steps.compare,
+    "kink_slope": onnx_steps.kink_slope,
+    "choose": onnx_steps.choose,
     "gelu": onnx_smooth.gelu,
+    "derivative": onnx_smooth.derivative,
     "elu": onnx_smooth.elu,
     "softmax": onnx_smooth.softmax,
     "log_softmax": onnx_smooth.log_softmax,

@@ -1,8 +1,11 @@
 """How the smooth and rowwise operators that have attributes are written in ONNX."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ncet_dsl.export.onnx_writer import Writer
+from ncet_dsl.primitives.derivative_curves import Functions, derivative_at
 
 _GELU_OPSET = 20
 
@@ -17,6 +20,40 @@ def elu(out: Writer) -> str:
     if out.fits_attribute(alpha):
         return out.add("Elu", out.x, alpha=alpha)
     return out.add("PRelu", out.add("Elu", out.x), out.real(alpha))
+
+
+@dataclass(frozen=True)
+class _Value:
+    """A value of the model, on which arithmetic writes nodes."""
+
+    out: Writer
+    name: str
+
+    def then(self, op_type: str, *others: "_Value | float") -> "_Value":
+        names = [o.name if isinstance(o, _Value) else self.out.real(o) for o in others]
+        return _Value(self.out, self.out.add(op_type, self.name, *names))
+
+    def __add__(self, other: "_Value | float") -> "_Value":
+        return self.then("Add", other)
+
+    def __mul__(self, other: "_Value | float") -> "_Value":
+        return self.then("Mul", other)
+
+    def __rtruediv__(self, other: float) -> "_Value":
+        return self.then("Reciprocal") * other
+
+    __radd__ = __add__
+
+
+def derivative(out: Writer) -> str:
+    library = Functions(
+        exp=lambda x: x.then("Exp"),
+        tanh=lambda x: x.then("Tanh"),
+        erf=lambda x: x.then("Erf"),
+        clip=lambda x, low, high: x.then("Clip", low, high),
+    )
+    operator = out.operator
+    return str(derivative_at(operator.function, operator.order, _Value(out, out.x), library).name)
 
 
 def _axis(out: Writer) -> int:

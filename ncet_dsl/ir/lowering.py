@@ -1,6 +1,6 @@
 """From a graph's operators to a program of primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from math import prod
 from weakref import WeakKeyDictionary
@@ -17,7 +17,8 @@ from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Spar
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.smooth import SmoothCurve
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Smooth, Source, Step
+from ncet_dsl.primitives.staircases import StaircaseCurve
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Smooth, Source, Staircase, Step
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import located
 
@@ -51,11 +52,18 @@ class Lowering:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.shape: Shape = ()
+        self._shared: dict[Hashable, int] = {}
 
     def add(self, step: Step) -> int:
         """Append a step and give its slot."""
         self.steps.append(step)
         return len(self.steps) - 1
+
+    def shared(self, key: Hashable, make: Callable[[], int]) -> int:
+        """The slot that `make` gives. It is called only the first time that `key` is seen."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def flat(self, slot: int) -> Operand:
         """The vector in `slot`, as an operand."""
@@ -134,10 +142,14 @@ class Lowering:
         operand = self.flat(slot)
         return self.affine([(operand, Diagonal(np.full(operand.size, -1.0)))])
 
-    def curve(self, slot: int, curve: PiecewiseCurve | SmoothCurve) -> int:
+    def curve(self, slot: int, curve: PiecewiseCurve | SmoothCurve | StaircaseCurve) -> int:
         """The slot of `curve` applied to each element."""
         if isinstance(curve, SmoothCurve):
             return self.add(Smooth((slot,), self.steps[slot].size, curve))
+        if isinstance(curve, StaircaseCurve):
+            # Two copies could each take another side of one jump, as `x > 0` and `x <= 0` would.
+            staircase = Staircase((slot,), self.steps[slot].size, curve)
+            return self.shared((slot, curve.key), lambda: self.add(staircase))
         check_finite(curve.slopes, "a slope")
         check_quotient(curve.slopes[1:-1], np.diff(curve.values, axis=0), "a slope")
         return self.add(Piecewise((slot,), self.steps[slot].size, curve))

@@ -10,7 +10,7 @@ from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor, check_quotient
 from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF
 from ncet_dsl.ops.tensors import aligned, with_rank
-from ncet_dsl.primitives.maps import Dense, LinearMap, Sparse, rows_of
+from ncet_dsl.primitives.maps import LinearMap, Sparse, matrix_map, rows_of
 from ncet_dsl.primitives.steps import Bilinear
 from ncet_dsl.shapes import rules
 from ncet_dsl.shapes.dims import Shape, differ, shapes_differ
@@ -56,7 +56,7 @@ class Linear(Operator, kind="linear"):
         if weight.value is None:
             term = product_term(target, x, np.atleast_2d(x.positions), weight, weight.positions.T)
         else:
-            term = x, Dense(weight.value, x.size // x.shape[-1])
+            term = x, matrix_map(weight.value, x.size // x.shape[-1])
         return target.affine([term, *map(target.scaled, bias)])
 
 
@@ -82,9 +82,9 @@ class MatMul(Operator, kind="matmul"):
         inner, width = columns.shape[-2:]
         term: tuple[Operand, LinearMap]
         if right.value is not None and right.size == inner * width:
-            term = left, Dense(right.value.reshape(inner, width).T, left.size // inner)
+            term = left, matrix_map(right.value.reshape(inner, width).T, left.size // inner)
         elif left.value is not None and left.size == prod(rows.shape[-2:]):
-            term = right, Dense(left.value.reshape(-1, inner), prod(columns.shape[:-2]), width)
+            term = right, matrix_map(left.value.reshape(-1, inner), prod(columns.shape[:-2]), width)
         else:
             term = product_term(target, left, rows, right, columns)
         return target.affine([term])

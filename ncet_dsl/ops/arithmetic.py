@@ -107,13 +107,13 @@ class Reduction(Operator):
         axes = tuple(map(batched_axis, self.dims))
         return getattr(namespace(value), function)(value, axis=axes, keepdims=self.keepdim)
 
-    def _groups(self, operand: Operand) -> IndexArray:
+    def members(self, shape: Shape) -> IndexArray:
         """One row of the operand's positions for each element of the result."""
-        last = np.moveaxis(operand.positions, self.dims, range(-len(self.dims), 0))
-        return last.reshape(-1, prod(operand.shape[dim] for dim in self.dims))
+        last = np.moveaxis(Operand(shape).positions, self.dims, range(-len(self.dims), 0))
+        return last.reshape(-1, prod(shape[dim] for dim in self.dims))
 
     def _weighted_sum(self, target: Lowering, operand: Operand, weight: float) -> int:
-        matrix = rows_of(np.array(weight), self._groups(operand), operand.size)
+        matrix = rows_of(np.array(weight), self.members(operand.shape), operand.size)
         return target.affine([(operand, Sparse(matrix))])
 
 

@@ -62,8 +62,10 @@ class _Convolving(Operator):
         columns = [Operand((*b.shape, *(1,) * self.rank), b.slot, b.value) for b in bias]
         return target.affine([term, *map(target.scaled, columns)])
 
-    def _patches(self, sliding: Sliding, planes: int, per_group: int) -> IndexArray:
+    def patches(self, image: Shape, windows: Shape, weight: Shape) -> IndexArray:
         """`(copies, groups, per_group * taps, windows)` positions in images, -1 in the padding."""
+        sliding, per_group = self._sliding(image, windows, weight), weight[1]
+        planes = prod(image[: -self.rank])
         starts = np.arange(planes)[:, None, None] * prod(sliding.image)
         positions = np.where(sliding.positions < 0, -1, starts + sliding.positions)
         return positions.reshape(
@@ -107,7 +109,7 @@ class Conv(_Convolving, kind="conv"):
         x, weight, *bias = operands
         sliding = self._sliding(x.shape, target.shape, weight.shape)
         if weight.value is None:
-            patches = self._patches(sliding, prod(x.shape[: -self.rank]), weight.shape[1])
+            patches = self.patches(x.shape, target.shape, weight.shape)
             filters = weight.positions.reshape(self.groups, -1, patches.shape[2])
             return self._affine(target, product_term(target, weight, filters, x, patches), bias)
         copies = prod(x.shape[: -self.rank - 1])
@@ -160,6 +162,6 @@ class ConvTranspose(_Convolving, kind="conv_transpose"):
         filters = weight.positions.reshape(self.groups, weight.shape[0] // self.groups, -1)
         images = x.positions.reshape(copies, self.groups, filters.shape[1], -1)
         products = target.affine([product_term(target, weight, filters.swapaxes(1, 2), x, images)])
-        patches = self._patches(sliding, prod(target.shape[: -self.rank]), weight.shape[1])
+        patches = self.patches(target.shape, x.shape, weight.shape)
         overlay = Sparse(Gather(patches.ravel(), prod(target.shape)).sparse().T.tocsr())
         return self._affine(target, (target.flat(products), overlay), bias)

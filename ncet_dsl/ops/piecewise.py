@@ -16,7 +16,9 @@ from ncet_dsl.shapes import rules
 from ncet_dsl.shapes.dims import Shape
 
 
-class _Activation(Operator):
+class Activation(Operator):
+    """Applies one piecewise-linear curve to each element."""
+
     def __post_init__(self) -> None:
         for name, value in self.attributes.items():
             numbers = value if isinstance(value, tuple) else [value or 0.0]
@@ -33,7 +35,7 @@ class _Activation(Operator):
         return target.curve(operands[0].slot, self.curve())
 
 
-class ReLU(_Activation, kind="relu"):
+class ReLU(Activation, kind="relu"):
     def evaluate(self, *values: Tensor) -> Tensor:
         x = values[0]
         return np.maximum(x, 0.0) if isinstance(x, np.ndarray) else x.relu()
@@ -42,7 +44,7 @@ class ReLU(_Activation, kind="relu"):
         return RELU
 
 
-class LeakyReLU(_Activation, kind="leaky_relu"):
+class LeakyReLU(Activation, kind="leaky_relu"):
     negative_slope: float = 0.01
 
     def evaluate(self, *values: Tensor) -> Tensor:
@@ -53,7 +55,7 @@ class LeakyReLU(_Activation, kind="leaky_relu"):
         return PiecewiseCurve.through([0.0], [0.0], self.negative_slope, 1.0)
 
 
-class Abs(_Activation, kind="abs"):
+class Abs(Activation, kind="abs"):
     def evaluate(self, *values: Tensor) -> Tensor:
         return abs(values[0])
 
@@ -61,7 +63,7 @@ class Abs(_Activation, kind="abs"):
         return PiecewiseCurve.through([0.0], [0.0], -1.0, 1.0)
 
 
-class HardSigmoid(_Activation, kind="hardsigmoid"):
+class HardSigmoid(Activation, kind="hardsigmoid"):
     def evaluate(self, *values: Tensor) -> Tensor:
         return (values[0] + 3).clip(0.0, 6.0) / 6
 
@@ -69,7 +71,7 @@ class HardSigmoid(_Activation, kind="hardsigmoid"):
         return PiecewiseCurve.through([-3.0, 3.0], [0.0, 1.0], 0.0, 0.0)
 
 
-class Clamp(_Activation, kind="clamp"):
+class Clamp(Activation, kind="clamp"):
     """Clamps to numbers. As in torch, `high` wins if the two are crossed."""
 
     low: float | None = None
@@ -89,7 +91,7 @@ class Clamp(_Activation, kind="clamp"):
         return PiecewiseCurve.through(knots, knots, self.low is None, self.high is None)
 
 
-class PiecewiseLinear(_Activation, kind="piecewise_linear"):
+class PiecewiseLinear(Activation, kind="piecewise_linear"):
     """The curve through `(knots[i], values[i])`, with the given slopes beyond the ends."""
 
     knots: tuple[float, ...]
@@ -184,7 +186,7 @@ class AMax(Reduction, kind="amax"):
         return self._reduce("max", values[0])
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
-        return target.extreme(operands[0].slot, self._groups(operands[0]))
+        return target.extreme(operands[0].slot, self.members(operands[0].shape))
 
 
 class AMin(Reduction, kind="amin"):
@@ -192,4 +194,4 @@ class AMin(Reduction, kind="amin"):
         return self._reduce("min", values[0])
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
-        return target.extreme(operands[0].slot, self._groups(operands[0]), largest=False)
+        return target.extreme(operands[0].slot, self.members(operands[0].shape), largest=False)

@@ -21,11 +21,11 @@ class _Pool(Operator):
     def windows(self, shape: Shape) -> list[IndexArray]:
         """For each pooled axis, one row of positions for each window; -1 fills the padding."""
 
-    def _groups(self, operand: Operand) -> IndexArray:
+    def members(self, shape: Shape) -> IndexArray:
         """One row of the operand's positions for each element of the result."""
-        tables = self.windows(operand.shape)
-        groups = np.arange(prod(operand.shape[: -len(tables)]))[:, None]
-        for table, size in zip(tables, operand.shape[-len(tables) :], strict=True):
+        tables = self.windows(shape)
+        groups = np.arange(prod(shape[: -len(tables)]))[:, None]
+        for table, size in zip(tables, shape[-len(tables) :], strict=True):
             outer, inner = groups[:, None, :, None], table[None, :, None, :]
             joined = np.where((outer < 0) | (inner < 0), -1, outer * size + inner)
             groups = joined.reshape(len(groups) * len(table), -1)
@@ -96,7 +96,7 @@ class _Adaptive(_Pool):
         return tables
 
 
-class _Largest(_Pool):
+class LargestPool(_Pool):
     def evaluate(self, *values: Tensor) -> Tensor:
         x = values[0]
         tables = self.windows(tuple(x.shape[1:]))
@@ -105,10 +105,10 @@ class _Largest(_Pool):
         return x
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
-        return target.extreme(operands[0].slot, _without_padding(self._groups(operands[0])))
+        return target.extreme(operands[0].slot, _without_padding(self.members(operands[0].shape)))
 
 
-class _Average(_Pool):
+class AveragePool(_Pool):
     def divisors(self, shape: Shape) -> Array:
         """What the sum of each window is divided by."""
         return _outer([(table >= 0).sum(axis=1) for table in self.windows(shape)])
@@ -124,18 +124,18 @@ class _Average(_Pool):
     def lower(self, target: Lowering, *operands: Operand) -> int:
         x = operands[0]
         weights = target.spread(1 / self.divisors(x.shape))[:, None]
-        return target.affine([(x, Sparse(rows_of(weights, self._groups(x), x.size)))])
+        return target.affine([(x, Sparse(rows_of(weights, self.members(x.shape), x.size)))])
 
 
 def _outer(counts: list[IndexArray]) -> Array:
     return np.asarray(reduce(np.multiply.outer, counts), dtype=np.float64)
 
 
-class MaxPool(_Sliding, _Largest, kind="max_pool"):
+class MaxPool(_Sliding, LargestPool, kind="max_pool"):
     pass
 
 
-class AvgPool(_Sliding, _Average, kind="avg_pool"):
+class AvgPool(_Sliding, AveragePool, kind="avg_pool"):
     count_include_pad: bool = True
     divisor_override: int | None = None
 
@@ -156,9 +156,9 @@ class AvgPool(_Sliding, _Average, kind="avg_pool"):
         return _outer([(reach < end).sum(axis=1) for reach, end in reaches])
 
 
-class AdaptiveMaxPool(_Adaptive, _Largest, kind="adaptive_max_pool"):
+class AdaptiveMaxPool(_Adaptive, LargestPool, kind="adaptive_max_pool"):
     pass
 
 
-class AdaptiveAvgPool(_Adaptive, _Average, kind="adaptive_avg_pool"):
+class AdaptiveAvgPool(_Adaptive, AveragePool, kind="adaptive_avg_pool"):
     pass

@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from math import isfinite, pi, sqrt
+from typing import get_args
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import is_torch
-from ncet_dsl.errors import ArgumentError, ExactnessContractError
+from ncet_dsl.errors import ArgumentError, ExactnessContractError, ResourceLimitError
 from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.ops.tensors import namespace
-from ncet_dsl.primitives import smooth_curves
+from ncet_dsl.primitives import derivative_curves, smooth_curves
 from ncet_dsl.primitives.smooth import SmoothCurve
 from ncet_dsl.shapes.dims import Shape
 
@@ -156,3 +157,35 @@ class ELU(SmoothOperator, kind="elu"):
 
     def curve(self) -> SmoothCurve:
         return smooth_curves.Elu(self.alpha)
+
+
+class Derivative(SmoothOperator, kind="derivative"):
+    """A derivative of an S-shaped or gated curve. As one curve it has tighter bounds."""
+
+    function: derivative_curves.CurveName
+    order: int
+
+    def __post_init__(self) -> None:
+        if self.function not in get_args(derivative_curves.CurveName) or self.order < 1:
+            raise ArgumentError(
+                f"there is no derivative of order {self.order} of {self.function!r}"
+            )
+        if self.order > derivative_curves.HIGHEST_ORDER:
+            raise ResourceLimitError(
+                f"derivatives of {self.function} go up to order {derivative_curves.HIGHEST_ORDER}, "
+                "beyond which float64 is too coarse to bound them"
+            )
+
+    def evaluate(self, *values: Tensor) -> Tensor:
+        x, library = values[0], derivative_curves.NUMPY
+        if is_torch(x):
+            library = derivative_curves.Functions(*(getattr(type(x), f) for f in library._fields))
+        return derivative_curves.derivative_at(self.function, self.order, x, library)
+
+    def curve(self) -> SmoothCurve:
+        return derivative_curves.derivative_curve(self.function, self.order)
+
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        # Each call of `grad` on a network asks for the same slopes again.
+        slot = operands[0].slot
+        return target.shared((slot, self), lambda: target.curve(slot, self.curve()))

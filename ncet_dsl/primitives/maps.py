@@ -11,6 +11,8 @@ import scipy  # its submodules load on first use, which keeps them out of a mypy
 from ncet_dsl.arrays import Array, IndexArray
 
 _LARGE_MATRIX = 1 << 14
+_SPARSE_SHARE = 0.02
+"""With a smaller share of nonzeros, a sparse product beats BLAS."""
 
 
 class LinearMap(ABC):
@@ -154,6 +156,14 @@ class Sparse(LinearMap):
 
     def _absolute(self) -> LinearMap:
         return Sparse(abs(self.matrix))
+
+
+def matrix_map(matrix: Array, outer: int = 1, inner: int = 1) -> LinearMap:
+    """The map that `Dense` describes, kept sparse if it is one large matrix of mostly zeros."""
+    is_large = outer * inner == 1 and matrix.size >= _LARGE_MATRIX
+    if is_large and np.count_nonzero(matrix) < _SPARSE_SHARE * matrix.size:
+        return Sparse(scipy.sparse.csr_array(matrix))
+    return Dense(matrix, outer, inner)
 
 
 class Selection(LinearMap):

@@ -5,6 +5,7 @@ tells which side the jump belongs to. No call rounds, so the value at a float is
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -37,6 +38,11 @@ class StaircaseCurve(ABC):
     @abstractmethod
     def jump_to(self, level: Array) -> Array:
         """Where the staircase rises to `level` from the level below. It is infinite for none."""
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for staircases that are the same function."""
+        return type(self)
 
     def derivative(self, x: Array) -> Array:
         """The straight-through slope, which tells an attack where the next level lies."""
@@ -111,6 +117,10 @@ class Threshold(StaircaseCurve):
 
     threshold: Array
     at_jump: float
+
+    @property
+    def key(self) -> Hashable:
+        return type(self), self.threshold.tobytes(), self.at_jump
 
     def __call__(self, x: Array) -> Array:
         return np.where(x == self.threshold, self.at_jump, x > self.threshold)

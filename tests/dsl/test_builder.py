@@ -111,7 +111,7 @@ def test_a_lowering_error_names_the_line_that_made_the_node():
         (lambda x: x[x[0]], "depends on an input"),
         (lambda x: nd.where(x, x, 0), "depends on an input"),
         (lambda x: x if x[0] else -x, "condition"),
-        (lambda x: x > 0, "compared"),
+        (lambda x: x == 0, "compared"),
         (lambda x: float(x[0]), "not a Python number"),
         (lambda x: np.asarray(x), "not a Python number"),
         (lambda x: x + np.array([1, np.inf]), r"inf at index \(1,\)"),

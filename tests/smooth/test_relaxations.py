@@ -9,6 +9,7 @@ import pytest
 from ncet_dsl.bounding.relaxations import relax, step_interval
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives import smooth_curves
+from ncet_dsl.primitives.derivative_curves import derivative_curve
 from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.steps import Bilinear, Rowwise, Smooth
 
@@ -44,7 +45,19 @@ def power(exponent):
     return smooth_curves.Power(exponent), lambda x: x ** mp.mpf(exponent)
 
 
+def gauss(x):
+    return exp(-x * x / 2) / mp.sqrt(2 * mp.pi)
+
+
+def bump(x):
+    return sigmoid(x) * sigmoid(-x)
+
+
 CURVES = {
+    "tanh'": (derivative_curve("tanh", 1), lambda x: 4 * bump(2 * x)),
+    "sigmoid''": (derivative_curve("sigmoid", 2), lambda x: bump(x) * (1 - 2 * sigmoid(x))),
+    "silu'": (derivative_curve("silu", 1), lambda x: sigmoid(x) + x * bump(x)),
+    "gelu'''": (derivative_curve("gelu", 3), lambda x: (x**3 - 4 * x) * gauss(x)),
     "sigmoid": (smooth_curves.Sigmoid(), sigmoid),
     "tanh": (smooth_curves.Tanh(), lambda x: mp.tanh(max(min(x, 10**3), -(10**3)))),
     "erf": (smooth_curves.Erf(), erf),

@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 
 import ncet_dsl as nd
 from ncet_dsl.api.support import primitives_of
+from ncet_dsl.dsl.functions.steps import kink_slope
+from ncet_dsl.ops.smooth import Derivative
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference" / "operators.md"
 SHAPE = (2, 4, 4)
@@ -18,7 +20,7 @@ _KERNEL = np.cos(np.arange(16.0)).reshape(2, 2, 2, 2)
 _PAIR = np.array([0.5, -2.0])
 _UNARY = (
     "identity neg sum mean relu leaky_relu abs hardsigmoid sigmoid tanh erf exp softplus square "
-    "gelu silu elu sin cos softmax log_softmax flatten"
+    "gelu silu elu sin cos softmax log_softmax flatten sign floor ceil round"
 )
 
 
@@ -66,6 +68,10 @@ SPECIMENS = {
     "`concat`": lambda x: nd.concat([x, _MATRIX[None]]),
     "`pad`": _call("pad", (1, 1)),
     "`where`": lambda x: nd.where(_MATRIX > 0, x, 1.0),
+    "`x > y`, `x >= y`, `x < y`, `x <= y`": lambda x: x[0] > x[1],
+    "`where` on a comparison": lambda x: nd.where(x > 0.1, x[0], 1.0),
+    "`grad` at a kink": lambda x: kink_slope(x, 0.1, 0.5),
+    "`grad` of a curve": lambda x: nd.apply(Derivative("gelu", 2), x),
     "`x[a:b]`": lambda x: x[:, 1:],
     "`index_select`": _call("index_select", 1, [2, 0, 2]),
 }

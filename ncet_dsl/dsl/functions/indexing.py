@@ -10,11 +10,14 @@ from ncet_dsl.arrays import ArrayLike, IndexArray, as_numpy
 from ncet_dsl.dsl.arguments import integer
 from ncet_dsl.dsl.emit import emit, get_const, names_user_line
 from ncet_dsl.dsl.functions.rearrange import axis_in, flatten, permute, reshape, unsqueeze
+from ncet_dsl.dsl.functions.steps import as_condition
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.state import BuildState
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, ShapeError
 from ncet_dsl.ir.node import result_shape, shape_problem
 from ncet_dsl.ops.rearrange import Select, Slice, Take
+from ncet_dsl.ops.steps import Choose
 from ncet_dsl.shapes.dims import SymbolicSize, exceeds, shapes_differ
 
 
@@ -53,7 +56,15 @@ def take(input: ArrayLike, index: ArrayLike) -> Ref:
 
 @names_user_line
 def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Ref:
-    """`input` where the constant `condition` is true and `other` elsewhere, with broadcasting."""
+    """`input` where the `condition` is true and `other` elsewhere, with broadcasting.
+
+    The condition is a constant, or comes from comparisons such as `x > 0`. The second kind makes a
+    jump, and so has no exact MILP.
+    """
+    if isinstance(condition, Ref):
+        condition = as_ref(condition)
+        if not (condition.is_constant and isinstance(condition._interpreter, BuildState)):
+            return emit(Choose(), as_condition(condition), input, other)
     return emit(Select(_constant(condition, "a condition") != 0), input, other)
 
 

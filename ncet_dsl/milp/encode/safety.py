@@ -31,7 +31,7 @@ def check_exact(program: Program) -> None:
             )
     nodes = "".join(f"  {origin}\n" for origin in origins)
     raise ExactnessContractError(
-        f"these nodes are not piecewise linear, so they have no exact MILP:\n{nodes}{ways}"
+        f"these nodes jump or are not piecewise linear, so they have no exact MILP:\n{nodes}{ways}"
     )
 
 
