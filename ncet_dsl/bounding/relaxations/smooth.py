@@ -19,7 +19,8 @@ from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.smooth import SmoothCurve
 
 _LARGEST = np.finfo(np.float64).max
-_GRID = np.linspace(0.125, 1.0, 8)[:, None]
+_GRID = np.array([0.002, 0.05, *np.linspace(0.125, 1.0, 8)])[:, None]
+"""Where chords are tried, as shares of each side. The short steps find a peak near the anchor."""
 _ROUNDING_BELOW_ZERO = 2.0**-40
 """A sum of squares has a lower bound this far below zero, relatively, from rounding alone."""
 _LARGEST_FORGIVEN = 2.0**20
