@@ -228,3 +228,39 @@ def test_a_test_for_nan_is_not_dropped_with_its_root(partial):
 )
 def test_spellings_of_exporters(body, stored):
     assert_imports(model_of("float[N,2,3] x", body, opset=13, **stored))
+
+
+CLASSIFIER = """logits = MatMul(x, w) p = Softmax(logits) best = ArgMax<axis=1>(p)
+    label = Gather(names, best)"""
+
+
+def classifier():
+    names = np.array(["safe", "unsafe"], object)
+    return model_of(
+        "float[N,3] x", CLASSIFIER, "string[?] label, float[?] p", w=weights(3, 2), names=names
+    )
+
+
+@pytest.mark.parametrize("outputs", [None, ["logits"], ("p", "logits", "x")])
+def test_outputs_are_chosen_and_a_label_is_left_out(outputs):
+    results = ni.from_onnx(classifier(), outputs=outputs).run([1, 0, 0])
+    logits = weights(3, 2)[0]
+    expected = {"logits": logits, "p": np.exp(logits) / np.exp(logits).sum(), "x": [1, 0, 0]}
+    assert list(results) == list(outputs or ["p"])
+    for name, result in results.items():
+        np.testing.assert_allclose(result, expected[name], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "error", "message"),
+    [
+        (["logit"], nd.ArgumentError, "Did you mean 'logits'"),
+        ([], nd.ArgumentError, "empty"),
+        (["p", "p"], nd.ArgumentError, "more than once"),
+        ("p", nd.ArgumentError, "outputs"),
+        (["label"], nd.ExactnessContractError, "ArgMax"),
+    ],
+)
+def test_wrong_outputs(outputs, error, message):
+    with pytest.raises(error, match=message):
+        ni.from_onnx(classifier(), outputs=outputs)

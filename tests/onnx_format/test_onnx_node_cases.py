@@ -88,7 +88,9 @@ def outcome(case, position):
     return "right"
 
 
-@pytest.mark.parametrize("op_type", sorted(set(CONVERTERS) - NOT_FUNCTIONS))
+@pytest.mark.parametrize(
+    "op_type", sorted(n for n in set(CONVERTERS) - NOT_FUNCTIONS if "::" not in n)
+)
 def test_node_cases(op_type):
     position, outcomes = int(op_type == "Where"), {}
     for case in single_node_cases():

@@ -10,9 +10,11 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from ncet_dsl.errors import FormatError
+from ncet_import.onnx_reader.model.tensors import FLOAT32, FLOAT64
 from ncet_import.onnx_reader.nodes.values import Value
 
-_DOUBLE, _FLOAT = onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT
+# Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
+IR_VERSION = 9
 _FATAL_ONLY = 4
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 _NOT_SUPPORTED = re.compile("NOT_IMPLEMENTED|official support|is under development|layout_ == 0")
@@ -31,11 +33,7 @@ class Runtime:
         self._session = self._in_onnxruntime(model, values) or _reference(model)
 
     def __call__(self, feeds: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        try:
-            with np.errstate(all="ignore"):
-                return [np.asarray(array) for array in self._session.run(None, feeds)]
-        except Exception as error:  # onnxruntime's errors share no base
-            raise FormatError(f"the model does not run, so cannot be checked: {error}") from None
+        return _run(self._session, feeds)
 
     def _in_onnxruntime(self, model: onnx.ModelProto, values: Mapping[str, Value]) -> Any:
         ends = (*model.graph.input, *model.graph.output)
@@ -44,7 +42,7 @@ class Runtime:
         narrowed = {
             node.op_type
             for node in model.graph.node
-            if node.op_type in _WITH_FLOAT32_CONSTANTS and values[node.output[0]].element == _DOUBLE
+            if node.op_type in _WITH_FLOAT32_CONSTANTS and values[node.output[0]].element == FLOAT64
         }
         while True:
             try:
@@ -61,6 +59,21 @@ class Runtime:
                 raise FormatError(f"onnxruntime refuses the model: {error}") from None
             self.has_float32_nodes = bool(narrowed)
             return session
+
+
+def by_specification(
+    model: onnx.ModelProto, feeds: Mapping[str, NDArray[Any]]
+) -> list[NDArray[Any]]:
+    """The outputs according to the `onnx` package's reference evaluator."""
+    return _run(_reference(model), feeds)
+
+
+def _run(session: Any, feeds: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+    try:
+        with np.errstate(all="ignore"):
+            return [np.asarray(array) for array in session.run(None, feeds)]
+    except Exception as error:  # onnxruntime's errors share no base
+        raise FormatError(f"the model does not run, so cannot be checked: {error}") from None
 
 
 def _session(model: onnx.ModelProto) -> Any:
@@ -82,7 +95,7 @@ def _with_float32_nodes(
     """A copy in which these operators compute in float32."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    doubles = {name for name, value in values.items() if value.element == _DOUBLE}
+    doubles = {name for name, value in values.items() if value.element == FLOAT64}
     casts: list[onnx.NodeProto] = []
     for node in copy.graph.node:
         if node.op_type not in op_types:
@@ -90,11 +103,11 @@ def _with_float32_nodes(
         for place, name in enumerate(node.input):
             if name in doubles:
                 node.input[place] = single = f"{name} in float32 {len(casts)}"
-                casts.append(onnx.helper.make_node("Cast", [name], [single], to=_FLOAT))
+                casts.append(onnx.helper.make_node("Cast", [name], [single], to=FLOAT32))
         for place, name in enumerate(node.output):
             if name in doubles:
                 node.output[place] = single = f"{name} in float32"
-                casts.append(onnx.helper.make_node("Cast", [single], [name], to=_DOUBLE))
+                casts.append(onnx.helper.make_node("Cast", [single], [name], to=FLOAT64))
     copy.graph.node.extend(casts)  # onnxruntime sorts the nodes
     return copy
 

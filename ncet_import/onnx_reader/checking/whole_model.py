@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import FormatError, GraphCaptureError
 from ncet_dsl.ir.graph import Graph
-from ncet_import.onnx_reader.checking.runtime import Runtime
+from ncet_import.onnx_reader.checking.runtime import IR_VERSION, Runtime
 from ncet_import.onnx_reader.checking.sample_mixing import first_mixed
 from ncet_import.onnx_reader.conversion.walk import Conversion
 from ncet_import.onnx_reader.model.inputs import ModelInput
@@ -20,8 +20,6 @@ from ncet_import.onnx_reader.nodes.refusals import node_label
 from ncet_import.onnx_reader.nodes.values import Value
 from ncet_import.selfcheck import self_check
 
-# Older runtimes refuse newer IR versions, though these add nothing that a plain model uses.
-_IR_VERSION = 9
 # Common operators with large results, which cannot bring two samples together.
 _WITHIN_SAMPLES = frozenset({"BatchNormalization", "Flatten", "Relu", "Reshape", "Transpose"})
 
@@ -70,7 +68,7 @@ def _refuse_mixing(model: onnx.ModelProto, conversion: Conversion, batch: int) -
 def _strip(model: onnx.ModelProto, model_inputs: Sequence[ModelInput]) -> None:
     """Remove the declared shapes, which are often stale, and what no node reads."""
     graph = model.graph
-    model.ir_version = _IR_VERSION
+    model.ir_version = IR_VERSION
     read = names_used(graph)
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name not in read:

@@ -21,7 +21,7 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
         if value.element not in PRECISIONS or not value.size:
             raise UnsupportedOperatorError(
                 f"output {name!r} is empty or not a floating-point tensor, and only those are "
-                "implemented. Leave it out with onnx.utils.extract_model."
+                "implemented. Choose the others with outputs=."
             )
     with builder.at(conversion.source, scope=""):
         refs = [

@@ -1,22 +1,28 @@
 """The walk over a model's nodes."""
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import TypeAlias
 
+import numpy as np
 import onnx
 
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import FormatError, NCETError, UnsupportedOperatorError
+from ncet_dsl.errors import FormatError, NCETError
 from ncet_dsl.source import SourceLine
 from ncet_import.onnx_reader.conversion.continuity import carries_jumps, continuous
+from ncet_import.onnx_reader.conversion.control_flow import CONTROL_FLOW, Body
 from ncet_import.onnx_reader.converters import (  # noqa: F401  (they fill the tables)
     arithmetic,
     attention,
+    classical,
     constants,
+    fused,
     indexing,
     normalization,
     products,
@@ -30,20 +36,23 @@ from ncet_import.onnx_reader.converters import (  # noqa: F401  (they fill the t
 )
 from ncet_import.onnx_reader.model.files import all_nodes
 from ncet_import.onnx_reader.model.inputs import ModelInputs
-from ncet_import.onnx_reader.model.limits import MAX_COMPUTED_ELEMENTS, check_size
-from ncet_import.onnx_reader.model.simplification import names_used, opset_of
+from ncet_import.onnx_reader.model.limits import MAX_COMPUTED_ELEMENTS, MAX_NODES
+from ncet_import.onnx_reader.model.simplification import STANDARD_DOMAINS, names_used, opset_of
 from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.folding import FOLDABLE, folded, inferred
 from ncet_import.onnx_reader.nodes.refusals import missing_converter, node_label
-from ncet_import.onnx_reader.nodes.registry import CONVERTERS, PATTERNS, Result
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS, convert
 from ncet_import.onnx_reader.nodes.values import BlockedError, Value, literal, value_of
+
+Names: TypeAlias = MutableMapping[str, Value]
 
 _VARIADIC = ("Concat", "Einsum", "Max", "Mean", "Min", "Sum")
 # What NumPy and the onnx package raise on a node whose operands or attributes make no sense.
 _MALFORMED = (
     ArithmeticError,
     AssertionError,
+    AttributeError,
     LookupError,
     RuntimeError,
     TypeError,
@@ -71,6 +80,7 @@ class Conversion:
         self._checker = onnx.checker.C.CheckerContext()
         self._checker.ir_version = onnx.IR_VERSION
         self._checker.opset_imports = {"": self._opset}
+        self._parameters: dict[str, Value] = {}
         self._statistics = {
             name
             for node in all_nodes(model.graph.node)
@@ -79,13 +89,12 @@ class Conversion:
         }
         with self.builder.at(self.source, scope=""):
             self._declare_inputs()
-        self._convert_graph(model.graph)
+        self.values |= self._initializers(model.graph)
+        self._convert_nodes(model.graph, self.values, "")
 
     def named(self, name: str) -> Value:
         """The value of this name."""
-        if name not in self.values:
-            raise FormatError(f"the model is damaged: nothing defines the value {name!r}")
-        return self.values[name]
+        return _looked_up(self.values, name)
 
     def _declare_inputs(self) -> None:
         for entry in self.model_inputs.entries:
@@ -94,11 +103,9 @@ class Conversion:
                 ref = reshaped(ref, entry.shape)
             self.values[entry.name] = value_of(ref, len(entry.shape), entry.element)
 
-    def _convert_graph(self, graph: onnx.GraphProto) -> None:
-        for tensor in graph.initializer:
-            self.values[tensor.name] = self._initializer(tensor)
+    def _convert_nodes(self, graph: onnx.GraphProto, visible: Names, suffix: str) -> None:
         for node in graph.node:
-            inputs = [self.named(name) if name else None for name in node.input]
+            inputs = [_looked_up(visible, name) if name else None for name in node.input]
             call = Call(
                 node,
                 inputs,
@@ -109,34 +116,60 @@ class Conversion:
             )
             self.calls.append(call)
             with self.builder.at(replace(self.source, text=node_label(node)), scope=_scope(node)):
-                outputs = self._outputs(call)
+                outputs = self._outputs(call, visible, suffix)
             for name, value in zip(node.output, outputs, strict=False):
-                self.values[name] = replace(value, origin=call)
+                visible[name] = replace(value, origin=call)
+                self.values.setdefault(name + suffix, visible[name])
                 self._count(value)
+
+    def _enter(self, outer: Names, outer_suffix: str, graph: onnx.GraphProto) -> Body:
+        """A subgraph, whose own names hide those around it."""
+        stored = self._initializers(graph)
+
+        def body(inputs: Sequence[Value], suffix: str) -> list[Value]:
+            given = dict(zip((value.name for value in graph.input), inputs, strict=True))
+            visible = ChainMap(given, stored, outer)
+            self._convert_nodes(graph, visible, outer_suffix + suffix)
+            return [_looked_up(visible, output.name) for output in graph.output]
+
+        return body
+
+    def _initializers(self, graph: onnx.GraphProto) -> dict[str, Value]:
+        return {tensor.name: self._initializer(tensor) for tensor in graph.initializer}
 
     def _initializer(self, tensor: onnx.TensorProto) -> Value:
         array, name = decoded(tensor), tensor.name
         if tensor.data_type not in PRECISIONS or not array.ndim or not array.size:
             return literal(self.builder, array)
         trainable, builder = name not in self._statistics, self.builder
+        # Two subgraphs may give one name to different weights.
+        while name in self._parameters and not np.array_equal(self._parameters[name].array, array):
+            name += "'"
 
         @cache
         def make() -> Ref:
             with builder.at(self.source, scope=""):
                 return builder.param(name, array.shape, array.astype(float), trainable=trainable)
 
-        return Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
+        weight = Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
+        return self._parameters.setdefault(name, weight)
 
     def _count(self, value: Value) -> None:
         self._elements += value.size
+        if len(self.calls) > MAX_NODES:
+            raise FormatError(f"unrolled, the model is past the limit of {MAX_NODES:,} nodes")
         if self._elements > MAX_COMPUTED_ELEMENTS:
             raise FormatError(
                 f"the model computes more than the limit of {MAX_COMPUTED_ELEMENTS:,} elements "
                 "for one sample"
             )
 
-    def _outputs(self, call: Call) -> Sequence[Value]:
+    def _outputs(self, call: Call, visible: Names, suffix: str) -> Sequence[Value]:
         try:
+            if call.op_type in CONTROL_FLOW:
+                if not all(value.element for value in call.operands):
+                    raise BlockedError
+                return CONTROL_FLOW[call.op_type](call, partial(self._enter, visible, suffix))
             return self._converted(call)
         except NCETError as error:
             call.problem = error
@@ -147,21 +180,22 @@ class Conversion:
 
     def _converted(self, call: Call) -> Sequence[Value]:
         op_type, operands = call.op_type, call.operands
-        if op_type not in CONVERTERS and op_type not in FOLDABLE and op_type != "If":
+        if op_type not in CONVERTERS and op_type not in FOLDABLE:
             raise missing_converter(op_type)
         if not all(value.element for value in operands):
             varies = any(value.is_variable for value in operands)
-            unknown = varies and op_type not in CONVERTERS and op_type != "If"
+            unknown = varies and op_type not in CONVERTERS
             raise missing_converter(op_type) if unknown else BlockedError
-        if op_type == "If":
-            return self._branch(call)
-        call.node.domain = ""
-        onnx.checker.check_node(call.node, self._checker)
+        # onnxruntime has a LayerNormalization of its own for the opsets that lack one.
+        is_early = op_type == "LayerNormalization" and self._opset < 17
+        if call.node.domain in STANDARD_DOMAINS and not is_early:
+            call.node.domain = ""
+            onnx.checker.check_node(call.node, self._checker)
         if op_type in _VARIADIC and len(operands) < len(call.inputs):
             raise FormatError("an operand has no name")  # on which onnxruntime would crash
         if op_type in FOLDABLE and not any(value.is_variable for value in operands):
             return self._constant_outputs(call)
-        outputs = _applied(call)
+        outputs = convert(call)
         if carries_jumps(call):
             return [continuous(call, outputs[0], self.values.values())]
         return outputs
@@ -170,20 +204,9 @@ class Conversion:
         """Keep the link to the parameters if there is one and a converter allows it."""
         if any(value.is_weight for value in call.operands):
             with suppress(NCETError):
-                return _applied(call)
+                return convert(call)
         call.freeze(*call.operands)
         return [literal(self.builder, array) for array in folded(call)]
-
-    def _branch(self, call: Call) -> Sequence[Value]:
-        if call.x.is_variable:
-            raise missing_converter("If")
-        graph = call.attribute("then_branch" if call.x.array.item() else "else_branch")
-        if not isinstance(graph, onnx.GraphProto) or len(graph.output) != len(call.node.output):
-            raise FormatError("its branch is missing, or has another number of outputs")
-        self._convert_graph(graph)
-        outputs = [self.named(output.name) for output in graph.output]
-        call.replace([call.x, *outputs])
-        return outputs
 
     def _placeholders(self, call: Call) -> Sequence[Value]:
         values = [Value() for _ in call.node.output]
@@ -202,34 +225,10 @@ class Conversion:
         return value_of(self.builder.input(name, value.shape), value.rank, value.element)
 
 
-def _applied(call: Call) -> list[Value]:
-    """The outputs by the first pattern that matches, or else by the operator's converter."""
-    for pattern in PATTERNS.get(call.op_type, ()):
-        if (value := pattern(call)) is not None:
-            return [value]
-    if call.op_type not in CONVERTERS:
-        raise missing_converter(call.op_type)
-    outputs = _as_values(call, CONVERTERS[call.op_type](call))
-    if unread := sorted({attribute.name for attribute in call.node.attribute} - call.read):
-        raise UnsupportedOperatorError(f"the attributes {unread} are not implemented.")
-    for value in outputs:
-        check_size(value.shape, "the result")
-    absent = range(len(outputs), len(call.node.output))
-    return outputs + [_absent_output(call, position) for position in absent]
-
-
-def _as_values(call: Call, result: Result) -> list[Value]:
-    parts = [result] if isinstance(result, Value | Ref) else result
-    return [part if isinstance(part, Value) else call.result(part, call.x.rank) for part in parts]
-
-
-def _absent_output(call: Call, position: int) -> Value:
-    if call.uses_output(position):
-        raise UnsupportedOperatorError(
-            f"only its values are implemented, not its output {call.node.output[position]!r}. "
-            "Export the model without using that."
-        )
-    return Value()
+def _looked_up(visible: Names, name: str) -> Value:
+    if name not in visible:
+        raise FormatError(f"the model is damaged: nothing defines the value {name!r}")
+    return visible[name]
 
 
 def _scope(node: onnx.NodeProto) -> str:

@@ -12,6 +12,7 @@ from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ops.piecewise import PReLU
 from ncet_dsl.shapes.rules import broadcast
 from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.model.tensors import FLOAT64
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
 from ncet_import.onnx_reader.nodes.values import Value
@@ -95,7 +96,8 @@ def clip(call: Call) -> Ref:
         return result
     lower = np.asarray(call.setting("min", 1, -np.inf)).item()
     upper = np.asarray(call.setting("max", 2, np.inf)).item()
-    lower, upper = None if lower <= -_NO_LIMIT else lower, None if upper >= _NO_LIMIT else upper
+    largest = float(np.finfo(np.float64).max) if call.x.element == FLOAT64 else _NO_LIMIT
+    lower, upper = None if lower <= -largest else lower, None if upper >= largest else upper
     return result if lower is None and upper is None else nd.clamp(result, lower, upper)
 
 

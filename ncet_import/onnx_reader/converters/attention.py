@@ -55,7 +55,8 @@ def softmax(call: Call) -> Ref:
 
 @converts("Attention")
 def attention(call: Call) -> Value:
-    call.ignore("softmax_precision", "qk_matmul_output_mode")  # the latter's output is refused
+    call.check_precision("softmax_precision")
+    call.ignore("qk_matmul_output_mode")  # it concerns an output that is refused
     call.choice("left_window_size", -1)
     call.choice("right_window_size", -1)
     if any(call.inputs[4:]):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ncet_dsl.errors import ExactnessContractError, FormatError, UnsupportedOperatorError
-from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded, dtype_of
+from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded, dtype_of, is_half
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
 from ncet_import.onnx_reader.nodes.values import Value, literal, value_of
@@ -69,10 +69,12 @@ def cast(call: Call) -> Value:
     element = call.attribute("to") if call.op_type == "Cast" else call.operand(1).element
     if element == call.x.element:
         return call.x
-    half = ("float16", "bfloat16")
-    if element not in PRECISIONS or (
-        PRECISIONS[element] in half and element not in (call.x.element, call.model_inputs.element)
-    ):
+    if not call.x.is_variable:
+        rounded = call.x.array.astype(dtype_of(element))
+        if not np.array_equal(rounded, call.x.array):
+            call.freeze(call.x)
+            return literal(call.builder, rounded)
+    if element not in PRECISIONS or (is_half(element) and element != call.model_inputs.element):
         raise ExactnessContractError(
             "a cast to integers, or to less precision than the model's, jumps. Export without it."
         )

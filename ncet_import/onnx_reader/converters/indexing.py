@@ -23,6 +23,7 @@ _MOVES = {
     "Compress": ("axis",),
     "DepthToSpace": ("blocksize", "mode"),
     "SpaceToDepth": ("blocksize", "mode"),
+    "ReverseSequence": ("batch_axis", "time_axis"),
     "Tile": (),
     "GatherND": ("batch_dims",),
 }

@@ -12,7 +12,7 @@ from ncet_import.onnx_reader.nodes.registry import converts
 
 
 def _epsilon(call: Call) -> float:
-    call.ignore("stash_type")  # the precision of the intermediate values
+    call.check_precision("stash_type")
     return float(call.attribute("epsilon", in_float32(1e-5)))
 
 

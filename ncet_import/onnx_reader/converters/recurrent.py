@@ -8,8 +8,8 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import FormatError, UnsupportedOperatorError
-from ncet_import.onnx_reader.model.limits import MAX_STEPS
+from ncet_dsl.errors import UnsupportedOperatorError
+from ncet_import.onnx_reader.model.limits import check_steps
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
 from ncet_import.onnx_reader.nodes.values import Value
@@ -79,8 +79,7 @@ def _check_options(call: Call, steps: int, hidden: int) -> None:
     lengths = call.constant(4, "sequence lengths")
     if (lengths is not None and (lengths != steps).any()) or call.optional(7):
         raise UnsupportedOperatorError("short sequences and peepholes are not implemented.")
-    if steps > MAX_STEPS:
-        raise FormatError(f"{steps:,} steps are past the limit of {MAX_STEPS:,}")
+    check_steps(steps)
 
 
 def _activations(call: Call, side: int) -> list[Callable[[Ref], Ref]]:

@@ -17,6 +17,7 @@ from ncet_dsl.errors import (
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape, with_size
 from ncet_import.onnx_reader.model.limits import check_size
+from ncet_import.onnx_reader.model.simplification import names_used
 from ncet_import.onnx_reader.model.tensors import PRECISIONS
 
 BatchAxis: TypeAlias = Literal["auto"] | int | None
@@ -76,6 +77,9 @@ def read_inputs(
     """The inputs that are not initializers, with the per-sample `shapes` that the user gave."""
     stored = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in stored]
+    # A table's columns of text or integers are inputs even where the model drops them.
+    read = names_used(graph)
+    inputs = [v for v in inputs if v.name in read or v.type.tensor_type.elem_type in PRECISIONS]
     names = [value.name for value in inputs]
     if not names or not all(names) or len(set(names)) < len(names):
         raise FormatError(f"a model needs inputs with distinct names, but this has {names!r:.200}")
@@ -94,7 +98,7 @@ def _input(
     if tensor.elem_type not in PRECISIONS:
         raise UnsupportedOperatorError(
             f"input {name!r} is not a floating-point tensor, and only those are implemented. "
-            "Make it a constant, or cut the model after the layer that reads it."
+            "Export the model with a floating-point input, or make it a constant."
         )
     sizes: Sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
     if not tensor.HasField("shape"):

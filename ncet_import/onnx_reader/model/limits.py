@@ -29,3 +29,9 @@ def check_windows(elements: int) -> None:
         raise FormatError(
             f"its windows hold {elements:,} elements, past the limit of {MAX_COMPUTED_ELEMENTS:,}"
         )
+
+
+def check_steps(steps: float) -> None:
+    """Refuse a loop or recurrent layer that is too long to unroll."""
+    if steps > MAX_STEPS:
+        raise FormatError(f"{steps:,} steps are past the limit of {MAX_STEPS:,}")

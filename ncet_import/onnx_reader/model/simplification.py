@@ -1,6 +1,6 @@
 """Bringing a model into the plain form that is converted: no functions, sorted, no dead nodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 import onnx
@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from ncet_dsl.errors import FormatError, UnsupportedOperatorError
 from ncet_import.onnx_reader.model.files import all_nodes
 from ncet_import.onnx_reader.model.limits import MAX_FUNCTION_DEPTH, MAX_NODES
+from ncet_import.onnx_reader.model.outputs import choose_outputs
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
@@ -30,8 +31,8 @@ def opset_of(model: onnx.ModelProto) -> int:
     return version
 
 
-def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The same function, with only the nodes that the outputs need. May change `model`."""
+def simplified(model: onnx.ModelProto, outputs: Sequence[str] | None) -> onnx.ModelProto:
+    """The model of the chosen outputs, with only the nodes that they need. May change `model`."""
     _check_text(model)
     if _expanded_count(model) > MAX_NODES:
         raise FormatError(f"the model is past the limit of {MAX_NODES:,} nodes")
@@ -40,6 +41,9 @@ def simplified(model: onnx.ModelProto) -> onnx.ModelProto:
     graph = model.graph
     if graph.sparse_initializer:
         raise UnsupportedOperatorError("sparse initializers are not implemented: store them dense")
+    choose_outputs(graph, outputs)
+    if not any(entry.domain in STANDARD_DOMAINS for entry in model.opset_import):
+        model.opset_import.append(onnx.helper.make_opsetid("", OLDEST_OPSET))
     order = _needed_nodes(graph)
     if order != list(range(len(graph.node))):
         nodes = [graph.node[index] for index in order]

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from ncet_dsl.errors import FormatError
 
 _TYPES = onnx.TensorProto
+FLOAT32: int = _TYPES.FLOAT
+FLOAT64: int = _TYPES.DOUBLE
 PRECISIONS: dict[int, str] = {
     _TYPES.BFLOAT16: "bfloat16",
     _TYPES.FLOAT16: "float16",
@@ -17,6 +19,11 @@ PRECISIONS: dict[int, str] = {
     _TYPES.DOUBLE: "float64",
 }
 """The element types that stand for real numbers, from the coarsest to the finest."""
+
+
+def is_half(element: int) -> bool:
+    """Whether the type is a real one of 16 bits."""
+    return element in (_TYPES.FLOAT16, _TYPES.BFLOAT16)
 
 
 def dtype_of(element: int) -> np.dtype[Any]:
@@ -28,7 +35,8 @@ def decoded(tensor: onnx.TensorProto) -> NDArray[Any]:
     """The numbers of a stored tensor, whose claimed shape is not trusted."""
     dims = tuple(tensor.dims)
     lists = tensor.float_data, tensor.int32_data, tensor.int64_data, tensor.double_data
-    bytes_held = len(tensor.raw_data) + 8 * sum(map(len, (*lists, tensor.uint64_data)))
+    listed = sum(map(len, (*lists, tensor.uint64_data, tensor.string_data)))
+    bytes_held = len(tensor.raw_data) + 8 * listed
     if min(dims, default=0) < 0 or prod(dims) > 8 * bytes_held:
         raise FormatError(
             f"tensor {tensor.name!r} claims shape {dims!r:.200}, but the file does not hold "

@@ -3,14 +3,16 @@
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+import onnx
+
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import FormatError
+from ncet_dsl.errors import ExactnessContractError, FormatError
 from ncet_dsl.shapes.dims import Shape
 from ncet_import.onnx_reader.model.inputs import ModelInputs
 from ncet_import.onnx_reader.model.limits import check_size
-from ncet_import.onnx_reader.model.tensors import PRECISIONS
+from ncet_import.onnx_reader.model.tensors import PRECISIONS, is_half
 from ncet_import.onnx_reader.nodes.values import OnnxNode, Value, value_of
 
 
@@ -32,6 +34,24 @@ class Call(OnnxNode):
     def uses_output(self, position: int) -> bool:
         """Whether the model reads this output."""
         return position < len(self.node.output) and self.node.output[position] in self.used
+
+    def with_numbered_names(self) -> onnx.NodeProto:
+        """The node with its operands named by position, since one value may fill two places."""
+        node = onnx.NodeProto()
+        node.CopyFrom(self.node)
+        node.domain = ""
+        node.input[:] = [f"in{place}" if name else "" for place, name in enumerate(node.input)]
+        node.output[:] = [f"out{place}" for place in range(len(node.output))]
+        return node
+
+    def check_precision(self, name: str) -> None:
+        """Refuse an attribute that has part of the work done in half precision."""
+        element = self.attribute(name, self.x.element)
+        if is_half(element) and element != self.x.element:
+            raise ExactnessContractError(
+                f"{name} makes it compute in {PRECISIONS[element]}, which is less precise than its "
+                "operand. Export without that."
+            )
 
     def result(self, ref: Ref, rank: int) -> Value:
         """An output of `rank` axes, with the element type of the real operands."""

@@ -31,19 +31,9 @@ _OLDEST_REFERENCE = {"DequantizeLinear": 19, "QuantizeLinear": 19}
 _BOUNDED_BY_OPERANDS = ("NonZero", "Compress")
 
 
-def _renamed(call: Call) -> onnx.NodeProto:
-    """The node with operands named by position, since one value may fill two places."""
-    node = onnx.NodeProto()
-    node.CopyFrom(call.node)
-    node.domain = ""
-    node.input[:] = [f"in{place}" if name else "" for place, name in enumerate(call.node.input)]
-    node.output[:] = [f"out{place}" for place in range(len(call.node.output))]
-    return node
-
-
 def inferred(call: Call) -> list[Value]:
     """The types and shapes of the outputs according to ONNX, as values that have no form."""
-    node, types, settings = _renamed(call), {}, {}
+    node, types, settings = call.with_numbered_names(), {}, {}
     for name, value in zip(node.input, call.inputs, strict=True):
         if value is not None:
             types[name] = onnx.helper.make_tensor_type_proto(value.element, value.shape)
@@ -71,7 +61,7 @@ def evaluated(call: Call, arrays: Sequence[NDArray[Any] | None]) -> list[NDArray
     known = all(value.element for value in inferred(call))
     if not known and call.op_type not in _BOUNDED_BY_OPERANDS:
         raise FormatError("its operands do not give its result a shape")
-    node = _renamed(call)
+    node = call.with_numbered_names()
     feeds = {name: array for name, array in zip(node.input, arrays, strict=True) if name}
     if call.op_type == "CumSum":  # runtimes take an axis in a list, and exporters write one
         feeds["in1"] = call.operand(1).array.reshape(())

@@ -15,7 +15,9 @@ from ncet_dsl.errors import (
 from ncet_import.onnx_reader.nodes.values import BlockedError, OnnxNode, Value
 
 _NO_FAITHFUL_FORM = {
-    "ArgMax ArgMin Hardmax": "it jumps. Cut it off, and state the property on the scores.",
+    "ArgMax ArgMin Hardmax": (
+        "it jumps. Choose the scores with outputs=, and state the property on them."
+    ),
     "Ceil Floor Round Mod Xor NonZero Unique": (
         "it jumps. Cut the model before it, or replace it by a continuous function."
     ),
@@ -25,27 +27,22 @@ _NO_FAITHFUL_FORM = {
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": (
         "it is random. Make the noise an input of the model."
     ),
-    "If": "its condition depends on an input. Write the choice with Max, Min or Clip.",
 }
 _REASONS = {name: why for names, why in _NO_FAITHFUL_FORM.items() for name in names.split()}
 _VERDICTS: dict[type[NCETError], str] = {
     ExactnessContractError: "has no faithful form",
     UnsupportedOperatorError: "is not implemented",
 }
-_ADVICE = {
-    "Loop": "Unroll the loop before exporting.",
-    "Scan": "Unroll the loop before exporting.",
-}
-_GENERAL_ADVICE = (
-    "Write it with other operators, or cut the model before it with onnx.utils.extract_model."
-)
+_RUNTIME_LAYOUT = "com.microsoft.nchwc::"
 
 
 def missing_converter(op_type: str) -> LoweringError:
     """Why an operator without a converter is refused."""
     if op_type in _REASONS:
         return ExactnessContractError(_REASONS[op_type])
-    advice = _ADVICE.get(op_type, _GENERAL_ADVICE)
+    advice = "Write it with other operators, or end the model before it with outputs=."
+    if op_type.startswith(_RUNTIME_LAYOUT):
+        advice = "It is tied to one processor: save the model at the level ORT_ENABLE_EXTENDED."
     return UnsupportedOperatorError(f"there is no converter for this operator. {advice}")
 
 
@@ -74,10 +71,11 @@ def refuse_failed_nodes(outputs: Iterable[Value], calls: Sequence[OnnxNode], fil
     problems = [(call, call.problem) for call in calls if call in needed and call.problem]
     causes = [entry for entry in problems if not isinstance(entry[1], BlockedError)] or problems
     if causes:
-        lines = "".join(f"\n- {_line(call, problem)}" for call, problem in causes)
-        count = f"{len(causes)} node{'s' * (len(causes) > 1)}"
+        # A node in a loop fails in every step, and is listed once.
+        lines = dict.fromkeys(f"\n- {_line(call, problem)}" for call, problem in causes)
+        count = f"{len(lines)} node{'s' * (len(lines) > 1)}"
         raise _kind([problem for _, problem in causes])(
-            f"{file} cannot be imported, because of {count}:{lines}"
+            f"{file} cannot be imported, because of {count}:{''.join(lines)}"
         )
 
 
