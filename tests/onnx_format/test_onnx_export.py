@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import ncet_dsl as nd
@@ -146,3 +147,43 @@ def test_a_weight_that_overflows_float32():
 def test_a_folder_that_does_not_exist(tmp_path):
     with pytest.raises(nd.FormatError, match="cannot write"):
         nd.to_onnx(graph_of(nd.relu), tmp_path / "none" / "net.onnx")
+
+
+@pytest.mark.parametrize("opset", [11, 13, 17, 22])
+def test_a_chosen_opset(opset):
+    functions = {**FUNCTIONS, **WINDOWS}.values()
+    graph = graph_of(lambda x: nd.concat([nd.flatten(function(x)) for function in functions]))
+    model = nd.to_onnx(graph, opset=opset)
+    onnx.checker.check_model(model, full_check=True)
+    assert [entry.version for entry in model.opset_import] == [opset]
+    (theirs,) = session_of(model).run(None, {"x": w(3, 2, 4, 5)})
+    np.testing.assert_allclose(theirs, graph.run(w(3, 2, 4, 5))["y"], rtol=1e-4, atol=1e-4)
+
+
+def test_external_weights(tmp_path):
+    graph = graph_of(lambda x: nd.clamp(nd.linear(nd.flatten(x), w(50, 40), w(50)), -1, 1))
+    path = tmp_path / "net.onnx"
+    nd.to_onnx(graph, path, external_weights=True)
+    assert path.stat().st_size < 1000 < (tmp_path / "net.onnx.data").stat().st_size
+    assert len(list(tmp_path.iterdir())) == 2
+    expected = graph.run(w(3, 2, 4, 5))["y"]
+    (theirs,) = onnxruntime.InferenceSession(path).run(None, {"x": w(3, 2, 4, 5)})
+    np.testing.assert_allclose(theirs, expected, atol=1e-5)
+    np.testing.assert_allclose(ni.from_onnx(path).run(w(3, 2, 4, 5))["y"], expected)
+
+
+def test_a_failure_with_the_weights_leaves_the_old_model(tmp_path):
+    (tmp_path / "net.onnx").write_text("earlier")
+    (tmp_path / "net.onnx.data").mkdir()
+    with pytest.raises(nd.FormatError, match=r"net\.onnx\.data"):
+        nd.to_onnx(graph_of(nd.relu), tmp_path / "net.onnx", external_weights=True)
+    assert (tmp_path / "net.onnx").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"opset": 10}, "11 to"), ({"opset": 99}, "11 to"), ({"external_weights": True}, "a path")],
+)
+def test_wrong_options(options, message):
+    with pytest.raises(nd.ArgumentError, match=message):
+        nd.to_onnx(graph_of(nd.relu), **options)

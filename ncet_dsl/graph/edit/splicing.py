@@ -3,6 +3,8 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,21 +18,25 @@ from ncet_dsl.graph.draft import Draft
 from ncet_dsl.graph.edit.transaction import Editing, Target
 from ncet_dsl.graph.merging import Clash, absorb
 from ncet_dsl.graph.query.patterns import argument_names, match
+from ncet_dsl.graph.topology import Names, listed
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Leaf, Parameter
 from ncet_dsl.ops.rearrange import Identity
 
+Function: TypeAlias = Callable[..., Ref | Sequence[Ref]]
+
 
 def _splice(
     draft: Draft,
-    function: Callable[..., Ref],
+    function: Function,
     operands: Sequence[str],
-    at: Node,
+    replaced: Sequence[Node],
     *,
     is_ours: bool = False,
-) -> str:
-    """Add the nodes of `function` of the named values in the scope of `at`, and name the result."""
+) -> list[str]:
+    """Add the nodes of `function` of the named values, and name its result for each `replaced`."""
+    at = replaced[0]
     draft.refresh_shapes(operands)
     state = Builder()._state
     state.scope, state.source = at.scope, at.source if is_ours else None
@@ -39,12 +45,10 @@ def _splice(
         value, shape = draft.value_of(name), draft.node(name).shape
         refs[name] = state.add_input(name, shape) if value is None else state.constant(value)
     _check_call(function, operands)
-    result = function(*(refs[name] for name in operands))
-    if isinstance(result, tuple | list | dict | None):
-        raise ArgumentError(f"the function must return one Ref, not {type(result).__name__}")
-    root: Entry = adopt(state, as_ref(result))._handle
+    results = _results(function(*(refs[name] for name in operands)), replaced)
+    roots: list[Entry] = [adopt(state, as_ref(result))._handle for result in results]
     names: dict[Entry, str] = {ref._handle: name for name, ref in refs.items()}
-    for entry in pending([root], names.__contains__):
+    for entry in pending(roots, names.__contains__):
         is_weight = isinstance(entry.operator, Parameter)
         if is_weight and _is_stored(draft, entry):
             names[entry] = entry.name
@@ -55,10 +59,19 @@ def _splice(
             roles = entry.name in state.buffers, entry.name in state.fixed
             draft.store(names[entry], np.asarray(entry.value), *roles)
         draft.put(entry.node(names.__getitem__))
-    return names[root]
+    return [names[root] for root in roots]
 
 
-def _check_call(function: Callable[..., Ref], operands: Sequence[str]) -> None:
+def _results(returned: object, replaced: Sequence[Node]) -> list[object]:
+    results = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if len(results) != len(replaced) or any(isinstance(r, dict | None) for r in results):
+        found = f"{len(results)} of them" if len(results) > 1 else type(returned).__name__
+        names = [node.name for node in replaced]
+        raise ArgumentError(f"the function must return one Ref for each of {names}, not {found}")
+    return results
+
+
+def _check_call(function: Function, operands: Sequence[str]) -> None:
     try:
         inspect.signature(function).bind(*operands)
     except TypeError as error:
@@ -74,47 +87,101 @@ def _is_stored(draft: Draft, entry: Entry) -> bool:
 
 def recompute(
     draft: Draft,
-    name: str,
-    function: Callable[..., Ref],
+    names: Names,
+    function: Function,
     operands: Sequence[str],
     *,
     is_ours: bool = False,
 ) -> None:
-    """Make `function` of the named operands compute the value `name`, which keeps its name.
+    """Make `function` of the named operands compute the named values, which keep their names.
 
-    If a pass wrote the function, `is_ours`, the new nodes take that name and its source line.
+    If a pass wrote the function, `is_ours`, the new nodes take the first name and its source line.
     """
-    old = draft.node(name)
-    if isinstance(old.operator, Leaf):
-        raise GraphError(
-            f"{name!r} is a given {old.operator.kind}; insert after it, or change its value"
-        )
+    replaced = _distinct_nodes(draft, names)
+    for old in replaced:
+        if isinstance(old.operator, Leaf):
+            raise GraphError(
+                f"{old.name!r} is a given {old.operator.kind}; insert after it, or change its value"
+            )
     count = len(draft.nodes)
-    result = draft.node(_splice(draft, function, operands, old, is_ours=is_ours))
-    if len(draft.nodes) > count and not isinstance(result.operator, Parameter):
-        draft.drop(result.name)
-        draft.put(dataclasses.replace(result, name=old.name))
-    else:
-        draft.put(Node(old.name, Identity(), (result.name,), result.shape, old.scope, old.source))
-    draft.drop_unused(old.operands)
+    results = _splice(draft, function, operands, replaced, is_ours=is_ours)
+    added, moved = _last_added(draft, len(draft.nodes) - count), dict[str, str]()
+    for old, name in zip(replaced, results, strict=True):
+        result = draft.nodes[moved.get(name, name)]
+        if result.name in added and not isinstance(result.operator, Parameter):
+            draft.put(dataclasses.replace(result, name=old.name))
+            draft.redirect(result.name, old.name)
+            draft.drop(result.name)
+            moved[name] = old.name
+        else:
+            draft.put(_copy_of(result, old.name, old))
+    draft.drop_unused(operand for old in replaced for operand in old.operands)
 
 
-def replace(graph: Target, name: str, function: Callable[..., Ref]) -> Target:
-    """Compute a value as `function` of its present operands. It keeps its name."""
+def _distinct_nodes(draft: Draft, names: Names) -> list[Node]:
+    nodes = [draft.node(name) for name in listed(names)]
+    if not nodes or len({node.name for node in nodes}) < len(nodes):
+        raise ArgumentError(f"expected one or more different values, not {[n.name for n in nodes]}")
+    return nodes
+
+
+def _last_added(draft: Draft, count: int) -> set[str]:
+    return set(islice(reversed(draft.nodes), count))
+
+
+def _copy_of(value: Node, name: str, like: Node) -> Node:
+    return Node(name, Identity(), (value.name,), value.shape, like.scope, like.source)
+
+
+def replace(
+    graph: Target, name: Names, function: Function, *, inputs: Names | None = None
+) -> Target:
+    """Compute one or several values anew, as `function` of other values. They keep their names.
+
+    Args:
+        graph: The graph or transaction.
+        name: A value, or a group of values.
+        function: Returns one `Ref` for each value of the group that is used outside it, in order.
+            The group's other values go, and so does all that only the group needed.
+        inputs: The arguments of `function`. By default they are a single value's present
+            operands, or those that a group takes from outside, each once.
+    """
     edit = Editing(graph)
     with edit.draft() as draft:
-        recompute(draft, name, function, draft.node(name).operands)
+        group = {node.name: node for node in _distinct_nodes(draft, name)}
+        operands = [k for node in group.values() for k in node.operands if k not in group]
+        if inputs is not None:
+            operands = [draft.node(value).name for value in listed(inputs)]
+        elif len(group) > 1:
+            operands = list(dict.fromkeys(operands))
+        users = {value: draft.users[value].keys() for value in group}
+        inner = [
+            k for k in group if users[k] and users[k] <= group.keys() and not draft.is_output(k)
+        ]
+        recompute(draft, [value for value in group if value not in inner], function, operands)
     return edit.result()
 
 
-def insert(graph: Target, after: str, function: Callable[[Ref], Ref]) -> Target:
-    """Give the consumers and outputs of a value `function` of it instead."""
+def insert(graph: Target, after: Names, function: Function) -> Target:
+    """Give the consumers and outputs of one or several values `function` of them instead.
+
+    `function` takes the values, and returns one `Ref` for each. A consumer that the new value is
+    itself computed from keeps the old one.
+    """
     edit = Editing(graph)
     with edit.draft() as draft:
-        node = draft.node(after)
-        users = list(draft.users[node.name])
-        result = _splice(draft, function, [node.name], node)
-        draft.redirect(node.name, result, users)
+        nodes, count = _distinct_nodes(draft, after), len(draft.nodes)
+        names = [node.name for node in nodes]
+        results = _splice(draft, function, names, nodes)
+        for place, result in enumerate(results):
+            if result in names and result != names[place]:  # a swap must not undo itself
+                results[place] = draft.fresh("identity")
+                draft.put(_copy_of(draft.nodes[result], results[place], nodes[place]))
+        added = _last_added(draft, len(draft.nodes) - count)
+        for name, result in zip(names, results, strict=True):
+            sources = draft.cone([result]) if len(names) > 1 else []
+            spared = added | {node.name for node in sources}
+            draft.redirect(name, result, [user for user in draft.users[name] if user not in spared])
     return edit.result()
 
 

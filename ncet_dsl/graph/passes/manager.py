@@ -34,6 +34,10 @@ class Change:
     removed: tuple[str, ...]
     rewritten: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        for field in ("added", "removed", "rewritten"):
+            object.__setattr__(self, field, tuple(getattr(self, field)))
+
     def __str__(self) -> str:
         counts = len(self.added), len(self.removed), len(self.rewritten)
         return "{}: {} added, {} removed, {} rewritten".format(self.name, *counts)
@@ -45,6 +49,9 @@ class Optimized:
 
     graph: Graph
     changes: tuple[Change, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "changes", tuple(self.changes))
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.changes)) or "nothing changed"

@@ -1,7 +1,16 @@
 """Questions about a graph. Values go in and come out by name."""
 
 from ncet_dsl.graph.query.finding import find
-from ncet_dsl.graph.query.paths import all_paths, count_paths, critical_path, shortest_path
+from ncet_dsl.graph.query.ordering import depths, is_topological_order, layers, topological_order
+from ncet_dsl.graph.query.paths import (
+    all_edge_paths,
+    all_paths,
+    count_paths,
+    critical_path,
+    has_path,
+    shortest_path,
+    would_create_cycle,
+)
 from ncet_dsl.graph.query.patterns import Match, match
 from ncet_dsl.graph.query.regions import (
     dominators,
@@ -12,35 +21,41 @@ from ncet_dsl.graph.query.regions import (
     split_points,
 )
 from ncet_dsl.graph.query.relatives import (
+    Edge,
     ancestors,
     components,
     consumers,
     descendants,
+    edges,
     edges_between,
     input_cone,
-    layers,
     lowest_common_ancestors,
     merge_points,
     output_cone,
     producers,
-    topological_order,
     walk,
 )
 
 __all__ = [
+    "Edge",
     "Match",
+    "all_edge_paths",
     "all_paths",
     "ancestors",
     "components",
     "consumers",
     "count_paths",
     "critical_path",
+    "depths",
     "descendants",
     "dominators",
+    "edges",
     "edges_between",
     "find",
+    "has_path",
     "input_cone",
     "is_convex",
+    "is_topological_order",
     "layers",
     "lowest_common_ancestors",
     "match",
@@ -54,4 +69,5 @@ __all__ = [
     "split_points",
     "topological_order",
     "walk",
+    "would_create_cycle",
 ]

@@ -1,18 +1,36 @@
-"""Paths between values. `x + x` counts as one step."""
+"""Paths between values. `x + x` counts as one step, except where paths are given as edges."""
 
-from collections.abc import Callable
-from math import prod
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise, product, starmap
+from math import inf, prod
+from typing import Annotated
 
 import networkx as nx
+from pydantic import Field
 
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.graph.query.regions import region
+from ncet_dsl.graph.query.relatives import Edge, edges_between
 from ncet_dsl.graph.topology import digraph, resolved
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.options import Count, checked
 
 Cost = Callable[[Node], float]
+Length = Annotated[int, Field(ge=0)]
+
+
+@checked
+def has_path(graph: Graph, source: str, target: str) -> bool:
+    """Whether `target` is `source`, or is computed from it."""
+    start, end = resolved(graph, [source, target])
+    return nx.has_path(digraph(graph), start, end)
+
+
+@checked
+def would_create_cycle(graph: Graph, producer: str, consumer: str) -> bool:
+    """Whether making `producer` an operand of `consumer` would close a cycle."""
+    return has_path(graph, consumer, producer)
 
 
 @checked
@@ -36,23 +54,40 @@ def shortest_path(
 
 @checked
 def all_paths(
-    graph: Graph, source: str, target: str, *, limit: Count = 1000
+    graph: Graph, source: str, target: str, *, limit: Count = 1000, cutoff: Length | None = None
 ) -> tuple[tuple[str, ...], ...]:
-    """The first `limit` paths; `count_paths` says how many there are."""
-    between = region(graph, source, target)
-    if not between:
-        return ()
-    # networkx's all_simple_paths is quadratic in a path's length. Within the region there is no
-    # cycle and every branch leads to the target, so a plain stack wastes no step.
-    inside, edges = set(between), digraph(graph)
-    path, found, waiting = list[str](), list[tuple[str, ...]](), [(0, between[0])]
-    while waiting and len(found) < limit:
+    """The first `limit` paths, of at most `cutoff` edges. `count_paths` counts all paths."""
+    return tuple(islice(_paths(graph, source, target, cutoff), limit))
+
+
+@checked
+def all_edge_paths(
+    graph: Graph, source: str, target: str, *, limit: Count = 1000, cutoff: Length | None = None
+) -> tuple[tuple[Edge, ...], ...]:
+    """Like `all_paths`, with each path as its edges. Two paths lead through `x + x`."""
+
+    def choices(producer: str, consumer: str) -> list[Edge]:
+        return [Edge(producer, consumer, k) for k in edges_between(graph, producer, consumer)]
+
+    paths = _paths(graph, source, target, cutoff)
+    found = (edges for path in paths for edges in product(*starmap(choices, pairwise(path))))
+    return tuple(islice(found, limit))
+
+
+def _paths(graph: Graph, source: str, target: str, cutoff: int | None) -> Iterator[tuple[str, ...]]:
+    # networkx's all_simple_paths is quadratic in a path's length. There is no cycle, and only
+    # branches that reach the target in time are entered, so a plain stack wastes no step.
+    start, end = resolved(graph, [source, target])
+    edges, longest = digraph(graph), len(graph.nodes) if cutoff is None else cutoff
+    remaining = nx.single_source_shortest_path_length(edges.reverse(copy=False), end)
+    path, waiting = list[str](), [(0, start)]
+    while waiting:
         depth, name = waiting.pop()
-        path[depth:] = [name]
-        if name == between[-1]:
-            found.append(tuple(path))
-        waiting += [(depth + 1, k) for k in reversed(list(edges[name])) if k in inside]
-    return tuple(found)
+        if depth + remaining.get(name, inf) <= longest:
+            path[depth:] = [name]
+            if name == end:
+                yield tuple(path)
+            waiting += [(depth + 1, consumer) for consumer in reversed(list(edges[name]))]
 
 
 @checked

@@ -41,6 +41,10 @@ class Match:
     captures: Mapping[str, str]
     nodes: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "captures", dict(self.captures))
+        object.__setattr__(self, "nodes", tuple(self.nodes))
+
 
 @dataclass(eq=False)
 class _Part:

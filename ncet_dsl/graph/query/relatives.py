@@ -1,8 +1,8 @@
 """Who feeds whom. Results are names in the graph's order, unless said otherwise."""
 
-import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import networkx as nx
 
@@ -10,6 +10,24 @@ from ncet_dsl.graph.topology import Names, digraph, in_order, reachable, resolve
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.options import checked
+
+
+class Edge(NamedTuple):
+    """One use of a value: `producer` is the argument of `consumer` at `position`."""
+
+    producer: str
+    consumer: str
+    position: int
+
+
+@checked
+def edges(graph: Graph) -> tuple[Edge, ...]:
+    """Every use of a value by a node, in the graph's order. `x + x` has two."""
+    return tuple(
+        Edge(operand, node.name, position)
+        for node in graph.nodes
+        for position, operand in enumerate(node.operands)
+    )
 
 
 @checked
@@ -55,9 +73,9 @@ def output_cone(graph: Graph, names: Names) -> tuple[str, ...]:
     return in_order(graph, reachable(digraph(graph), resolved(graph, names)))
 
 
-def _nearest_shared(graph: Graph, edges: "nx.DiGraph[str]", names: Names) -> tuple[str, ...]:
-    shared = set(edges).intersection(*(reachable(edges, [k]) for k in resolved(graph, names)))
-    return in_order(graph, (name for name in shared if shared.isdisjoint(edges.predecessors(name))))
+def _nearest_shared(graph: Graph, links: "nx.DiGraph[str]", names: Names) -> tuple[str, ...]:
+    shared = set(links).intersection(*(reachable(links, [k]) for k in resolved(graph, names)))
+    return in_order(graph, (name for name in shared if shared.isdisjoint(links.predecessors(name))))
 
 
 @checked
@@ -91,33 +109,27 @@ def walk(
     prune: Callable[[Node], bool] | None = None,
 ) -> Iterator[str]:
     """Visit each value that can be reached, once. A node that `prune` accepts ends its branch."""
-    edges = digraph(graph).pred if backward else digraph(graph).succ
-    waiting, seen = deque(resolved(graph, start)), set()
+    neighbours = digraph(graph).pred if backward else digraph(graph).succ
+    # The starts are read now, and not when the first value is asked for.
+    return _visited(graph, neighbours, deque(resolved(graph, start)), depth_first, prune)
+
+
+def _visited(
+    graph: Graph,
+    neighbours: Mapping[str, Iterable[str]],
+    waiting: deque[str],
+    depth_first: bool,
+    prune: Callable[[Node], bool] | None,
+) -> Iterator[str]:
+    seen = set()
     while waiting:
         name = waiting.popleft()
         if name in seen:
             continue
         seen.add(name)
         yield name
-        onward = () if prune and prune(graph.node(name)) else tuple(edges[name])
+        onward = () if prune and prune(graph.node(name)) else tuple(neighbours[name])
         if depth_first:
             waiting.extendleft(reversed(onward))
         else:
             waiting.extend(onward)
-
-
-@checked
-def topological_order(graph: Graph, *, seed: int | None = None) -> tuple[str, ...]:
-    """The graph's own order, or a random valid one that `seed` decides."""
-    if seed is None:
-        return tuple(node.name for node in graph.nodes)
-    generator = random.Random(seed)
-    keys = {node.name: generator.random() for node in graph.nodes}
-    return tuple(nx.lexicographical_topological_sort(digraph(graph), keys.__getitem__))
-
-
-@checked
-def layers(graph: Graph) -> tuple[tuple[str, ...], ...]:
-    """The input-dependent values, grouped by their longest distance from an input."""
-    edges = digraph(graph).subgraph(filter(graph.depends_on_input, digraph(graph)))
-    return tuple(in_order(graph, layer) for layer in nx.topological_generations(edges))
