@@ -1,5 +1,6 @@
 # Importing (`ni`)
 from .onnx_reader.importer import from_onnx as from_onnx
+from .scikit_learn.importer import from_sklearn as from_sklearn
 from .vnnlib.reader import read_vnnlib as read_vnnlib
 from .weights.loading import load_weights as load_weights
 from .pytorch.conversion.custom import register_torch_converter as register_torch_converter

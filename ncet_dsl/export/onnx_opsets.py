@@ -64,7 +64,7 @@ def _gelu(out: OpsetWriter, _: str, x: str, approximate: str) -> str:
         curve = out.add("Tanh", out.add("Mul", out.add("Add", x, cubic), out.real(sqrt(2 / pi))))
     else:
         curve = out.add("Erf", out.add("Div", x, out.real(sqrt(2))))
-    return out.add("Mul", out.add("Mul", x, out.real(0.5)), out.add("Add", curve, out.real(1)))
+    return out.add("Mul", x, out.add("Mul", out.add("Add", curve, out.real(1)), out.real(0.5)))
 
 
 def _or_equal(out: OpsetWriter, op_type: str, *operands: str) -> str:

@@ -1,0 +1,1 @@
+"""Import of fitted scikit-learn estimators."""
