@@ -231,3 +231,13 @@ def test_a_weight_whose_numbers_were_written_in_cannot_be_replaced(body):
     )
     with pytest.raises(nd.WeightsError, match="'w'"):
         ni.load_weights(graph, {"w": -2 * weights(3)})
+
+
+@pytest.mark.parametrize(
+    "node", ["MatMul(x, w)", "Gemm<transB=1>(x, w, b)", "Gemm<alpha=2.0>(x, w)"]
+)
+def test_a_large_weight_that_is_almost_empty_stays_sparse(node):
+    matrix = np.diag(weights(1024)) + np.eye(1024, k=3, dtype=np.float32)
+    graph = assert_imports(model_of("float[N,1024] x", f"y = {node}", w=matrix, b=weights(1024)))
+    assert kinds(graph)[0] == "sparse_linear"
+    assert max(array.size for array in [np.zeros(1), *graph.constants.values()]) <= 1024

@@ -30,10 +30,12 @@ class Runtime:
 
     def __init__(self, model: onnx.ModelProto, values: Mapping[str, Value]) -> None:
         self.has_float32_nodes = False
+        given = {entry.name: values[entry.name] for entry in model.graph.input}
+        self._weights = {name: x.array for name, x in given.items() if not x.is_variable}
         self._session = self._in_onnxruntime(model, values) or _reference(model)
 
     def __call__(self, feeds: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
-        return _run(self._session, feeds)
+        return _run(self._session, {**self._weights, **feeds})
 
     def _in_onnxruntime(self, model: onnx.ModelProto, values: Mapping[str, Value]) -> Any:
         ends = (*model.graph.input, *model.graph.output)

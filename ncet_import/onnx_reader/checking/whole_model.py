@@ -1,6 +1,7 @@
 """The self-check: the model in onnxruntime, as a function of a batch of samples."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from ncet_import.onnx_reader.checking.sample_mixing import first_mixed
 from ncet_import.onnx_reader.conversion.walk import Conversion
 from ncet_import.onnx_reader.model.inputs import ModelInput
 from ncet_import.onnx_reader.model.simplification import names_used
-from ncet_import.onnx_reader.model.tensors import dtype_of
+from ncet_import.onnx_reader.model.tensors import FLOAT32, FLOAT64, dtype_of
 from ncet_import.onnx_reader.nodes.refusals import node_label
 from ncet_import.onnx_reader.nodes.values import Value
 from ncet_import.selfcheck import self_check
 
+_LARGE_WEIGHT = 2**16
 # Common operators with large results, which cannot bring two samples together.
 _WITHIN_SAMPLES = frozenset({"BatchNormalization", "Flatten", "Relu", "Reshape", "Transpose"})
 
@@ -66,17 +68,24 @@ def _refuse_mixing(model: onnx.ModelProto, conversion: Conversion, batch: int) -
 
 
 def _strip(model: onnx.ModelProto, model_inputs: Sequence[ModelInput]) -> None:
-    """Remove the declared shapes, which are often stale, and what no node reads."""
+    """Remove the declared shapes, which are often stale, and what no node reads.
+
+    Large weights become inputs, which the runtime reads in place. It would copy stored ones thrice.
+    """
     graph = model.graph
     model.ir_version = IR_VERSION
-    read = names_used(graph)
-    for position in reversed(range(len(graph.initializer))):
-        if graph.initializer[position].name not in read:
+    read, elements = names_used(graph), {entry.name: entry.element for entry in model_inputs}
+    for position, tensor in reversed(list(enumerate(graph.initializer))):
+        is_large = tensor.data_type in (FLOAT32, FLOAT64) and prod(tensor.dims) >= _LARGE_WEIGHT
+        if is_large and tensor.name in read:
+            elements[tensor.name] = tensor.data_type
+        if is_large or tensor.name not in read:
             del graph.initializer[position]
     graph.ClearField("value_info")
     graph.ClearField("input")
     graph.input.extend(
-        onnx.helper.make_tensor_value_info(p.name, p.element, None) for p in model_inputs
+        onnx.helper.make_tensor_value_info(name, element, None)
+        for name, element in elements.items()
     )
 
 
