@@ -139,10 +139,8 @@ class Module(Generic[Known_co]):
 
     def _parts(self) -> "Iterator[tuple[str, Module | Parameter]]":
         for path, value in _leaves(self._members()):
-            if isinstance(value, Module) and value._prefix:
-                yield ".".join([*path[:-1], value._prefix]), value
-            elif isinstance(value, Module | Parameter):
-                yield ".".join(path), value
+            if isinstance(value, Module | Parameter):
+                yield ".".join([*path[:-1], value._prefix or path[-1]]), value
 
     def _settings(self) -> str:
         """The constructor's plain arguments that are kept as attributes, unless at the default."""

@@ -14,6 +14,7 @@ from ncet_dsl.dsl.emit import names_user_line
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, GraphError
 from ncet_dsl.ir.operator import check_finite
+from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import Shape, SymbolicSize
 from ncet_dsl.shapes.rules import check_shape
 from ncet_dsl.shapes.static import Known_co
@@ -37,6 +38,7 @@ class Parameter(Ref[Known_co]):
         requires_grad: False if it is loaded but not trained.
         init: With a shape, the number that fills it, or a function of a seeded NumPy generator
             and the shape. By default the values are uniform within `1 / sqrt(fan_in)`.
+        name: Takes the place of the attribute's name.
     """
 
     @names_user_line
@@ -46,7 +48,9 @@ class Parameter(Ref[Known_co]):
         requires_grad: bool = True,
         *,
         init: float | Initializer | None = None,
+        name: str | None = None,
     ) -> None:
+        self._prefix = None if name is None else check_name(name, "a parameter")
         self._start: Array | Initializer | None
         if isinstance(data, int | np.integer | SymbolicSize):
             raise ArgumentError(
@@ -110,8 +114,14 @@ class Parameter(Ref[Known_co]):
 class Buffer(Parameter[Known_co]):
     """A `Parameter` that is loaded but not trained, such as a running mean."""
 
-    def __init__(self, data: Shape | ArrayLike, *, init: float | Initializer | None = None) -> None:
-        super().__init__(data, requires_grad=False, init=init)
+    def __init__(
+        self,
+        data: Shape | ArrayLike,
+        *,
+        init: float | Initializer | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(data, requires_grad=False, init=init, name=name)
 
 
 def _filled(value: float, generator: np.random.Generator, shape: Shape) -> Array:

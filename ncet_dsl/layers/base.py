@@ -13,7 +13,7 @@ from ncet_dsl.dsl.arguments import integer, is_sequence
 from ncet_dsl.dsl.module import Module
 from ncet_dsl.dsl.parameter import Initializer, Parameter
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import ArgumentError
+from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.shapes.dims import Shape, exceeds
 from ncet_dsl.shapes.static import Known_co
 
@@ -79,3 +79,10 @@ def weight_and_bias(shape: Shape, outputs: int, has_bias: bool) -> tuple[Ref, Re
     """The parameters of a linear layer or a convolution."""
     init = uniform(prod(shape[1:]))
     return Parameter(shape, init=init), Parameter((outputs,), init=init) if has_bias else None
+
+
+def sequence_of(x: Ref, batch_first: bool) -> Ref:
+    """A sequence with its steps on the last axis but one, or back in torch's order of axes."""
+    if x.ndim not in (2, 3):
+        raise ShapeError(f"a sequence has the axes (steps, features), but the shape is {x.shape}")
+    return x if x.ndim == 2 or batch_first else x.transpose(0, 1)

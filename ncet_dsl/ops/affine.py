@@ -115,6 +115,8 @@ class BatchNorm(Operator, kind="batch_norm"):
 
     eps: float = 1e-5
     dim: int = 0
+    momentum: float | None = 0.1
+    """How fast training moves the statistics. None averages over all batches."""
 
     arity = (5, 5)
     constant_operands = ((1, "mean"), (2, "variance"), (3, "weight"), (4, "bias"))

@@ -76,7 +76,7 @@ class Nested(nd.Module):
     def __init__(self):
         super().__init__(name="net")
         self.grid = [{"a": (Linear(3, 3, bias=False),)}]
-        self.gains = [nd.Parameter((3,), init=2), nd.Buffer(3.0)]
+        self.gains = [nd.Parameter((3,), init=2), nd.Buffer(3.0, name="a::b.c")]
         self.again = self.grid[0]["a"][0]
         self.tied = Linear(3, 3, bias=False)
         self.tied.weight = self.again.weight
@@ -89,7 +89,7 @@ class Nested(nd.Module):
 
 def test_plain_containers_ties_and_late_attributes():
     graph = built(Nested())
-    names = ["grid.0.a.0.weight", "gains.0", "gains.1", "late.weight", "late.bias"]
+    names = ["grid.0.a.0.weight", "gains.0", "gains.a::b.c", "late.weight", "late.bias"]
     assert list(graph.parameters) == [f"net.{name}" for name in names]
     w, _, _, head, bias = graph.parameters.values()
     np.testing.assert_allclose(graph.run([1, 2, 3])["y"], head @ (6 * w @ w @ [1, 2, 3]) + bias)

@@ -5,7 +5,7 @@ import numpy as np
 from ncet_dsl.arrays import ArrayLike, BoolArray, as_numpy
 from ncet_dsl.dsl.arguments import Sizes, integer, number, sizes_of
 from ncet_dsl.dsl.emit import emit, names_user_line
-from ncet_dsl.dsl.functions.arithmetic import linear
+from ncet_dsl.dsl.functions.arithmetic import linear, matmul
 from ncet_dsl.dsl.functions.rearrange import expand, flatten, reshape, transpose
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
@@ -82,9 +82,21 @@ def scaled_dot_product_attention(
         is_causal: Whether query `i` attends to keys up to `i` only.
         scale: By default `1 / sqrt(E)`.
     """
-    query, key, value = _sequences("scaled_dot_product_attention", query, key, value)
     if number(dropout_p, "dropout_p") != 0:
         raise ExactnessContractError("attention with dropout is random. Pass dropout_p=0.")
+    return matmul(attention_weights(query, key, value, attn_mask, is_causal, scale), value)
+
+
+def attention_weights(
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike,
+    is_causal: bool,
+    scale: float | None = None,
+) -> Ref:
+    """The share of each value in each query's result."""
+    query, key, value = _sequences("scaled_dot_product_attention", query, key, value)
     kept, bias = _split_mask(attn_mask)
     if scale is None:
         scale = query.shape[-1] ** -0.5 if is_definite(query.shape[-1]) else 1.0
@@ -94,7 +106,7 @@ def scaled_dot_product_attention(
             raise ShapeError(f"a mask of shape {mask.shape} does not fit the scores {scores.shape}")
     if is_causal and is_definite(*scores.shape[-2:]):
         kept = np.tri(*scores.shape[-2:], dtype=np.bool_) & (True if kept is None else kept)
-    return softmax(scores if bias is None else scores + bias, -1, mask=kept) @ value
+    return softmax(scores if bias is None else scores + bias, -1, mask=kept)
 
 
 def _grown(scores: Ref, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -38,12 +38,15 @@ def batch_norm(
     weight: ArrayLike = None,
     bias: ArrayLike = None,
     training: bool = False,
-    momentum: float = 0.1,
+    momentum: float | None = 0.1,
     eps: float = 1e-5,
     *,
     dim: int = 0,
 ) -> Ref:
-    """Eval-mode BatchNorm over the channel axis `dim`. `momentum` plays no part in it."""
+    """Eval-mode BatchNorm over the channel axis `dim`.
+
+    `momentum` matters only to `graph.to_torch().train()`, which tracks the statistics.
+    """
     if training or running_mean is None or running_var is None:
         raise ExactnessContractError(
             "BatchNorm on batch statistics makes each sample depend on the others. Pass "
@@ -51,7 +54,8 @@ def batch_norm(
         )
     weight = _filled_like(running_mean, 1.0) if weight is None else weight
     bias = _filled_like(running_mean, 0.0) if bias is None else bias
-    operator = BatchNorm(number(eps, "eps"), integer(dim, "dim"))
+    rate = None if momentum is None else number(momentum, "momentum")
+    operator = BatchNorm(number(eps, "eps"), integer(dim, "dim"), rate)
     return emit(operator, input, running_mean, running_var, weight, bias)
 
 

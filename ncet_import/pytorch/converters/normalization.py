@@ -27,9 +27,11 @@ def batch_norm(call: Call, x: Tensor, weight: Weight, bias: Weight, *rest: Any) 
 
 @converts("_native_batch_norm_legit_no_training _batch_norm_no_update")
 def stored_batch_norm(call: Call, x: Tensor, *rest: Any) -> Ref:
-    weight, bias, mean, variance, _, eps = rest
+    weight, bias, mean, variance, momentum, eps = rest
     ref, mean, variance, weight, bias = call.trailing(x, x.ndim - 1, mean, variance, weight, bias)
-    return nd.batch_norm(ref, mean, variance, weight, bias, eps=eps, dim=ref.ndim - x.ndim + 1)
+    # In evaluation mode torch passes 0 for momentum=None.
+    dim, momentum = ref.ndim - x.ndim + 1, momentum or None
+    return nd.batch_norm(ref, mean, variance, weight, bias, momentum=momentum, eps=eps, dim=dim)
 
 
 @converts("layer_norm native_layer_norm")
