@@ -23,7 +23,7 @@ _BLOCK_COST = 20
 class Rows:
     """Every row of `matrix @ (flat input, flat output) <= limit`, with `<` where `strict`.
 
-    The matrix stores no zero and no position twice.
+    The matrix stores no zero and no position twice. Columns past its last are zero.
     """
 
     matrix: csr_array
@@ -107,8 +107,8 @@ class _Split:
 
 
 class _Expansion:
-    def __init__(self, inputs: int) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: int, outputs: int) -> None:
+        self.inputs, self.outputs = inputs, outputs
         self.numbers = 0
 
     def spend(self, numbers: int) -> None:
@@ -133,19 +133,19 @@ class _Expansion:
         ends = np.where(exact, inside, np.nextafter(ends, outwards))
         kept = np.ones(len(rows.limit), dtype=bool)
         kept[single[exact]] = False
-        others = matrix if kept.all() else matrix[np.flatnonzero(kept)]
-        rest = Conjunction(*self._dense(others), rows.limit[kept], rows.strict[kept])
+        rest = Conjunction(*self._dense(matrix, kept), rows.limit[kept], rows.strict[kept])
         lower, upper = np.where(factors < 0, ends, -np.inf), np.where(factors > 0, ends, np.inf)
         return _Split(columns.astype(np.intp), lower, upper, rest)
 
-    def _dense(self, matrix: csr_array) -> tuple[Array | None, Array]:
-        """The columns of the inputs, if any is used, and those of the outputs."""
-        height, width = matrix.shape
-        first = 0 if (matrix.indices < self.inputs).any() else self.inputs
-        self.spend(height * (width - first))
-        dense = np.zeros((height, width - first))
-        rows = np.repeat(np.arange(height), np.diff(matrix.indptr))
-        dense[rows, matrix.indices - first] = matrix.data
+    def _dense(self, matrix: csr_array, kept: BoolArray) -> tuple[Array | None, Array]:
+        """The kept rows: their columns of the inputs, if any is used, and those of the outputs."""
+        lengths = np.diff(matrix.indptr)  # SciPy's own indexing costs too much for each small case
+        entries, height = np.repeat(kept, lengths), int(np.count_nonzero(kept))
+        columns = matrix.indices[entries]
+        first = 0 if (columns < self.inputs).any() else self.inputs
+        self.spend(height * (self.inputs + self.outputs - first))
+        dense = np.zeros((height, self.inputs + self.outputs - first))
+        dense[np.repeat(np.arange(height), lengths[kept]), columns - first] = matrix.data[entries]
         return (None, dense) if first else (dense[:, : self.inputs], dense[:, self.inputs :])
 
     def box(self, splits: tuple[_Split, ...]) -> tuple[Array, Array]:
@@ -180,7 +180,7 @@ class _Expansion:
 
 def regions_of(formula: Formula, inputs: int, outputs: int) -> tuple[UnsafeRegion, ...]:
     """The cases of `formula`, grouped by input box. The boxes may be empty or unbounded."""
-    expansion = _Expansion(inputs)
+    expansion = _Expansion(inputs, outputs)
     expansion.spend(_BLOCK_COST * _count(formula)[1])
     always = Rows(csr_array((0, inputs + outputs)), np.zeros(0), np.zeros(0, dtype=bool))
     splits: dict[Rows, _Split] = {}

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.version import __version__
+from ncet_import.cli.supports import CAPABILITIES
 
 DEFAULT_SECONDS = 60.0
 
@@ -38,6 +39,7 @@ def parse(words: list[str]) -> Namespace:
         "bounds": (_bounds, "bound a network's values over a box of inputs"),
         "export": (_export, "write a network as an archive or as ONNX, or its MILP as MPS or LP"),
         "draw": (_draw, "draw a network as SVG, DOT or Mermaid"),
+        "supports": (_supports, "say what can be verified, as the VNN-LIB standard asks"),
         "demo": (_demo, "write, import, bound, encode and solve two small networks"),
     }
     parser = _Parser(
@@ -46,6 +48,9 @@ def parse(words: list[str]) -> Namespace:
         epilog=_examples("verify net.onnx property.vnnlib", "verify --help") + _EXIT_CODES,
     )
     parser.add_argument("--version", action="version", version=f"ncet-dsl {__version__}")
+    parser.add_argument(
+        "--name", action="version", version="ncet-dsl", help="show the tool's name and exit"
+    )
     choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, (add_arguments, purpose) in commands.items():
         sentence = f"{purpose[0].upper()}{purpose[1:]}."
@@ -68,11 +73,31 @@ def _verify(parser: ArgumentParser) -> None:
     parser.epilog = _examples(
         "verify net.onnx property.vnnlib --time-limit 30 -o result.txt",
         "verify instances.csv -o results.csv --workers 4",
+        "verify query.vnnlib --network f=a.onnx --network g=b.onnx --timeout 30",
     )
     parser.epilog += _EXIT_CODES
-    _add_network(parser, f"{_NETWORK}; or a .csv table of network, property, time limit")
+    _add_network(
+        parser,
+        f"{_NETWORK}; or a .csv table of instances; or, with --network, the query",
+    )
     add = parser.add_argument
     add("property", nargs="?", type=Path, metavar="PROPERTY", help="a VNN-LIB file: the unsafe set")
+    add(
+        "--network",
+        dest="networks",
+        type=_named_file,
+        action="append",
+        default=[],
+        metavar="NAME=FILE",
+        help="the file of a network that the query declares; the answer is then printed in the "
+        "form of the VNN-LIB standard",
+    )
+    add(
+        "--serialise-assignments",
+        type=Path,
+        metavar="FOLDER",
+        help="with --network, write each variable to FOLDER/NAME.pb instead of printing it",
+    )
     add(
         "--time-limit",
         "--timeout",
@@ -141,6 +166,13 @@ def _draw(parser: ArgumentParser) -> None:
     _add_box(parser, "--box")
 
 
+def _supports(parser: ArgumentParser) -> None:
+    parser.epilog = _examples("supports --vnnlib-versions", "supports --onnx-operators")
+    questions = parser.add_mutually_exclusive_group(required=True)
+    for name in CAPABILITIES:
+        questions.add_argument(f"--{name}", dest="question", action="store_const", const=name)
+
+
 def _demo(parser: ArgumentParser) -> None:
     parser.epilog = _examples("demo")
 
@@ -194,6 +226,13 @@ def _named_shape(text: str) -> tuple[str, list[int]]:
     if not name:
         raise ArgumentTypeError(f"{text!r} is not like NAME=3,32,32")
     return name, [_count(size.strip()) for size in sizes.split(",") if size]
+
+
+def _named_file(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not (name and file):
+        raise ArgumentTypeError(f"{text!r} is not like NAME=net.onnx")
+    return name, Path(file)
 
 
 def _batch_axis(text: str) -> int | str | None:

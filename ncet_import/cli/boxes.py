@@ -45,10 +45,22 @@ def _stored(path: Path) -> tuple[ArrayLike, ArrayLike]:
 
 def _hull(path: Path, graph: nd.Graph) -> tuple[Array, Array]:
     """The smallest box around all of a property's boxes."""
-    regions = query_of(ni.read_vnnlib(path, graph), graph).regions
-    if not regions:
+    query = query_of(ni.read_vnnlib(path, graph), graph)
+    if not query.regions:
         raise nd.InvalidBoundsError(f"{path}: its assertions leave no input")
-    return np.min([r.lower for r in regions], axis=0), np.max([r.upper for r in regions], axis=0)
+    lower = np.min([region.lower for region in query.regions], axis=0)
+    upper = np.max([region.upper for region in query.regions], axis=0)
+    box = dict(
+        zip(query.graph.input_names, unflattened_box(query.graph, lower, upper), strict=True)
+    )
+
+    def flat(corner: dict[str, Array]) -> Array:
+        """The query may be on a derived graph, with merged inputs or copies of the network."""
+        copies = np.concatenate([np.ravel(x) for x in query.restore(corner).values()])
+        return copies.reshape(-1, flat_sizes(graph)[0])
+
+    lowest, highest = {n: b.lower for n, b in box.items()}, {n: b.upper for n, b in box.items()}
+    return flat(lowest).min(axis=0), flat(highest).max(axis=0)
 
 
 def _flat(graph: nd.Graph, given: ArrayLike, end: str) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ncet_import.cli.arguments import parse
-from ncet_import.cli.reports import Exit, Report, describe, is_bad_input, one_line, show
+from ncet_import.cli.reports import Exit, Report, describe, is_bad_input, remark, show
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,9 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _failure(message: str, code: Exit) -> Report:
-    print(f"ncet-dsl: error: {one_line(message)}", file=sys.stderr)
+    remark(f"error: {message}")
     return Report("", {"status": "error", "error": message}, code)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    print(f"ncet-dsl: warning: {one_line(message)}", file=sys.stderr)
+    remark(f"warning: {message}")

@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 from pathlib import Path
+from typing import Literal
 
 import ncet_dsl as nd
 import ncet_import as ni
@@ -14,6 +15,15 @@ _CHECKPOINTS = (".pt", ".pth", ".ckpt", ".pkl", ".safetensors", ".npz", ".h5", "
 
 def read_network(path: Path, options: Namespace) -> nd.Graph:
     """An ONNX file, an archive or, if the user trusts it, an exported PyTorch program."""
+    kind = network_format(path, options)
+    if kind == "onnx":
+        shapes = dict(options.input_shape)
+        return ni.from_onnx(path, batch_axis=options.batch_axis, input_shapes=shapes)
+    return nd.load(path) if kind == "archive" else ni.from_torch(path, trusted=True)
+
+
+def network_format(path: Path, options: Namespace) -> Literal["onnx", "archive", "torch"]:
+    """What kind of file this is. One that may not be loaded is refused."""
     try:
         with path.open("rb") as file:
             is_zip = file.read(2) == b"PK"
@@ -25,14 +35,12 @@ def read_network(path: Path, options: Namespace) -> nd.Graph:
             raise nd.FormatError(
                 f"{path}: loading a .pt2 file can run code. Add --trusted if you trust its source."
             )
-        return ni.from_torch(path, trusted=True)
+        return "torch"
     if suffix in _CHECKPOINTS:
         raise nd.FormatError(
             f"{path}: a checkpoint is not a network. Export the model as .onnx or .pt2."
         )
-    if is_zip or suffix == ".ncet":
-        return nd.load(path)
-    return ni.from_onnx(path, batch_axis=options.batch_axis, input_shapes=dict(options.input_shape))
+    return "archive" if is_zip or suffix == ".ncet" else "onnx"
 
 
 def refuse_overwriting(output: Path | None, *inputs: Path | None) -> None:

@@ -63,6 +63,11 @@ def describe(error: Exception) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) else str(error)
 
 
+def remark(message: object) -> None:
+    """Print a line that is no result, on standard error."""
+    print(f"ncet-dsl: {one_line(message)}", file=sys.stderr)
+
+
 def show(text: str) -> None:
     """Print now, whatever the terminal's encoding, and whether or not anybody still reads."""
     encoding = sys.stdout.encoding or "utf-8"

@@ -1,177 +1,111 @@
-"""The meaning of VNN-LIB's terms and formulas."""
+"""The meaning of VNN-LIB's arithmetic terms."""
 
 import re
-from collections.abc import Iterable
-from itertools import chain, islice, pairwise
+from collections.abc import Iterable, Mapping
 from math import isfinite, prod
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
-import numpy as np
-from scipy.sparse import csr_array
+from ncet_import.vnnlib.syntax import UNSIGNED, Expression, LineError
 
-from ncet_dsl.properties.formulas import MAX_CASES, AllOf, AnyOf, Formula, Rows, joined
-from ncet_import.vnnlib.syntax import Expression, Form, LineError
-
-MAX_COMPARISONS = 2_000_000
-
-_NUMBER = re.compile(r"[+-]?(\d++(\.\d*+)?|\.\d++)([eE][+-]?\d++)?", re.ASCII)
-_TOO_MANY = f"the property has more than the limit of {MAX_CASES:,} cases"
-_ONE = -1
+MAX_PRODUCTS = 100_000
+ONE = -1
 """The column of a linear term's constant."""
 
+_NUMBER = re.compile(rf"[+-]?{UNSIGNED}", re.ASCII)
+_OPERATORS = ("+", "-", "*", "/")
+
 Linear: TypeAlias = dict[int, float]
+Factor: TypeAlias = tuple[tuple[int, float], ...]
+"""The sorted items of a linear term."""
+Product: TypeAlias = tuple[Factor, Factor]
 
 
-class Comparison(NamedTuple):
-    """`term <= 0`, or `term < 0`."""
-
-    term: Linear
-    strict: bool
+class UnknownVariableError(KeyError):
+    """A lookup's own reason why a word is no variable."""
 
 
-Conjuncts: TypeAlias = list[Comparison | Formula]
-"""Comparisons stay loose for as long as possible, so that many of them make one matrix."""
+class Terms:
+    """Reads terms as linear in the variables, and in new columns that stand for products.
 
+    Attributes:
+        products: The column of each product. Its factors use only earlier columns.
+    """
 
-class Reading:
-    """Reads expressions over the variables declared so far."""
+    def __init__(self, columns: Mapping[str, int], width: int, *, allow_products: bool) -> None:
+        self.columns, self._variables, self._allow_products = columns, width, allow_products
+        self.products: dict[Product, int] = {}
 
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.columns: dict[str, int] = {}
-        self._blocks = self._comparisons = 0
+    @property
+    def width(self) -> int:
+        """The number of columns so far."""
+        return self._variables + len(self.products)
 
     def linear(self, expression: Expression, line: int) -> Linear:
         if isinstance(expression, str):
-            if expression in self.columns:
-                return {self.columns[expression]: 1.0}
-            if _NUMBER.fullmatch(expression):
-                return {_ONE: _finite(float(expression), line)}
-            raise LineError(line, f"{expression[:40]!r} is not a number or a declared variable")
-        head, line = head_of(expression), expression.line
-        if len(expression) == 1 and head not in ("+", "-", "*", "/"):
-            return self.linear(head, line)  # people write (-1.0) too
-        if head not in ("+", "-", "*", "/") or len(expression) < (3 if head in "*/" else 2):
+            return self._word(expression, line)
+        head, line = expression.head, expression.line
+        if len(expression) == 1 and head not in _OPERATORS:
+            return self._word(head, line)  # people write (-1.0) too
+        if head not in _OPERATORS or len(expression) < (3 if head in "*/" else 2):
             raise LineError(line, f"expected +, -, * or / with its operands, not {head[:40]!r}")
-        result, *others = (self.linear(part, line) for part in expression[1:])
-        if head in "+-":
-            if head == "-" and not others:
-                return _scaled(result, -1.0)
-            return _sum([result, *(others if head == "+" else (_scaled(o, -1.0) for o in others))])
-        return _product(result, others, line) if head == "*" else _quotient(result, others, line)
+        first, *others = (self.linear(part, line) for part in expression[1:])
+        if head == "*":
+            return self._product([first, *others], line)
+        if head == "/":
+            return _quotient(first, others, line)
+        if head == "-" and not others:
+            return scaled(first, -1.0)
+        return _sum([first, *(others if head == "+" else (scaled(o, -1.0) for o in others))])
 
-    def conjuncts(self, expression: Expression, line: int, *, holds: bool = True) -> Conjuncts:
-        """What must all be true for the expression to hold, or else to fail."""
-        if expression in ("true", "false"):
-            return [] if (expression == "true") == holds else [AnyOf(())]
-        if isinstance(expression, str):
-            raise LineError(line, f"expected a comparison, not {expression[:40]!r}")
-        head, line, operands = head_of(expression), expression.line, expression[1:]
-        if head in ("<=", "<", ">=", ">", "=") and len(operands) >= 2:
-            self._comparisons += (len(operands) - 1) * (2 if head == "=" else 1)
-            if self._comparisons > MAX_COMPARISONS:
-                raise LineError(line, f"there are over {MAX_COMPARISONS:,} comparisons, the limit")
-            found = _comparisons(head, [self.linear(part, line) for part in operands], line)
-            if holds:
-                return list(found)
-            return self._any(([Comparison(_scaled(t, -1.0), not s)] for t, s in found), line)
-        if head == "not" and len(operands) == 1:
-            return self.conjuncts(operands[0], line, holds=not holds)
-        if head not in ("and", "or", "=>") or len(operands) < (2 if head == "=>" else 1):
-            raise LineError(
-                line, f"expected and, or, not, => or a comparison with its operands: {head[:40]!r}"
-            )
-        premises = len(operands) - 1 if head == "=>" else 0
-        parts = (
-            self.conjuncts(part, line, holds=holds != (position < premises))
-            for position, part in enumerate(operands)
+    def _word(self, word: str, line: int) -> Linear:
+        if _NUMBER.fullmatch(word):
+            return {ONE: finite(float(word), line)}
+        try:
+            return {self.columns[word]: 1.0}
+        except UnknownVariableError as error:
+            raise LineError(line, error.args[0]) from None
+        except KeyError:
+            raise LineError(line, f"{word[:40]!r} is not a number or a declared variable") from None
+
+    def _product(self, factors: list[Linear], line: int) -> Linear:
+        # Coefficients move to the front and equal factors meet, so that squares are seen as such.
+        scale = finite(prod(v for f in factors if len(f) == 1 for v in f.values()), line)
+        varying: list[Factor] = sorted(
+            tuple(sorted(factor.items())) if len(factor) > 1 else ((min(factor), 1.0),)
+            for factor in factors
+            if factor.keys() != {ONE}
         )
-        is_conjunction = (head == "and") == holds
-        return list(chain.from_iterable(parts)) if is_conjunction else self._any(parts, line)
-
-    def _any(self, choices: Iterable[Conjuncts], line: int) -> Conjuncts:
-        listed = list(islice(choices, MAX_CASES + 1))
-        if len(listed) > MAX_CASES:
-            raise LineError(line, _TOO_MANY)
-        if len(listed) == 1:
-            return listed[0]
-        return [joined(AnyOf, (self.formula(choice, line) for choice in listed))]
-
-    def formula(self, conjuncts: Conjuncts, line: int) -> Formula:
-        loose = [part for part in conjuncts if isinstance(part, Comparison)]
-        rest = [part for part in conjuncts if not isinstance(part, Comparison)]
-        self._blocks += 1
-        if self._blocks > 2 * MAX_CASES:
-            raise LineError(line, _TOO_MANY)
-        return joined(AllOf, [self._rows(loose), *rest] if loose else rest)
-
-    def _rows(self, comparisons: list[Comparison]) -> Rows:
-        columns, values, starts = [], [], [0]
-        for comparison in comparisons:
-            for column, value in comparison.term.items():
-                if column != _ONE and value:
-                    columns.append(column)
-                    values.append(value)
-            starts.append(len(columns))
-        matrix = csr_array(
-            (
-                np.array(values, dtype=np.float64),
-                np.array(columns, dtype=np.intp),
-                np.array(starts),
-            ),
-            shape=(len(comparisons), self.width),
-        )
-        limit = np.array([-comparison.term.get(_ONE, 0.0) for comparison in comparisons])
-        return Rows(matrix, limit, np.array([comparison.strict for comparison in comparisons]))
+        if len(varying) > 1 and not self._allow_products:
+            raise LineError(line, "a product of variables is not linear, so it needs VNN-LIB 2")
+        result, *others = varying or [((ONE, 1.0),)]
+        for other in others:
+            for _, value in (*result, *other):
+                finite(value, line)
+            result = ((self.products.setdefault((result, other), self.width), 1.0),)
+            if len(self.products) > MAX_PRODUCTS:
+                raise LineError(line, f"there are over {MAX_PRODUCTS:,} products, the limit")
+        return scaled(dict(result), scale)
 
 
-def head_of(form: Form) -> str:
-    """The word that a form starts with."""
-    if not form or not isinstance(form[0], str):
-        raise LineError(form.line, "expected a word after '('")
-    return form[0]
-
-
-def _finite(number: float, line: int) -> float:
+def finite(number: float, line: int) -> float:
+    """The number, unless it has overflowed."""
     if not isfinite(number):
         raise LineError(line, "a number is too large for float64")
     return number
 
 
-def _comparisons(head: str, terms: list[Linear], line: int) -> list[Comparison]:
-    pairs = [] if head[0] == ">" else list(pairwise(terms))
-    pairs += [] if head[0] == "<" else list(pairwise(reversed(terms)))
-    found = []
-    for small, large in pairs:
-        term = dict(small)
-        for column, value in large.items():
-            term[column] = term.get(column, 0.0) - value
-        for value in term.values():
-            _finite(value, line)
-        found.append(Comparison(term, head in ("<", ">")))
-    return found
-
-
-def _product(first: Linear, others: list[Linear], line: int) -> Linear:
-    *constants, term = sorted([first, *others], key=lambda factor: factor.keys() != {_ONE})
-    return _scaled(term, _constant_product(constants, line))
+def scaled(term: Linear, factor: float) -> Linear:
+    """The term times a number."""
+    return {column: value * factor for column, value in term.items()}
 
 
 def _quotient(first: Linear, others: list[Linear], line: int) -> Linear:
-    divisor = _constant_product(others, line)
+    if any(other.keys() != {ONE} for other in others):
+        raise LineError(line, "a quotient of variables is not linear, and VNN-LIB has none")
+    divisor = finite(prod(other[ONE] for other in others), line)
     if divisor == 0:
         raise LineError(line, "division by zero")
     return {column: value / divisor for column, value in first.items()}
-
-
-def _constant_product(factors: list[Linear], line: int) -> float:
-    if any(factor.keys() != {_ONE} for factor in factors):
-        raise LineError(line, "a product or quotient of variables is not linear")
-    return _finite(prod(factor[_ONE] for factor in factors), line)
-
-
-def _scaled(term: Linear, factor: float) -> Linear:
-    return {column: value * factor for column, value in term.items()}
 
 
 def _sum(terms: Iterable[Linear]) -> Linear:

@@ -9,7 +9,7 @@ import pytest
 
 import ncet_dsl as nd
 import ncet_import as ni
-from ncet_import.vnnlib import reader, syntax, terms
+from ncet_import.vnnlib import logic, query_file, syntax
 from tests.support.fuzzing import damaged, damaged_bytes, seeds
 from tests.support.unsafe_sets import is_unsafe
 
@@ -203,10 +203,10 @@ def test_a_missing_file_and_another_network_are_refused(read, tmp_path):
 
 
 def test_limits_on_size(read, monkeypatch):
-    monkeypatch.setattr(reader, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(query_file, "MAX_BYTES", 1 << 20)
     with pytest.raises(nd.FormatError, match="limit of 1 MiB"):
         read(gzip.compress(b" " * (2 << 20)))
-    monkeypatch.setattr(terms, "MAX_COMPARISONS", 10)
+    monkeypatch.setattr(logic, "MAX_COMPARISONS", 10)
     with pytest.raises(nd.FormatError, match="over 10 comparisons"):
         read(f"{HEAD}(assert (<= {'Y_0 ' * 8}))")
     monkeypatch.setattr(syntax, "MAX_TOKENS", 100)

@@ -12,15 +12,21 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-import ncet_dsl as nd
-import ncet_import as ni
 from ncet_dsl.solving.parallel import run_many
-from ncet_import.cli.competition import EXIT_CODES, STATUSES, result_of, result_text, write_result
-from ncet_import.cli.networks import read_network
 from ncet_import.cli.reports import Report, describe, is_bad_input, one_line, show
 from ncet_import.cli.tables.fingerprints import content_hash, fingerprint
 from ncet_import.cli.tables.instances import Instance, read_instances
 from ncet_import.cli.tables.results_log import Record, ResultsLog
+from ncet_import.cli.verifying.formats import (
+    EXIT_CODES,
+    STATUSES,
+    result_of,
+    result_text,
+    write_result,
+)
+from ncet_import.cli.verifying.problems import Answer, Problem, read_problem
+from ncet_import.cli.verifying.sources import read_source
+from ncet_import.vnnlib.query_file import QueryFile
 
 _KEPT_NETWORKS = 2
 
@@ -28,19 +34,15 @@ _KEPT_NETWORKS = 2
 @dataclass(frozen=True)
 class _Task:
     instance: Instance
-    network: Path
+    networks: dict[str, Path]
     property: Path
-    time_limit: float
     fingerprint: str
 
 
 @dataclass(frozen=True)
 class _Job:
-    """A task with its files read, so that a worker needs no access to them."""
-
     task: _Task
-    graph: nd.Graph
-    property: nd.Property
+    problem: Problem
 
 
 def run_table(options: Namespace, executor: Executor | None) -> Report:
@@ -50,7 +52,7 @@ def run_table(options: Namespace, executor: Executor | None) -> Report:
     if options.counterexamples is not None:
         options.counterexamples.mkdir(parents=True, exist_ok=True)
     # Of equal rows, only the one with the most time is run.
-    by_limit = sorted(tasks, key=lambda task: task.time_limit)
+    by_limit = sorted(tasks, key=lambda task: task.instance.time_limit)
     longest = {task.fingerprint: task for task in by_limit}
     waiting = [t for t in tasks if longest[t.fingerprint] is t and not _is_settled(t, log, options)]
     resumed = len(longest) - len(waiting)
@@ -62,18 +64,21 @@ def run_table(options: Namespace, executor: Executor | None) -> Report:
     return _report(tasks, log, resumed)
 
 
-def _decide(_: None, job: _Job) -> nd.Verdict:
-    return nd.verify(job.graph, job.property, time_limit=job.task.time_limit, progress=False)
+def _decide(_: None, job: _Job) -> Answer:
+    return job.problem.decide(job.task.instance.time_limit, progress=False)
 
 
 def _tasks(options: Namespace) -> list[_Task]:
-    hashed, tasks = cache(content_hash), []
+    hashed, folder, tasks = cache(content_hash), options.network.parent, []
     for instance in read_instances(options.network, options.time_limit):
-        names = instance.network, instance.property
-        network, stated = (_located(options.network.parent / name) for name in names)
-        reading = options.batch_axis, options.input_shape
-        key = fingerprint(names, hashed(network), hashed(stated), reading)
-        tasks.append(_Task(instance, network, stated, instance.time_limit, key))
+        networks = {name: _located(folder / file) for name, file in instance.files.items()}
+        stated = _located(folder / instance.property)
+        names, reading = (
+            (instance.network, instance.property),
+            (options.batch_axis, options.input_shape),
+        )
+        key = fingerprint(names, *map(hashed, networks.values()), hashed(stated), reading)
+        tasks.append(_Task(instance, networks, stated, key))
     return tasks
 
 
@@ -86,7 +91,8 @@ def _located(path: Path) -> Path:
 def _counterexample_file(task: _Task, options: Namespace) -> Path | None:
     if options.counterexamples is None:
         return None
-    network, stated = (Path(p.name.removesuffix(".gz")).stem for p in (task.network, task.property))
+    paths = next(iter(task.networks.values())), task.property
+    network, stated = (Path(path.name.removesuffix(".gz")).stem for path in paths)
     return Path(options.counterexamples, f"{network:.50}_{stated:.50}_{task.fingerprint}.txt")
 
 
@@ -94,7 +100,7 @@ def _is_settled(task: _Task, log: ResultsLog, options: Namespace) -> bool:
     record, file = log.records.get(task.fingerprint), _counterexample_file(task, options)
     if record is None or (record.result == "sat" and file is not None and not file.exists()):
         return False
-    return record.settles(task.time_limit)
+    return record.settles(task.instance.time_limit)
 
 
 class _Batch:
@@ -103,29 +109,28 @@ class _Batch:
 
     def jobs(self, tasks: list[_Task]) -> Iterator[_Job]:
         """Read each task's files when its turn comes. One that fails does not stop the rest."""
-        network = lru_cache(_KEPT_NETWORKS)(partial(read_network, options=self._options))
+        load = lru_cache(_KEPT_NETWORKS)(partial(read_source, options=self._options))
         for task in tasks:
             try:
-                graph = network(task.network)
-                job = _Job(task, graph, ni.read_vnnlib(task.property, graph))
+                job = _Job(task, read_problem(QueryFile(task.property), task.networks, load))
             except Exception as error:
                 self._record(task, "error", 0.0, "", describe(error))
             else:
                 yield job
 
-    def finish(self, job: _Job, ended: nd.Verdict | Exception) -> None:
+    def finish(self, job: _Job, ended: Answer | Exception) -> None:
         if isinstance(ended, Exception):
             result = "error" if is_bad_input(ended) else "unknown"  # such as a lost worker
             self._record(job.task, result, 0.0, "", describe(ended))
             return
-        if ended.status == "violated":
-            file = _counterexample_file(job.task, self._options)
-            write_result(file, result_text(job.graph, ended))
-        self._record(job.task, result_of(ended), ended.seconds, ended.stage, ended.reason)
+        verdict, file = ended.verdict, _counterexample_file(job.task, self._options)
+        if verdict.status == "violated" and file is not None:
+            write_result(file, result_text(ended))
+        self._record(job.task, result_of(verdict), verdict.seconds, verdict.stage, verdict.reason)
 
     def _record(self, task: _Task, result: str, seconds: float, stage: str, reason: str) -> None:
         names = task.instance.network, task.instance.property
-        times = round(seconds, 3), task.time_limit
+        times = round(seconds, 3), task.instance.time_limit
         self._log.add(Record(*names, result, *times, stage, reason, task.fingerprint))
         if not self._options.json:
             about = one_line(" ".join(names) + (f": {reason}" if reason else ""))

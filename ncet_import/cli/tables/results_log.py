@@ -13,9 +13,9 @@ from math import nan
 from pathlib import Path
 
 from ncet_dsl.errors import FormatError
-from ncet_import.cli.competition import STATUSES
 from ncet_import.cli.reports import one_line
 from ncet_import.cli.tables.instances import DELIMITERS
+from ncet_import.cli.verifying.formats import STATUSES
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""One instance of `ncet-dsl verify`: reading it, deciding it, and writing its answer."""
