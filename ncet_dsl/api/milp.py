@@ -1,33 +1,38 @@
 """`form_milp`: a network as exact CVXPY constraints."""
 
+from collections.abc import Hashable
 from typing import Annotated, Any, Literal
+from weakref import WeakValueDictionary
 
 import numpy as np
 from pydantic import Field
 
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
-from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError
+from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.session import ProvenInfeasibleError
+from ncet_dsl.milp import tuning
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, encoding_of
+from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope
 from ncet_dsl.milp.cvxpy.trial import check_by_trial
-from ncet_dsl.milp.encode.convexity import drop_needless_binaries
-from ncet_dsl.milp.encode.cuts import add_ideal_cuts, add_partition_rows
-from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, encode, relax_to_box
+from ncet_dsl.milp.encode.encoder import Encoder
+from ncet_dsl.milp.encode.formulations import Formulation, FormulationName
+from ncet_dsl.milp.encode.products import IntegerProducts
 from ncet_dsl.milp.encode.safety import check_exact
 from ncet_dsl.milp.encode.size import check_program_size
 from ncet_dsl.milp.tighten.effort import Tightening, proven_bounds
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.options import checked
+from ncet_dsl.primitives.program import Program
 
-Formulation = Literal["auto", "big-m", "partition", "ideal", "epigraph"]
+InputNames = str | list[str] | tuple[str, ...] | set[str]
 
-_SEPARATED_OUTPUTS = 10
+_ENCODERS: WeakValueDictionary[Hashable, Encoder] = WeakValueDictionary()
+"""The encoders of the encodings that are alive. An equal copy takes one over, and reads it only."""
 
 
 @checked
@@ -37,8 +42,10 @@ def form_milp(
     *,
     inputs: Any = None,
     input_constraints: Any = None,
+    binary_inputs: InputNames = (),
+    integer_inputs: InputNames = (),
     relu_binary_mode: Literal["reduced", "full"] = "reduced",
-    formulation: Formulation = "auto",
+    formulation: FormulationName = "auto",
     partitions: Annotated[int, Field(ge=2, le=4)] = 2,
     tightening: Tightening = "auto",
 ) -> MILPEncoding:
@@ -49,9 +56,15 @@ def form_milp(
         input_bounds: The box that the inputs stay in. An input that is in `inputs` needs none if
             its constraints or its variables' attributes bound it.
         inputs: Affine CVXPY expressions to feed the network: one, a list in input order, or a
-            mapping by name. The encoding makes variables for the inputs that have none.
+            mapping by name. The encoding makes variables for the inputs that have none. An
+            extra leading axis makes one copy of the network for each row, and the encoding's
+            values then have that axis. So may the box.
         input_constraints: Constraints on those expressions. They join `constraints`, and the linear
             ones that hold no `cp.Parameter` tighten the bounds.
+        binary_inputs: The names of inputs whose elements are 0 or 1. A product is exact if one of
+            its factors is affine in such inputs. An input that is fed by a boolean variable counts
+            without being named.
+        integer_inputs: The same, for inputs whose elements are whole numbers.
         relu_binary_mode: "reduced" gives binaries only to unstable units, "full" to every ReLU.
         formulation: "big-m"; "partition", which adds rows for groups of each unit's terms; "ideal",
             which adds the convex-hull cuts that the LP relaxation violates; or "auto". "epigraph"
@@ -67,13 +80,12 @@ def form_milp(
         InvalidBoundsError: An input is unbounded, or its bounds are wrong or leave no point.
         ResourceLimitError: The layers, written as matrices, hold over 50 million coefficients.
     """
-    check_exact(lower(graph))
     return embed(
-        Embedding.read(graph, inputs, input_constraints),
+        Embedding.read(graph, inputs, input_constraints).with_integers(
+            binary_inputs, integer_inputs
+        ),
         input_bounds,
-        every_relu_binary=relu_binary_mode == "full" and formulation != "epigraph",
-        formulation=formulation,
-        partitions=partitions,
+        Formulation(formulation, partitions, every_relu_binary=relu_binary_mode == "full"),
         tightening=tightening,
     )
 
@@ -81,43 +93,47 @@ def form_milp(
 def embed(
     embedding: Embedding,
     input_bounds: InputBounds | None,
+    formulation: Formulation | None = None,
     *,
-    every_relu_binary: bool = False,
-    formulation: Formulation = "auto",
-    partitions: int = 2,
     tightening: Tightening = "auto",
-    relax_step: StepRelaxer = relax_to_box,
     deadline: Deadline = NEVER,
 ) -> MILPEncoding:
-    """The encoding of any graph. A step with no exact form goes to `relax_step`."""
-    program = lower(embedding.graph)
+    """The encoding of each copy of a graph. It is exact unless the formulation says otherwise."""
+    program, formulation = lower(embedding.graph), formulation or Formulation()
+    must_be_exact = formulation.segments is None
+    if must_be_exact and not embedding.has_integers:
+        check_exact(program)
     check_program_size(program)
-    region = embedding.outer_region(input_bounds, deadline.share(0.25))
+    regions = embedding.outer_regions(input_bounds, deadline.share(tuning.INPUT_BOX_SHARE))
+    bindings: list[CvxpyBinding] = []
+    for copy, region in zip(embedding.copies, regions, strict=True):
+        if must_be_exact:
+            check_exact(program, IntegerProducts(program, region.box, region.integer).slots)
+        encoder = _encoder(program, region, formulation, tightening, deadline)
+        exact = encoder.is_exact and formulation.name != "epigraph"
+        binding = CvxpyBinding(encoder, copy, region, exact=exact)
+        if all(encoder is not earlier.encoder for earlier in bindings):
+            warn_of_float_faults(copy.graph, region.box, known=encoder.bounds, deadline=deadline)
+            check_by_trial(binding)
+        bindings.append(binding)
+    return encoding_of(embedding, bindings)
+
+
+def _encoder(
+    program: Program,
+    region: InputPolytope,
+    formulation: Formulation,
+    tightening: Tightening,
+    deadline: Deadline,
+) -> Encoder:
+    key = program, region.fingerprint(), formulation, tightening
+    if (encoder := _ENCODERS.get(key)) is not None:
+        return encoder
     try:
         bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
     except ProvenInfeasibleError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
-    warn_of_float_faults(embedding.graph, region.box, known=bounds, deadline=deadline)
-    encoder = encode(program, bounds, every_relu_binary=every_relu_binary, relax_step=relax_step)
-    if formulation == "partition":
-        add_partition_rows(encoder, partitions)
-    elif formulation == "ideal":
-        outputs = encoder.output[np.arange(min(program.output_size, _SEPARATED_OUTPUTS))]
-        add_ideal_cuts(encoder, Form.join([outputs, outputs.times(-1.0)]))
-    elif formulation == "epigraph":
-        _keep_epigraph(encoder)
-    exact = formulation != "epigraph" and not program.inexact_slots
-    binding = CvxpyBinding(encoder, embedding, region, exact=exact)
-    check_by_trial(binding)
-    return encoding_of(binding)
-
-
-def _keep_epigraph(encoder: Encoder) -> None:
-    program = encoder.program
-    if remaining := drop_needless_binaries(encoder, -np.ones(program.output_size)):
-        nodes = dict.fromkeys(f"  {program.origins[slot]}" for slot in remaining)
-        raise ExactnessContractError(
-            "the epigraph form needs outputs that are proven convex, but an output can fall as a "
-            "convex unit rises, or rise with a concave one, in:\n" + "\n".join(nodes) + "\n"
-            'Use formulation="auto", which is exact for any network.'
-        )
+    encoder = formulation.encode(program, bounds, region.integer, deadline)
+    if deadline.at == np.inf:  # bounds that were cut short would make later calls depend on this
+        _ENCODERS[key] = encoder
+    return encoder

@@ -1,14 +1,13 @@
 """`form_relaxation`: any network as CVXPY constraints that enclose it."""
 
-from functools import partial
 from typing import Any
 
-from ncet_dsl.api.milp import embed
+from ncet_dsl.api.milp import InputNames, embed
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
-from ncet_dsl.milp.encode.relaxed_steps import relax_step
+from ncet_dsl.milp.encode.formulations import Formulation
 from ncet_dsl.milp.tighten.effort import Tightening
 from ncet_dsl.options import Count, checked
 
@@ -21,6 +20,8 @@ def form_relaxation(
     segments: Count = 4,
     inputs: Any = None,
     input_constraints: Any = None,
+    binary_inputs: InputNames = (),
+    integer_inputs: InputNames = (),
     tightening: Tightening = "auto",
 ) -> MILPEncoding:
     """Enclose a network with smooth operators in a MILP. The result is not exact.
@@ -36,14 +37,18 @@ def form_relaxation(
             and the gap falls with their number. One segment needs no binary.
         inputs: Affine CVXPY expressions to feed the network, as for `form_milp`.
         input_constraints: Constraints on those expressions.
+        binary_inputs: The names of inputs whose elements are 0 or 1, as for `form_milp`.
+        integer_inputs: The names of inputs whose elements are whole numbers.
         tightening: How bounds are found: "ibp", "crown", "lp" or "auto".
 
     Returns:
         An encoding whose `exact` is false, unless the whole network is piecewise linear.
     """
     return embed(
-        Embedding.read(graph, inputs, input_constraints),
+        Embedding.read(graph, inputs, input_constraints).with_integers(
+            binary_inputs, integer_inputs
+        ),
         input_bounds,
+        Formulation(segments=segments),
         tightening=tightening,
-        relax_step=partial(relax_step, segments=segments),
     )

@@ -9,6 +9,8 @@ FEASIBILITY = 1e-6
 """How far the solvers let a row, a bound or an integer be off."""
 LP_FEASIBILITY = FEASIBILITY / 10
 """How far the simplex method lets a row or a bound be off."""
+MOST_DIGITS = 14
+"""A whole number with more binary digits would be lost in solvers' tolerances."""
 SHORTEST_BIG_M = 2.0**-13
 """A shorter big-M is stretched to this, which keeps it clear of solvers' tolerances."""
 

@@ -204,6 +204,13 @@ class Bilinear(PrimitiveBase):
             right.reshape(-1, self.count, self.inner, self.columns),
         )
 
+    def terms(self) -> tuple[IndexArray, IndexArray]:
+        """The element of each operand in each term. Runs of `inner` terms add up to one result."""
+        count, row, column, inner = np.indices((self.count, self.rows, self.columns, self.inner))
+        left = (count * self.rows + row) * self.inner + inner
+        right = (count * self.inner + inner) * self.columns + column
+        return left.ravel(), right.ravel()
+
     def evaluate(self, *values: Array) -> Array:
         left, right = self.matrices(*values)
         return (left @ right).reshape(-1, self.size)

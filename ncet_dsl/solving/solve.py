@@ -14,7 +14,7 @@ from ncet_dsl.lp.solvers.choice import chosen_solver
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding, bindings_in
-from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, binding_of
+from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, bindings_of
 from ncet_dsl.milp.cvxpy.retightening import retighten
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, Tolerance, checked
@@ -68,7 +68,7 @@ def solve(
         InvalidBoundsError: A parameter's value puts an input outside the box that was encoded.
     """
     start = time.monotonic()
-    listed = [binding_of(encoding) for encoding in _listed(problem, encodings)]
+    listed = [b for encoding in _listed(problem, encodings) for b in bindings_of(encoding)]
     # A network that the caller left out must be replayed too.
     bindings = list(dict.fromkeys([*listed, *bindings_in(problem)]))
     guesses = {binding: _guess(binding) for binding in bindings}
@@ -114,7 +114,9 @@ def _listed(problem: object, given: Sequence[Any]) -> list[MILPEncoding]:
             raise ArgumentError(
                 f"solve: an encoding must come from form_milp, not be a {type(encoding).__name__}"
             )
-        if not all(constraint.id in present for constraint in binding_of(encoding).constraints):
+        if not all(
+            c.id in present for binding in bindings_of(encoding) for c in binding.constraints
+        ):
             raise ArgumentError(
                 f"solve: the problem lacks constraints of encoding {position}. Add all of "
                 "enc.constraints to it."

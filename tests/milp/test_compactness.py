@@ -1,13 +1,16 @@
 """What the default spends to keep a model small, and that none of it cuts off a point."""
 
+from dataclasses import replace
+
 import cvxpy as cp
 import numpy as np
 import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.lp import session
+from ncet_dsl.milp import tuning
 from ncet_dsl.milp.cvxpy.encoding import binding_of
-from ncet_dsl.milp.tighten import by_splitting, effort
+from ncet_dsl.milp.tighten import by_splitting
 from tests.milp.test_exactness import check_fixed_inputs
 from tests.support.milp import graph_of, network, output_range, random_layers
 from tests.support.random_graphs import random_graph, sample
@@ -48,16 +51,15 @@ def test_cells_that_do_not_cover_the_box_are_noticed(monkeypatch):
         return honest(cells)
 
     monkeypatch.setattr(by_splitting._Cells, "bounds", left_half)
-    assert escapes(nd.form_milp(DEEP, (-1, 1)), grid())
+    assert escapes(nd.form_milp(replace(DEEP), (-1, 1)), grid())
 
 
 @pytest.mark.parametrize("seed", range(100, 125))
 def test_splitting_is_sound_on_any_operators(monkeypatch, seed):
-    forced = {"_WORTHWHILE": -1, "_SETTLED": -1, "_MOST_INPUTS": 1000, "_WORK_FOR_SLACK": 1e300}
-    for name, value in (
-        forced | {"_FEWEST_UNITS": 1, "_FEWEST_ROUNDS": 0, "_MOST_WORK": 3e6}
-    ).items():
-        monkeypatch.setattr(by_splitting, name, value)
+    forced = {"WORTHWHILE": -1, "SETTLED": -1, "MOST_INPUTS": 1000, "WORK_PER_SLACK": 1e300}
+    forced |= {"FEWEST_UNITS": 1, "FEWEST_ROUNDS": 0, "MOST_WORK": 3e8}
+    for name, value in forced.items():
+        monkeypatch.setattr(tuning, f"SPLIT_{name}", value)
     graph, box, _ = random_graph(seed, steps=8)
     assert not escapes(nd.form_milp(graph, box), sample(box, np.random.default_rng(seed), 300))
 
@@ -65,7 +67,7 @@ def test_splitting_is_sound_on_any_operators(monkeypatch, seed):
 def test_linear_programs_that_gain_little_are_given_up(monkeypatch):
     graph, solved = network(random_layers(0, (40, 20, 20, 1))), []
     honest = session.LpSession.maximum
-    monkeypatch.setattr(effort, "_WORK_FOR_GAIN", 1e6)
+    monkeypatch.setattr(tuning, "LP_WORK_PER_GAIN", 1e6)
     monkeypatch.setattr(session.LpSession, "maximum", lambda *a: solved.append(1) or honest(*a))
     nd.form_milp(graph, (-1, 1))
     frugal = len(solved)

@@ -20,7 +20,8 @@ from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import row_sums
 from ncet_dsl.milp.cvxpy.embedding import Embedding
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, connected, input_polytope
+from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope
+from ncet_dsl.milp.cvxpy.linear_constraints import connected
 from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
 from ncet_dsl.milp.encode.cuts import violated_cuts
 from ncet_dsl.milp.encode.encoder import Encoder
@@ -90,6 +91,10 @@ class CvxpyBinding:
         for name, expression in embedding.expressions.items():
             self.constraints.append(self._link(program.slots[name], expression))
         self.constraints += embedding.constraints
+        self.mark_variables()
+
+    def mark_variables(self) -> None:
+        """Let `bindings_in` find this binding from a problem's variables."""
         setattr(next(iter(self.variables.columns)), _MAKER, _Maker([self]))
 
     def _input_port(self, slot: int) -> Port:
@@ -99,11 +104,8 @@ class CvxpyBinding:
 
     def _output_port(self, name: str) -> Port:
         # With columns of its own an objective has no constant, which solvers' gaps leave out.
-        encoder = self.encoder
-        slot = encoder.builder.slot = encoder.program.slots[name]
-        form = encoder.forms[slot]
-        value = encoder.define(slot, np.arange(len(form)), form, visible=True)
-        return Port(name, encoder.builder.column_blocks[-1].columns, value, self._resolution(slot))
+        slot = self.encoder.program.slots[name]
+        return Port(name, *self.encoder.visible_columns(slot), self._resolution(slot))
 
     def _resolution(self, slot: int) -> Array:
         (lower, upper), form = self.encoder.bounds[slot], self.encoder.forms[slot]

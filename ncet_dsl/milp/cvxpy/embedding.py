@@ -1,9 +1,8 @@
 """The user's expressions as a network's inputs: reading them, and the box that they stay in."""
 
-# mypy: allow-untyped-calls
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -12,14 +11,16 @@ import numpy as np
 
 from ncet_dsl.arrays import Interval, as_array
 from ncet_dsl.bounds import Bounds
-from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError, suggestion
+from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.ir.input_box import by_input, check_domain, flat_box, input_bounds
+from ncet_dsl.ir.input_box import by_input, check_domain, input_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.session import ProvenInfeasibleError
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope
-from ncet_dsl.milp.cvxpy.variables import shaped
+from ncet_dsl.milp.cvxpy.arguments import read_constraints, read_expressions, read_names
+from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope, input_polytopes
+from ncet_dsl.milp.cvxpy.variables import flat, shaped
 from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.shapes.dims import Shape
 
 _EVERYWHERE = Bounds(-np.inf, np.inf)
 
@@ -31,26 +32,62 @@ class Embedding:
     graph: Graph
     expressions: dict[str, cp.Expression]
     constraints: list[cp.Constraint]
+    leading: Shape = ()
+    """`(copies,)` if some expressions have a row for each of several copies of the graph."""
 
     @classmethod
     def read(cls, graph: Graph, inputs: Any, constraints: Any) -> "Embedding":
         """Check the `inputs` and `input_constraints` of a public call."""
-        expressions = {
-            name: _expression(name, graph.input_shapes[name], given)
-            for name, given in _by_name(graph.input_names, inputs).items()
-        }
-        if not isinstance(constraints, list | tuple):
-            constraints = [] if constraints is None else [constraints]
-        for constraint in constraints:
-            if not isinstance(constraint, cp.Constraint):
-                raise ArgumentError(
-                    f"input_constraints must be CVXPY constraints, not {type(constraint).__name__}"
-                )
-        if constraints and not expressions:
+        expressions, leading = read_expressions(graph, inputs)
+        if (constraints := read_constraints(constraints)) and not expressions:
             raise ArgumentError(
                 "input_constraints need inputs=: pass the CVXPY expressions that they constrain"
             )
-        return cls(graph, expressions, list(constraints))
+        return cls(graph, expressions, constraints, leading)
+
+    def with_variable(
+        self, name: str, *, boolean: bool = False, integer: bool = False
+    ) -> "Embedding":
+        """The embedding with a new variable for an input, equal to any expression that it had."""
+        given = self.expressions.get(name)
+        shape = self.leading + self.graph.input_shapes[name] if given is None else given.shape
+        held = shape if len(shape) <= 2 else (prod(shape),)  # CVXPY warns of more axes
+        variable = shaped(cp.Variable(held, name=name, boolean=boolean, integer=integer), shape)
+        links = [] if given is None else [flat(variable) == flat(given)]
+        expressions = self.expressions | {name: variable}
+        return replace(self, expressions=expressions, constraints=self.constraints + links)
+
+    def with_integers(
+        self, binary: str | Collection[str], integer: str | Collection[str]
+    ) -> "Embedding":
+        """The embedding with the inputs that `binary_inputs` and `integer_inputs` name made so."""
+        embedding, names = self, self.graph.input_names
+        kinds = dict.fromkeys(read_names("integer_inputs", names, integer), "integer")
+        kinds |= dict.fromkeys(read_names("binary_inputs", names, binary), "boolean")
+        for name, kind in kinds.items():
+            given = self.expressions.get(name)
+            if not (isinstance(given, cp.Variable) and given.attributes[kind] is True):
+                embedding = embedding.with_variable(name, **{kind: True})
+        return embedding
+
+    @cached_property
+    def copies(self) -> list["Embedding"]:
+        """One embedding for each row. An expression without the leading axis feeds them all."""
+        if not self.leading:
+            return [self]
+        rows: list[dict[str, cp.Expression]] = [{} for _ in range(*self.leading)]
+        for name, given in self.expressions.items():
+            shape = self.graph.input_shapes[name]
+            table = None if given.shape == shape else shaped(given, (len(rows), prod(shape)))
+            for number, row in enumerate(rows):
+                row[name] = given if table is None else shaped(table[number], shape)
+        return [Embedding(self.graph, row, self.constraints) for row in rows]
+
+    @property
+    def has_integers(self) -> bool:
+        """Whether an integer variable feeds any input."""
+        variables = [v for expression in self.expressions.values() for v in expression.variables()]
+        return any(v.attributes["boolean"] or v.attributes["integer"] for v in variables)
 
     @property
     def parameters(self) -> list[cp.Parameter]:
@@ -58,21 +95,22 @@ class Embedding:
         parts: list[cp.Expression | cp.Constraint] = [*self.expressions.values(), *self.constraints]
         return [parameter for part in parts for parameter in _parameters(part)]
 
-    def outer_region(self, given: Any, deadline: Deadline = NEVER) -> InputPolytope:
-        """The finite region that holds the inputs whatever values the parameters take."""
-        lasting = [(span, e) for span, e in self.spans() if not _parameters(e)]
+    def outer_regions(self, given: Any, deadline: Deadline = NEVER) -> list[InputPolytope]:
+        """For each copy, a finite region that holds its inputs whatever the parameters' values."""
+        lasting = [[s for s in copy.spans() if not _parameters(s[1])] for copy in self.copies]
         constraints = [c for c in self.constraints if not _parameters(c)]
         try:
-            region = input_polytope(self._given_box(given), lasting, constraints, deadline)
+            regions = input_polytopes(self._given_boxes(given), lasting, constraints, deadline)
         except ProvenInfeasibleError:
             raise InvalidBoundsError(
                 f"the bounds and input_constraints of {list(self.expressions)} leave no input"
             ) from None
         program = lower(self.graph)
-        low, high = (program.unflatten(end, program.input_names) for end in region.box)
-        for name in program.input_names:
-            self._check_bounded(name, Bounds(low[name], high[name]))
-        return region
+        for region in dict.fromkeys(regions):
+            low, high = (program.unflatten(end, program.input_names) for end in region.box)
+            for name in program.input_names:
+                self._check_bounded(name, Bounds(low[name], high[name]))
+        return regions
 
     def check_parameters(self, box: Interval) -> None:
         """Refuse parameter values that leave no input within the outer box."""
@@ -95,20 +133,27 @@ class Embedding:
         program = lower(self.graph)
         return [(program.span(n, program.input_names), e) for n, e in self.expressions.items()]
 
-    def _given_box(self, given: Any) -> Interval:
+    def _given_boxes(self, given: Any) -> list[Interval]:
         names = self.graph.input_names
         if isinstance(given, list) and len(given) <= len(names):
             given = dict(zip(names, given, strict=False))
         if given is None or isinstance(given, Mapping):
             stated = {name: box for name, box in (given or {}).items() if box is not None}
             given = dict.fromkeys(self.expressions, _EVERYWHERE) | stated
-        shapes = self.graph.input_shapes
-        return flat_box(
-            {
-                name: input_bounds(name, shapes[name], box, finite=name not in self.expressions)
-                for name, box in by_input(names, given).items()
-            }
-        )
+        boxes = [self._box_of(name, entry) for name, entry in by_input(names, given).items()]
+        lower, upper = (np.hstack(ends) for ends in zip(*boxes, strict=True))
+        return list(zip(lower, upper, strict=True))
+
+    def _box_of(self, name: str, entry: Any) -> Interval:
+        """The `(copies, size)` ends of one input's box, which may have a row for each copy."""
+        shape = self.graph.input_shapes[name]
+        ends = entry if isinstance(entry, Bounds | tuple) and self.leading else ()
+        has_rows = any(as_array(end, f"a bound of {name!r}").ndim > len(shape) for end in ends)
+        own = self.leading + shape if has_rows else shape
+        box = input_bounds(name, own, entry, finite=name not in self.expressions)
+        table = len(self.copies), prod(shape)
+        lower, upper = (np.broadcast_to(end.reshape(-1, table[1]), table) for end in box)
+        return lower, upper
 
     def _check_bounded(self, name: str, box: Bounds) -> None:
         unbounded = np.isinf(box.lower) | np.isinf(box.upper)
@@ -132,35 +177,3 @@ def _parameters(part: cp.Expression | cp.Constraint) -> list[cp.Parameter]:
 
 def _brief(value: Any) -> str:
     return np.array2string(np.asarray(value), threshold=8, precision=6)
-
-
-def _by_name(names: tuple[str, ...], given: Any) -> dict[str, Any]:
-    if isinstance(given, list | tuple):
-        if len(given) != len(names):
-            raise ArgumentError(
-                f"inputs has {len(given)} entries for the inputs {names}. Give one expression for "
-                "each input; cp.hstack joins several into one."
-            )
-        given = dict(zip(names, given, strict=True))
-    elif not isinstance(given, Mapping):
-        if given is not None and len(names) > 1:
-            raise ArgumentError(f"inputs must be a list or a mapping, for the inputs {names}")
-        given = {names[0]: given}
-    for name in given:
-        if name not in names:
-            hint = suggestion(str(name), names)
-            raise ArgumentError(f"inputs names {name!r}, which is not among {names}.{hint}")
-    return {name: given[name] for name in names if given.get(name) is not None}
-
-
-def _expression(name: str, shape: tuple[int, ...], given: Any) -> cp.Expression:
-    if not isinstance(given, cp.Expression):
-        value = as_array(given, f"input {name!r}")
-        if not np.isfinite(value).all():
-            raise ArgumentError(f"input {name!r} is given a value that is not finite")
-        given = cp.Constant(value.copy())
-    if not given.is_affine() or given.is_complex():
-        raise ArgumentError(f"input {name!r} must be a real affine expression, and {given} is not")
-    if given.shape != shape and not given.size == prod(shape) == 1:
-        raise ShapeError(f"input {name!r} has shape {shape}, but its expression has {given.shape}")
-    return shaped(given, shape)

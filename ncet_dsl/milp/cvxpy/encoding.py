@@ -1,21 +1,25 @@
 """What `form_milp` returns."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import cvxpy as cp
 import numpy as np
 
-from ncet_dsl.arrays import ArrayLike, IndexArray
+from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.bounds import Bounds
-from ncet_dsl.errors import suggestion
+from ncet_dsl.errors import ArgumentError, suggestion
 from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
+from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.files import Column, write_encoding
+from ncet_dsl.milp.cvxpy.node_binaries import MaxPoolBinaries, ReLUBinaries, binaries_by_node
+from ncet_dsl.milp.cvxpy.pickling import revive
 from ncet_dsl.milp.cvxpy.summary import EncodingStats, Summary, count, summarise
+from ncet_dsl.milp.cvxpy.variables import flat, shaped
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
 
@@ -23,62 +27,31 @@ from ncet_dsl.shapes.dims import Shape
 class EncodedTensor:
     """One named value of an encoded network."""
 
-    def __init__(self, binding: CvxpyBinding, name: str) -> None:
-        self._binding, self._name = binding, name
+    def __init__(self, bindings: Sequence[CvxpyBinding], leading: Shape, name: str) -> None:
+        self._bindings, self._leading, self._name = bindings, leading, name
 
     @property
     def shape(self) -> Shape:
-        """The per-sample shape."""
-        return self._binding.encoder.program.shapes[self._name]
+        """The per-sample shape, after the leading axis if the encoding has one."""
+        return self._leading + self._bindings[0].encoder.program.shapes[self._name]
 
     @cached_property
     def expression(self) -> cp.Expression:
         """The value, affine in the encoding's variables. It needs no further constraint."""
-        return self._binding.expression(self._name)
+        rows = [binding.expression(self._name) for binding in self._bindings]
+        return shaped(cp.hstack([flat(r) for r in rows]), self.shape) if self._leading else rows[0]
 
     @cached_property
     def bounds(self) -> Bounds:
         """Proven bounds, for inputs that meet the box and the input constraints."""
-        encoder = self._binding.encoder
-        if self._name not in encoder.program.slots:
-            return Bounds(*[encoder.program.constants[self._name]] * 2)
-        ends = encoder.bounds[encoder.program.slots[self._name]]
+        program = self._bindings[0].encoder.program
+        if self._name not in program.slots:
+            return Bounds(*[np.broadcast_to(program.constants[self._name], self.shape)] * 2)
+        ends = np.hstack([b.encoder.bounds[program.slots[self._name]] for b in self._bindings])
         return Bounds(*(end.reshape(self.shape) for end in ends))
 
     def __repr__(self) -> str:
         return f"<EncodedTensor {self._name!r} {self.shape}>"
-
-
-@dataclass(frozen=True, eq=False)
-class ReLUBinaries:
-    """The binaries of an activation. Each is 1 to the right of its kink.
-
-    Attributes:
-        variable: A boolean vector.
-        flat_indices: The C-order position of each binary's unit. A unit with several kinks within
-            its bounds appears once for each, from left to right.
-        original_tensor_shape: The activation's shape.
-    """
-
-    variable: cp.Variable
-    flat_indices: IndexArray
-    original_tensor_shape: Shape
-
-
-@dataclass(frozen=True, eq=False)
-class MaxPoolBinaries:
-    """The binaries of a pool, maximum or minimum. Each is 1 if its candidate is the result.
-
-    Attributes:
-        variable: A boolean vector.
-        output_indices: For each binary, a row with the index of its element of the result.
-        input_indices: For each binary, a row with the index of its candidate in the operand. With
-            two operands the row is the operand's number, then the index in the result.
-    """
-
-    variable: cp.Variable
-    output_indices: IndexArray
-    input_indices: IndexArray
 
 
 @dataclass(eq=False, repr=False)
@@ -105,16 +78,26 @@ class MILPEncoding:
     graph: Graph
     stats: EncodingStats
     exact: bool
-    _binding: CvxpyBinding = field(kw_only=True)
+    _bindings: tuple[CvxpyBinding, ...] = field(kw_only=True)
+    _leading: Shape = field(kw_only=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        revive(self._bindings)
+
+    def __copy__(self) -> "MILPEncoding":
+        return replace(self)
 
     @property
     def output_bounds(self) -> list[Bounds]:
         """Proven bounds of each output, in order: the box for a copy that reads them."""
-        return [self.values[name].bounds for name in self._binding.encoder.program.output_names]
+        return [self.values[name].bounds for name in self.graph.output_names]
 
     def summary(self) -> Summary:
         """A table of the layers that bend: their stable units, binaries and largest big-M."""
-        return summarise(self._binding.encoder, self.stats, exact=self.exact)
+        return summarise(
+            [binding.encoder for binding in self._bindings], self.stats, exact=self.exact
+        )
 
     @checked
     def write(
@@ -134,7 +117,12 @@ class MILPEncoding:
         Returns:
             For each column's name in the file, the tensor and element that it belongs to.
         """
-        return write_encoding(self._binding, path, objective, maximize=sense == "maximize")
+        if self._leading:
+            raise ArgumentError(
+                "write takes the encoding of one copy. For many, write the whole problem through "
+                "nd.solve."
+            )
+        return write_encoding(self._bindings[0], path, objective, maximize=sense == "maximize")
 
     def __repr__(self) -> str:
         stats = self.stats
@@ -150,47 +138,38 @@ class _Values(dict[str, EncodedTensor]):
         raise KeyError(f"the graph has no value named {name!r}.{suggestion(str(name), self)}")
 
 
+def bindings_of(encoding: MILPEncoding) -> tuple[CvxpyBinding, ...]:
+    """What the library's own solving needs of an encoding: a binding for each copy."""
+    return encoding._bindings
+
+
 def binding_of(encoding: MILPEncoding) -> CvxpyBinding:
-    """What the library's own solving needs of an encoding."""
-    return encoding._binding
+    """The binding of an encoding that has no leading axis."""
+    (binding,) = bindings_of(encoding)
+    return binding
 
 
-def encoding_of(binding: CvxpyBinding) -> MILPEncoding:
-    """The public face of a binding."""
-    graph, program = binding.embedding.graph, binding.encoder.program
-    values = _Values({name: EncodedTensor(binding, name) for name in program.shapes})
+def leading_axis(encoding: MILPEncoding) -> Shape:
+    """`(copies,)` if the inputs had a row for each copy, and otherwise `()`."""
+    return encoding._leading
+
+
+def encoding_of(embedding: Embedding, bindings: Sequence[CvxpyBinding]) -> MILPEncoding:
+    """The public face of the bindings of an embedding's copies."""
+    graph, leading, names = embedding.graph, embedding.leading, bindings[0].encoder.program.shapes
+    values = _Values({name: EncodedTensor(bindings, leading, name) for name in names})
+    # Every copy lists the user's input constraints.
+    constraints = list({c.id: c for binding in bindings for c in binding.constraints}.values())
+    given = embedding.expressions
     return MILPEncoding(
-        constraints=list(binding.constraints),
-        inputs={name: values[name].expression for name in graph.input_names},
+        constraints=constraints,
+        inputs={n: given[n] if n in given else values[n].expression for n in graph.input_names},
         outputs=[values[name].expression for name in graph.output_names],
         values=values,
-        binaries=dict(_binaries(binding)),
+        binaries=binaries_by_node(bindings, leading),
         graph=graph,
-        stats=count(binding.encoder, binding.model, len(binding.constraints)),
-        exact=binding.exact,
-        _binding=binding,
+        stats=count([binding.encoder for binding in bindings], len(constraints)),
+        exact=all(binding.exact for binding in bindings),
+        _bindings=tuple(bindings),
+        _leading=leading,
     )
-
-
-def _binaries(binding: CvxpyBinding) -> Iterator[tuple[str, ReLUBinaries | MaxPoolBinaries]]:
-    encoder, graph, seen = binding.encoder, binding.embedding.graph, set()
-    for slot, (variable, elements) in binding.binaries.items():
-        node = graph.node(encoder.program.origins[slot].name)
-        name = f"{node.name}:{slot}" if node.name in seen else node.name
-        seen.add(name)
-        step = encoder.program.steps[slot]
-        shape = node.shape if np.prod(node.shape) == step.size else (step.size,)
-        if slot not in encoder.selectors:
-            yield name, ReLUBinaries(variable, elements, shape)
-            continue
-        size = encoder.program.steps[step.operands[0]].size
-        shapes = graph.node(node.operands[0]).shape, (len(node.operands), *shape), (size,)
-        source = next(s for s in shapes[len(node.operands) > 1 :] if np.prod(s) == size)
-        members = encoder.selectors[slot].members
-        yield name, MaxPoolBinaries(variable, _indices(elements, shape), _indices(members, source))
-
-
-def _indices(positions: IndexArray, shape: Shape) -> IndexArray:
-    if not shape:
-        return np.empty((len(positions), 0), dtype=np.intp)
-    return np.column_stack(np.unravel_index(positions, shape))

@@ -71,6 +71,10 @@ class _NamedModel:
             label for b in builder.row_blocks for label in self._labels(b.slot, b.role, b.elements)
         ]
         self._ports = {slot: self._add_port(binding, slot) for slot in binding.ports}
+        if binding.region.integer is not None:
+            integer = self.model.integer.copy()
+            integer[self.values(self.program.input_names)] = binding.region.integer
+            self.model = replace(self.model, integer=integer)
         if (polytope := binding.region.polytope) is not None:
             size = self.program.input_size
             extra = len(self.columns) + np.arange(polytope.width - size)

@@ -1,44 +1,63 @@
 """What the user's linear constraints and variable attributes say about a network's input."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.constraints.nonpos import Inequality
-from cvxpy.constraints.zero import Equality
-from scipy.cluster.hierarchy import DisjointSet
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array
+from scipy.sparse.csgraph import connected_components
 
-from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.ranges import LpBudget, tighten_form
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import entry_rows
-from ncet_dsl.milp.cvxpy.variables import flat, proven_limits
+from ncet_dsl.milp import tuning
+from ncet_dsl.milp.cvxpy.linear_constraints import compile_inputs, whole_inputs
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.numerics.rounding import roundoff
 
 _TOUCHING = 1e-9
 """Ends that cross by this little, relatively, are a solver's output on the box's edge."""
-_MOST_WORK = 5e10
+
+
+Spans: TypeAlias = Sequence[tuple[slice, cp.Expression]]
+"""Expressions, each with its place in a flat input."""
 
 
 @dataclass(frozen=True, eq=False)
 class InputPolytope:
     """A box of flat inputs and, where it is not all that is known, a polytope within it.
 
-    The polytope's first columns are the flat input; the others are the user's variables.
+    Attributes:
+        polytope: Its first columns are the flat input; the others are the user's variables.
+        integer: The inputs that the user's integer variables keep whole, if there are any.
     """
 
     box: Interval
     polytope: SparseModel | None = None
+    integer: BoolArray | None = None
+
+    def fingerprint(self) -> bytes:
+        """A digest that is equal for equal sets in the same form."""
+        arrays: list[Any] = [*self.box, () if self.integer is None else self.integer]
+        if (model := self.polytope) is not None:
+            matrix = model.rows.matrix.sorted_indices()
+            arrays += [model.lower, model.upper, model.rows.lower, model.rows.upper]
+            arrays += [matrix.indptr, matrix.indices, matrix.data]
+        digest = hashlib.blake2b()
+        for array in arrays:
+            digest.update(np.append(len(array), array).astype(np.float64).tobytes())
+        return digest.digest()
 
 
 def input_polytope(
     box: Interval,
-    expressions: Sequence[tuple[slice, cp.Expression]],
+    expressions: Spans,
     constraints: Sequence[cp.Constraint],
     deadline: Deadline = NEVER,
 ) -> InputPolytope:
@@ -47,74 +66,76 @@ def input_polytope(
     Parameters count at their current values. Constraints that no LP can state are left out, and
     integers are relaxed. Raises `ProvenInfeasibleError` if no input is left.
     """
-    if not expressions:
-        return InputPolytope(box)
-    size = len(box[0])
-    model = _compile(size, expressions, [c for c in constraints if _is_linear(c)])
+    return input_polytopes([box], [expressions], constraints, deadline)[0]
+
+
+def input_polytopes(
+    boxes: Sequence[Interval],
+    expressions: Sequence[Spans],
+    constraints: Sequence[cp.Constraint],
+    deadline: Deadline = NEVER,
+) -> list[InputPolytope]:
+    """`input_polytope` for several copies of a network, whose constraints are compiled once."""
+    if not any(expressions):
+        return [InputPolytope(box) for box in boxes]
+    size, box = len(boxes[0][0]), np.hstack(boxes)
+    inputs = np.arange(box.shape[1]).reshape(len(boxes), size)
+    placed = [(own[s], e) for own, spans in zip(inputs, expressions, strict=True) for s, e in spans]
+    model = compile_inputs(inputs.size, placed, constraints)
+    integer = whole_inputs(model, inputs.size)
     lower, upper, rows = _absorb_single_terms(model)
-    lower[:size], upper[:size] = _meet(box, (lower[:size], upper[:size]))
-    _meet((lower[size:], upper[size:]), (lower[size:], upper[size:]))
-    if _is_separable(rows, size):
-        return InputPolytope(
-            _meet((lower[:size], upper[:size]), _through_pairs(rows, lower, upper, size))
-        )
+    own, others = slice(inputs.size), slice(inputs.size, None)
+    lower[own], upper[own] = _meet((box[0], box[1]), (lower[own], upper[own]))
+    _meet((lower[others], upper[others]), (lower[others], upper[others]))
+    model = SparseModel.continuous(lower, upper, rows)
+    links = block_array([[None, rows.matrix.T], [rows.matrix, None]])
+    labels = connected_components(links, directed=False)[1]
+    found: dict[bytes, InputPolytope] = {}
+    regions = []
+    for columns in inputs:
+        part = _part_around(model, labels, columns)
+        whole = integer[columns] if integer[columns].any() else None
+        loose = InputPolytope((lower[columns], upper[columns]), part, whole)
+        if (key := loose.fingerprint()) not in found:
+            found[key] = _rounded_inwards(_fitted(loose, part, deadline))
+        regions.append(found[key])
+    return regions
+
+
+def _part_around(model: SparseModel, labels: IndexArray, inputs: IndexArray) -> SparseModel:
+    """The inputs' columns, then the others that rows tie to them. `labels` are the components."""
+    is_near = np.isin(labels, labels[inputs])
+    columns = np.append(inputs, np.setdiff1d(np.flatnonzero(is_near[: model.width]), inputs))
+    rows = model.rows[np.flatnonzero(is_near[model.width :])]
+    rows = replace(rows, matrix=csr_array(rows.matrix[:, columns]))
+    return SparseModel.continuous(model.lower[columns], model.upper[columns], rows)
+
+
+def _fitted(region: InputPolytope, model: SparseModel, deadline: Deadline) -> InputPolytope:
+    """The region with its box shrunk to the polytope, and without the polytope if that is all."""
+    size, lower, upper = len(region.box[0]), model.lower.copy(), model.upper.copy()
+    if _is_separable(model.rows, size):
+        box = _meet(region.box, _through_pairs(model.rows, lower, upper, size))
+        return replace(region, box=box, polytope=None)
     for _ in range(2):  # the proofs' rounding grows with the box, so a huge one takes two passes
         before = lower[:size].copy(), upper[:size].copy()
-        lp = LpSession(deadline)
-        lp.extend(lower, upper, [rows])
-        found = tighten_form(
-            lp, Form.of_columns(np.arange(size)), before, budget=LpBudget(_MOST_WORK)
-        )
-        lower[:size], upper[:size] = _meet(before, found)
+        lp = LpSession.of(replace(model, lower=lower, upper=upper), deadline)
+        inputs, budget = Form.of_columns(np.arange(size)), LpBudget(tuning.INPUT_BOX_WORK)
+        lower[:size], upper[:size] = _meet(before, tighten_form(lp, inputs, before, budget=budget))
         if not np.any(before[1] - before[0] > 1e3 * (upper[:size] - lower[:size])):
             break
-    return InputPolytope((lower[:size], upper[:size]), SparseModel.continuous(lower, upper, rows))
+    model = replace(model, lower=lower, upper=upper)
+    return replace(region, box=(lower[:size], upper[:size]), polytope=model)
 
 
-def connected(
-    expressions: Sequence[cp.Expression], constraints: Sequence[cp.Constraint]
-) -> list[cp.Constraint]:
-    """The constraints that reach the expressions through shared variables. No other bounds them."""
-    sets = DisjointSet([None])
-    held = [[variable.id for variable in constraint.variables()] for constraint in constraints]
-    for ids in [[None, *(v.id for e in expressions for v in e.variables())], *held]:
-        for number in ids:
-            sets.add(number)
-            sets.merge(ids[0], number)
-    pairs = zip(constraints, held, strict=True)
-    return [constraint for constraint, ids in pairs if ids and sets.connected(None, ids[0])]
-
-
-def _is_linear(constraint: cp.Constraint) -> bool:
-    if isinstance(constraint, Equality | Inequality) and constraint.expr.is_affine():
-        return True
-    return bool(cp.Problem(cp.Minimize(0), [constraint]).is_lp())
-
-
-def _compile(
-    size: int, expressions: Sequence[tuple[slice, cp.Expression]], constraints: list[cp.Constraint]
-) -> SparseModel:
-    vector = cp.Variable(size)
-    links = [vector[span] == flat(expression) for span, expression in expressions]
-    variables = {v.id: v for part in links + constraints for v in part.variables()}
-    limits = [limit for variable in variables.values() for limit in proven_limits(variable)]
-    problem = cp.Problem(cp.Minimize(cp.sum(vector)), links + constraints + limits)
-    data, _, _ = problem.get_problem_data(cp.SCIPY, ignore_dpp=True, canon_backend="SCIPY")
-    width = len(data["c"])
-    order = np.argsort(data["c"] == 0, kind="stable")  # only the flat input has a cost
-    parts = [Rows.of(data["A"], data["b"], data["b"])]
-    parts += [] if data["G"] is None else [Rows.of(data["G"], upper=data["h"])]
-    rows = Rows.join(parts, width)
-    lower, upper = (
-        np.full(width, default) if data.get(key) is None else np.array(data[key], dtype=np.float64)
-        for key, default in (("lower_bounds", -np.inf), ("upper_bounds", np.inf))
-    )
-    booleans = np.array(data["bool_vars_idx"], dtype=np.intp)
-    lower[booleans], upper[booleans] = 0.0, 1.0
-    matrix = csr_array(rows.matrix[:, order])
-    matrix.eliminate_zeros()
-    rows = Rows(matrix, rows.lower, rows.upper, rows.error)
-    return SparseModel.continuous(lower[order], upper[order], rows)
+def _rounded_inwards(region: InputPolytope) -> InputPolytope:
+    if region.integer is None:
+        return region
+    lower = np.where(region.integer, np.ceil(region.box[0]) + 0.0, region.box[0])
+    upper = np.where(region.integer, np.floor(region.box[1]), region.box[1])
+    if np.any(lower > upper):
+        raise ProvenInfeasibleError
+    return replace(region, box=(lower, upper))
 
 
 def _quotient(lower: Array, upper: Array, divisor: Array) -> Interval:

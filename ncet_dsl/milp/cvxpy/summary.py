@@ -1,11 +1,12 @@
 """The size of a model, in all and by layer."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from html import escape
 
 import numpy as np
 
-from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.primitives.steps import Max, Piecewise
 
@@ -84,8 +85,14 @@ class Summary:
         return f"<table><caption>{self._totals()}</caption>{body}</table>"
 
 
-def count(encoder: Encoder, model: SparseModel, constraints: int) -> EncodingStats:
-    """The totals."""
+def count(encoders: Sequence[Encoder], constraints: int) -> EncodingStats:
+    """The totals of some copies."""
+    totals = sum(times * np.array(_totals(encoder)) for encoder, times in Counter(encoders).items())
+    continuous, binaries, *rest = np.asarray(totals).tolist()
+    return EncodingStats(continuous, binaries, constraints, *rest)
+
+
+def _totals(encoder: Encoder) -> tuple[int, ...]:
     active = inactive = unstable = 0
     for slot, step in enumerate(encoder.program.steps):
         if (
@@ -99,13 +106,30 @@ def count(encoder: Encoder, model: SparseModel, constraints: int) -> EncodingSta
             active += int((stable >= 0).sum())
             inactive += int((stable < 0).sum())
             unstable += len(bent)
-    binaries = int(model.integer.sum())
-    sizes = model.width - binaries, binaries, constraints
-    return EncodingStats(*sizes, active, inactive, unstable, int(model.rows.matrix.nnz))
+    builder = encoder.builder
+    nonzeros = sum(block.rows.matrix.nnz for block in builder.row_blocks)
+    binaries = int(builder.binary.sum())
+    return len(builder.binary) - binaries, binaries, active, inactive, unstable, nonzeros
 
 
-def summarise(encoder: Encoder, stats: EncodingStats, *, exact: bool) -> Summary:
-    """The table by layer."""
+def summarise(encoders: Sequence[Encoder], stats: EncodingStats, *, exact: bool) -> Summary:
+    """The table by layer. Counts are summed over the copies."""
+    layers = tuple(
+        LayerSummary(
+            copies[0].name,
+            copies[0].operator,
+            sum(layer.units for layer in copies),
+            sum(layer.stable for layer in copies),
+            sum(layer.binaries for layer in copies),
+            max(layer.big_m for layer in copies),
+            max(layer.scaled_big_m for layer in copies),
+        )
+        for copies in zip(*map(_layers, encoders), strict=True)
+    )
+    return Summary(layers, stats, exact)
+
+
+def _layers(encoder: Encoder) -> list[LayerSummary]:
     builder, program = encoder.builder, encoder.program
     binaries, scaled = np.zeros((2, len(program.steps)))
     for block in builder.column_blocks:
@@ -118,7 +142,7 @@ def summarise(encoder: Encoder, stats: EncodingStats, *, exact: bool) -> Summary
             bent, big_m = _undecided(encoder, slot)
             sizes = step.size, step.size - bent, int(binaries[slot]), big_m, float(scaled[slot])
             layers.append(LayerSummary(origin.name, origin.operator, *sizes))
-    return Summary(tuple(layers), stats, exact)
+    return layers
 
 
 def _undecided(encoder: Encoder, slot: int) -> tuple[int, float]:

@@ -59,7 +59,7 @@ def check_by_trial(binding: CvxpyBinding) -> None:
 def _sampled_outputs(binding: CvxpyBinding) -> Array:
     """Outputs at points of every magnitude, since a huge box has its kinks near zero."""
     program, (lower, upper) = binding.encoder.program, binding.box
-    if binding.region.polytope is not None:
+    if binding.region.polytope is not None or binding.region.integer is not None:
         return np.empty((0, program.output_size))
     random, anchor = np.random.default_rng(0), np.clip(0.0, lower, upper)
     steps = random.uniform(lower, upper, (_SAMPLES, len(lower))) - anchor

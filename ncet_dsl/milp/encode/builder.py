@@ -1,9 +1,11 @@
 """A model under construction."""
 
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import cloudpickle
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -14,6 +16,7 @@ from ncet_dsl.lp.sparse import row_sums, widened, with_entries
 from ncet_dsl.milp.encode.size import check_nonzeros
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.maps import Dense, Gather, Identity, LinearMap
+from ncet_dsl.primitives.steps import Affine
 
 SMALLEST_COEFFICIENT = 1e-9
 """HiGHS drops entries up to this size without a word."""
@@ -31,6 +34,13 @@ class ColumnBlock:
     columns: IndexArray
     elements: IndexArray
     recipe: Recipe
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A recipe is a closure, which the standard pickler cannot write.
+        return vars(self) | {"recipe": cloudpickle.dumps(self.recipe)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, recipe=pickle.loads(state["recipe"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +118,15 @@ class ModelBuilder:
         offset = linear.apply(form.offset[None])[0]
         # A product that underflows is off by an amount that is not relative to it.
         return Form(_product(linear, form.matrix), offset, error + UNDERFLOW * (fed > 0))
+
+    def affine(self, step: Affine, operands: Sequence[Form]) -> Form:
+        """An affine step, from the forms of its operands."""
+        summands = len(step.maps) + bool(step.offset.any())
+        error = step.offset_error + roundoff(summands) * np.abs(step.offset) * (summands > 1)
+        total = Form.constant(step.offset).plus(0.0, error)
+        for linear, operand in zip(step.maps, operands, strict=True):
+            total = total + self.mapped(linear, operand, summands=summands)
+        return total
 
     def model(self) -> SparseModel:
         """All columns and rows so far."""

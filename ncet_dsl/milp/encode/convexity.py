@@ -5,13 +5,25 @@ for concave units. Where that holds for every unit, what is left is the epigraph
 model has the right optimum and optimal inputs, but it is not the graph of the network.
 """
 
+from typing import assert_never
+
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, SlotBounds
 from ncet_dsl.lp.sparse import with_entries
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.milp.encode.kinks import slopes_within
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+    Step,
+)
 
 
 def drop_needless_binaries(encoder: Encoder, weights: Array) -> list[int]:
@@ -50,18 +62,21 @@ def _binaries(encoder: Encoder, slot: int, trend: BoolArray) -> tuple[IndexArray
 
 
 def _pull(step: Step, trend: BoolArray, bounds: SlotBounds) -> list[BoolArray]:
-    if isinstance(step, Affine):
-        matrices = [linear.sparse() for linear in step.maps]
-        return [
-            trend @ with_entries(matrix, np.where(matrix.data > 0, 1.0, 0.0))
-            + trend[::-1] @ with_entries(matrix, np.where(matrix.data < 0, 1.0, 0.0))
-            > 0
-            for matrix in matrices
-        ]
-    if isinstance(step, Piecewise):
-        slopes = slopes_within(step.curve, bounds[step.operands[0]])
-        return [(trend & (slopes > 0).any(axis=0)) | (trend[::-1] & (slopes < 0).any(axis=0))]
     sizes = [len(bounds[operand][0]) for operand in step.operands]
-    if isinstance(step, Max):
-        return [np.array([np.isin(np.arange(sizes[0]), step.groups[side]) for side in trend])]
-    return [np.full((2, size), trend.any()) for size in sizes]
+    match step:
+        case Affine():
+            return [
+                trend @ with_entries(matrix, np.where(matrix.data > 0, 1.0, 0.0))
+                + trend[::-1] @ with_entries(matrix, np.where(matrix.data < 0, 1.0, 0.0))
+                > 0
+                for matrix in (linear.sparse() for linear in step.maps)
+            ]
+        case Piecewise():
+            slopes = slopes_within(step.curve, bounds[step.operands[0]])
+            return [(trend & (slopes > 0).any(axis=0)) | (trend[::-1] & (slopes < 0).any(axis=0))]
+        case Max():
+            return [np.array([np.isin(np.arange(sizes[0]), step.groups[side]) for side in trend])]
+        case Source() | Staircase() | Smooth() | Bilinear() | Rowwise():
+            return [np.full((2, size), trend.any()) for size in sizes]
+        case _:
+            assert_never(step)

@@ -15,12 +15,11 @@ from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.session import LpSession
 from ncet_dsl.lp.sparse import entry_rows, row_sums, with_entries
+from ncet_dsl.milp import tuning
+from ncet_dsl.milp.encode.binaries import SingleKinks
 from ncet_dsl.milp.encode.encoder import Encoder
-from ncet_dsl.milp.encode.piecewise import SingleKinks
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.numerics.rounding import roundoff
-
-_LEAST_VIOLATION = 1e-4
 
 
 def add_partition_rows(encoder: Encoder, partitions: int) -> None:
@@ -44,12 +43,10 @@ def violated_cuts(encoder: Encoder, columns: Array) -> Rows:
     return Rows.join(found, len(encoder.builder.lower))
 
 
-def add_ideal_cuts(
-    encoder: Encoder, objectives: Form, *, rounds: int = 3, deadline: Deadline = NEVER
-) -> None:
+def add_ideal_cuts(encoder: Encoder, objectives: Form, deadline: Deadline = NEVER) -> None:
     """Add the rows that are violated where the LP relaxation maximises each objective."""
     builder, lp, sent = encoder.builder, LpSession(deadline), 0
-    for objective in list(range(len(objectives))) * rounds:
+    for objective in list(range(len(objectives))) * tuning.CUT_ROUNDS:
         lp.extend(builder.lower, builder.upper, [block.rows for block in builder.row_blocks[sent:]])
         sent = len(builder.row_blocks)
         lp.maximum(objectives, objective, 1.0)
@@ -72,7 +69,7 @@ def _separate(encoder: Encoder, columns: Array) -> list[tuple[int, IndexArray, F
         on = columns[hinges.switches.columns][entry_rows(matrix)]
         chosen = matrix.data * columns[matrix.indices] < least * (1 - on) + most * on
         rows = _row(encoder, hinges, chosen)
-        violated = np.flatnonzero(rows.at(columns) > _LEAST_VIOLATION)
+        violated = np.flatnonzero(rows.at(columns) > tuning.LEAST_CUT_VIOLATION)
         found.append((slot, violated, rows[violated]))
     return found
 

@@ -1,20 +1,14 @@
 """How far each candidate of a maximum can be ahead of each other one."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
+from ncet_dsl.milp import tuning
+from ncet_dsl.milp.encode.partial import PartialEncoding
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.steps import Piecewise
-
-if TYPE_CHECKING:
-    from ncet_dsl.milp.encode.encoder import Encoder
-
-_WIDEST_GROUP = 64
-_ENTRIES_AT_ONCE = 2_000_000
-_MOST_ENTRIES = 30_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +24,23 @@ class PairwiseDominance:
 
     @classmethod
     def within_groups(
-        cls, encoder: "Encoder", source: int, group: IndexArray, member: IndexArray
+        cls, encoding: PartialEncoding, source: int, group: IndexArray, member: IndexArray
     ) -> "PairwiseDominance":
         """All pairs in each group that is not too wide. `group` is sorted."""
         counts = np.bincount(group)
-        rivals = np.where(counts <= _WIDEST_GROUP, counts, 0)[group]
+        rivals = np.where(counts <= tuning.WIDEST_COMPARED_GROUP, counts, 0)[group]
         own = np.repeat(np.arange(len(group)), rivals)
         rank = np.arange(len(own)) - np.repeat(np.cumsum(rivals) - rivals, rivals)
         rival = (np.cumsum(counts) - counts)[group[own]] + rank
         own, rival = own[own != rival], rival[own != rival]
-        step = encoder.program.steps[source]
+        step = encoding.program.steps[source]
         if isinstance(step, Piecewise) and step.curve.is_relu:
             # A ReLU keeps the order of its operands, whose forms show what they have in common.
-            lead = _lead(encoder, step.operands[0], member[own], member[rival])
-            lower, upper = encoder.bounds[source]
+            lead = _lead(encoding, step.operands[0], member[own], member[rival])
+            lower, upper = encoding.bounds[source]
             lead = np.minimum(lead, _difference(upper[member[rival]], lower[member[own]]))
         else:
-            lead = _lead(encoder, source, member[own], member[rival])
+            lead = _lead(encoding, source, member[own], member[rival])
         return cls(own, rival, lead)
 
     def unbeaten(self, count: int) -> BoolArray:
@@ -66,14 +60,14 @@ def _difference(high: Array, low: Array) -> Array:
     return np.asarray((high - low) * (1 + roundoff(0)))
 
 
-def _lead(encoder: "Encoder", slot: int, own: IndexArray, rival: IndexArray) -> Array:
+def _lead(encoding: PartialEncoding, slot: int, own: IndexArray, rival: IndexArray) -> Array:
     """Upper bounds of `slot[rival] - slot[own]`."""
-    (lower, upper), form, builder = encoder.bounds[slot], encoder.forms[slot], encoder.builder
+    (lower, upper), form, builder = encoding.bounds[slot], encoding.forms[slot], encoding.builder
     lead = _difference(upper[rival], lower[own])
     lengths = np.diff(form.matrix.indptr)
-    if lengths[own].sum() > _MOST_ENTRIES:
+    if lengths[own].sum() > tuning.MOST_COMPARED_ENTRIES:
         return lead
-    chunk = max(1, _ENTRIES_AT_ONCE // (int(lengths.max()) + 1))
+    chunk = max(1, tuning.COMPARED_ENTRIES_AT_ONCE // (int(lengths.max()) + 1))
     for start in range(0, len(own), chunk):
         part = slice(start, start + chunk)
         difference = form[rival[part]] - form[own[part]]

@@ -20,4 +20,5 @@ def largest_effect(encoder: Encoder, weights: Array) -> float:
         effects.append(((upper - lower) * gains[slot])[switches.units].max())
     for slot, selectors in encoder.selectors.items():
         effects.append(selectors.big_m * gains[slot][selectors.groups].max())
+    effects += [(big_m * gains[slot]).max() for slot, big_m in encoder.products.items()]
     return float(np.nan_to_num(np.max(effects), nan=np.inf))

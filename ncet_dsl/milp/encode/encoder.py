@@ -7,7 +7,6 @@
     encoder.columns_at(point)               # every column, for a start
     encoder.input_at(columns)               # and back to a flat input inside the box
 
-`encoder.forms[slot]` is any slot as an affine map of the columns, which are scaled and shifted.
 Steps with no exact model go to `relax_step(encoder, slot) -> Form`, which adds its rows through
 `encoder.builder`. The default, `relax_to_box`, keeps only the step's bounds.
 """
@@ -17,15 +16,16 @@ from typing import TypeAlias, assert_never
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray, SlotBounds
+from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval, SlotBounds
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.milp.encode.builder import ModelBuilder
-from ncet_dsl.milp.encode.maxima import MaxBinaries, encode_max
-from ncet_dsl.milp.encode.piecewise import KinkBinaries, SingleKinks, encode_piecewise
-from ncet_dsl.milp.encode.safety import check_finite_bounds, check_safe
-from ncet_dsl.milp.encode.scaling import Scales, origin_and_scale, power_of_two
-from ncet_dsl.milp.encode.substitution import Substitution
+from ncet_dsl.milp import tuning
+from ncet_dsl.milp.encode.maxima import encode_max
+from ncet_dsl.milp.encode.partial import PartialEncoding
+from ncet_dsl.milp.encode.piecewise import encode_piecewise
+from ncet_dsl.milp.encode.products import IntegerProducts
+from ncet_dsl.milp.encode.safety import check_safe
+from ncet_dsl.milp.encode.scaling import power_of_two
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
@@ -42,8 +42,8 @@ from ncet_dsl.primitives.steps import (
 
 StepRelaxer: TypeAlias = Callable[["Encoder", int], Form]
 
-_LONG_SUM = 16
 _MODEST_RANGE = 2.0**20
+"""A value gets columns by choice only if their scaled bounds stay below this."""
 
 
 def relax_to_box(encoder: "Encoder", slot: int) -> Form:
@@ -54,8 +54,8 @@ def relax_to_box(encoder: "Encoder", slot: int) -> Form:
     return encoder.value_columns(slot, units, encoder.scales.of(slot, units, upper - lower, error))
 
 
-class Encoder:
-    """Encodes a program step by step. `bounds` of steps not yet read may be tightened meanwhile."""
+class Encoder(PartialEncoding):
+    """Encodes a program step by step."""
 
     def __init__(
         self,
@@ -64,17 +64,23 @@ class Encoder:
         *,
         every_relu_binary: bool = False,
         relax_step: StepRelaxer = relax_to_box,
+        integer_inputs: BoolArray | None = None,
     ) -> None:
-        check_finite_bounds(program, bounds)
-        self.program, self.bounds = program, list(bounds)
-        self.every_relu_binary, self._relax_step = every_relu_binary, relax_step
-        self.builder = ModelBuilder()
-        self.scales = Scales(program, bounds)
-        self._substitution = Substitution(program, bounds)
-        self.forms: list[Form] = []
-        self.switches: dict[int, KinkBinaries] = {}
-        self.hinges: dict[int, SingleKinks] = {}
-        self.selectors: dict[int, MaxBinaries] = {}
+        """`integer_inputs` marks the elements of the flat input that take only whole values."""
+        super().__init__(program, bounds, every_relu_binary=every_relu_binary)
+        self._relax_step = relax_step
+        self._integer_products = IntegerProducts(program, self._box, integer_inputs)
+        self._visible: dict[int, tuple[IndexArray, Form]] = {}
+
+    @property
+    def _box(self) -> Interval:
+        lower, upper = np.hstack(self.bounds[: len(self.program.input_names)])
+        return lower, upper
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether no step had to be relaxed."""
+        return self._integer_products.slots.issuperset(self.program.inexact_slots)
 
     def encode_next(self) -> None:
         """Encode the first step that has no form yet."""
@@ -84,13 +90,15 @@ class Encoder:
             case Source():
                 form = self._input(slot)
             case Affine():
-                form = self._affine(step)
+                form = self.builder.affine(step, [self.forms[k] for k in step.operands])
                 if slot in self._substitution.streams:
                     form = self._shortened(slot, form)
             case Piecewise():
                 form = encode_piecewise(self, slot, step)
             case Max():
                 form = encode_max(self, slot, step)
+            case Bilinear() if slot in self._integer_products.slots:
+                form = self._integer_products.encode(self, slot, step)
             case Staircase() | Smooth() | Bilinear() | Rowwise():
                 form = self._relax_step(self, slot)
             case _:
@@ -104,78 +112,27 @@ class Encoder:
         form = self.value_columns(slot, units, scale, visible=True)
         return form.times(lower != upper).plus(np.where(lower == upper, lower, 0.0))
 
-    def _affine(self, step: Affine) -> Form:
-        summands = len(step.maps) + bool(step.offset.any())
-        error = step.offset_error + roundoff(summands) * np.abs(step.offset) * (summands > 1)
-        total = Form.constant(step.offset).plus(0.0, error)
-        for linear, operand in zip(step.maps, step.operands, strict=True):
-            total = total + self.builder.mapped(linear, self.forms[operand], summands=summands)
-        return total
-
     def _shortened(self, slot: int, form: Form) -> Form:
         """A sum that has grown long may get columns, unless its bounds are too loose for them."""
-        if form.matrix.nnz < _LONG_SUM * len(form):
+        if form.matrix.nnz < tuning.LONG_SUM * len(form):
             return form
         units, (lower, upper) = np.arange(len(form)), self.bounds[slot]
         scale = self.scales.of(slot, units, upper - lower, form.error)
         modest = np.all(np.maximum(-lower, upper) < _MODEST_RANGE * scale)
         return self.settle(slot, units, form) if modest else form
 
-    def value_columns(
-        self, slot: int, units: IndexArray, scale: Array, *, visible: bool = False
-    ) -> Form:
-        """New columns for some elements of a slot, within its bounds, and the elements' form.
-
-        Values that are `visible` to users keep their own units where that is harmless.
-        """
-        lower, upper = (end[units] for end in self.bounds[slot])
-        origin = np.clip(0.0, lower, upper)
-        if visible:
-            defined = not isinstance(self.program.steps[slot], Source)
-            origin, scale = origin_and_scale((lower, upper), scale, defined=defined)
-        low, high = (lower - origin) / scale, (upper - origin) / scale
-        slack = roundoff(0) * (high - low) * (origin != 0)
-        columns = self.builder.columns(
-            "value",
-            units,
-            low - slack,
-            high + slack,
-            lambda values, _: np.clip((values[slot][units] - origin) / scale, low, high),
-        )
-        return Form.of_columns(columns, scale).plus(origin)
-
-    def define(self, slot: int, units: IndexArray, form: Form, *, visible: bool = False) -> Form:
-        """Like `value_columns`, with rows that make the new columns equal to `form`."""
-        lower, upper = (end[units] for end in self.bounds[slot])
-        scale = self.scales.of(slot, units, upper - lower, form.error)
-        # A fixed value keeps its own units, so a finer row would only enlarge its coefficient.
-        scale = np.where(visible & (lower == upper), np.maximum(scale, 1.0), scale)
-        value = self.value_columns(slot, units, scale, visible=visible)
-        self.builder.add("value", units, (form - value).times(1 / scale), equal=True)
-        return value
-
-    def settle(self, slot: int, units: IndexArray, form: Form) -> Form:
-        """The form that later steps see of stable units: as it is, or new columns if sparser."""
-        long = np.diff(form.matrix.indptr) > 1
-        if not long.any():
-            return form
-        chosen, rest = np.flatnonzero(long), np.flatnonzero(~long)
-        part = form[chosen]
-        magnitude = self.builder.magnitude(part)
-        if not self._substitution.needs_columns(slot, units[chosen], part, magnitude):
-            return form
-        parts = [self.define(slot, units[chosen], part), form[rest]]
-        return Form.join(parts)[np.argsort(np.concatenate([chosen, rest]))]
+    def visible_columns(self, slot: int) -> tuple[IndexArray, Form]:
+        """A column for each element of an output, and its form. They are added only once."""
+        if slot not in self._visible:
+            self.builder.slot, form = slot, self.forms[slot]
+            value = self.define(slot, np.arange(len(form)), form, visible=True)
+            self._visible[slot] = self.builder.column_blocks[-1].columns, value
+        return self._visible[slot]
 
     def model(self) -> SparseModel:
         """The model. Raises `ExactnessContractError` if its numbers would mislead a solver."""
         check_safe(self.program, self.builder)
         return self.builder.model()
-
-    @property
-    def input(self) -> Form:
-        """The flat input."""
-        return Form.join(self.forms[: len(self.program.input_names)])
 
     @property
     def output(self) -> Form:
@@ -205,8 +162,8 @@ class Encoder:
 
     def input_at(self, columns: Array) -> Array:
         """The flat input at a column vector, moved into the box."""
-        lower, upper = np.hstack(self.bounds[: len(self.program.input_names)])
-        return np.asarray(np.clip(self.input.at(columns), lower, upper))
+        point = np.clip(self.input.at(columns), *self._box)
+        return np.where(self._integer_products.with_digits, np.round(point), point)
 
 
 def encode(
@@ -215,9 +172,16 @@ def encode(
     *,
     every_relu_binary: bool = False,
     relax_step: StepRelaxer = relax_to_box,
+    integer_inputs: BoolArray | None = None,
 ) -> Encoder:
     """Encode every step of `program`."""
-    encoder = Encoder(program, bounds, every_relu_binary=every_relu_binary, relax_step=relax_step)
+    encoder = Encoder(
+        program,
+        bounds,
+        every_relu_binary=every_relu_binary,
+        relax_step=relax_step,
+        integer_inputs=integer_inputs,
+    )
     for _ in program.steps:
         encoder.encode_next()
     return encoder

@@ -4,12 +4,10 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.lp.forms import Form
+from ncet_dsl.lp.tolerances import MOST_DIGITS
 from ncet_dsl.milp.encode.segments import Quantity, SegmentRelaxation
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.staircases import FilledThreshold, StaircaseCurve
-
-_MOST_DIGITS = 14
-"""With more binary digits a level would be lost in solvers' tolerances, and is left continuous."""
 
 
 def add_closure(pieces: SegmentRelaxation, curve: StaircaseCurve, x: Quantity, y: Quantity) -> None:
@@ -66,10 +64,10 @@ def _add_even_jumps(
     pieces.require("jump", y.form.plus(start) - x.form)
     pieces.require("jump", x.form - y.form.plus(end))
     digits = np.frexp(count)[1]
-    units = np.flatnonzero(digits <= _MOST_DIGITS)
+    units = np.flatnonzero(digits <= MOST_DIGITS)
     if pieces.segments == 1 or not len(units):
         return
-    owners, places = np.nonzero(np.arange(_MOST_DIGITS) < digits[units, None])
+    owners, places = np.nonzero(np.arange(MOST_DIGITS) < digits[units, None])
     bits = pieces.switches(
         "digit", len(owners), lambda v: (y.at(v) - least)[units][owners] // 2.0**places % 2 == 1
     )

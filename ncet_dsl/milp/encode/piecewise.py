@@ -6,55 +6,29 @@ can be entered only when the one before it is full. For a ReLU this is the big-M
 weights written once, and its LP relaxation is the triangle.
 """
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
+from ncet_dsl.milp.encode.binaries import KinkBinaries, SingleKinks
 from ncet_dsl.milp.encode.kinks import steepest_slope
+from ncet_dsl.milp.encode.partial import PartialEncoding
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 from ncet_dsl.primitives.steps import Piecewise
 
-if TYPE_CHECKING:
-    from ncet_dsl.milp.encode.encoder import Encoder
-
 _NEGLIGIBLE_OUTPUT = 1e-9
 
 
-@dataclass(frozen=True, eq=False)
-class KinkBinaries:
-    """The binaries of one curve: `columns[i]` is 1 where unit `units[i]` is above `knots[i]`."""
-
-    units: IndexArray
-    knots: Array
-    columns: IndexArray
-    big_m: float
-    """The longest segment, in the operand's units."""
-
-
-@dataclass(frozen=True, eq=False)
-class SingleKinks:
-    """The units of one curve with one kink: `distance == above - below`, in units of `scale`."""
-
-    switches: KinkBinaries
-    scale: Array
-    distance: Form
-    below: IndexArray
-    above: IndexArray
-
-
-def encode_piecewise(encoder: "Encoder", slot: int, step: Piecewise) -> Form:
+def encode_piecewise(encoding: PartialEncoding, slot: int, step: Piecewise) -> Form:
     """Add the step's columns and rows, and give its form."""
-    operand = encoder.forms[step.operands[0]]
-    lower, upper = encoder.bounds[step.operands[0]]
+    operand = encoding.forms[step.operands[0]]
+    lower, upper = encoding.bounds[step.operands[0]]
     steepest = steepest_slope(step, (lower, upper))
     # A kink that is inside the bounds only by their widening for rounding gets no binary.
     with np.errstate(all="ignore"):
-        harmless = _NEGLIGIBLE_OUTPUT / (encoder.scales.gain(slot) * steepest)
+        harmless = _NEGLIGIBLE_OUTPUT / (encoding.scales.gain(slot) * steepest)
     margin = np.fmin(16 * operand.error + 1e-300, harmless)
     inside = step.curve.kinks_within(lower + margin, upper - margin)
     ignored = (step.curve.kinks_within(lower, upper) & ~inside).any(axis=0)
@@ -62,23 +36,23 @@ def encode_piecewise(encoder: "Encoder", slot: int, step: Piecewise) -> Form:
     stable, unstable = np.flatnonzero(~bent), np.flatnonzero(bent)
 
     centre = lower[stable] / 2 + upper[stable] / 2
-    parts = [_along_one_piece(encoder, step.curve.select(stable), operand[stable], centre)]
-    parts[0] = encoder.settle(slot, stable, parts[0])
+    parts = [_along_one_piece(encoding, step.curve.select(stable), operand[stable], centre)]
+    parts[0] = encoding.settle(slot, stable, parts[0])
     if len(unstable):
         segments = _Segments(step.curve, inside, (lower, upper))
         width = upper[unstable] - lower[unstable]
-        scale = encoder.scales.of(
+        scale = encoding.scales.of(
             slot, unstable, width, operand.error[unstable], steepest[unstable]
         )
-        parts.append(segments.encode(encoder, step.operands[0], scale))
-    if encoder.every_relu_binary and len(step.curve.knots) == 1:
-        _fix_stable(encoder, stable, centre, step.curve.select(stable).knots[0])
+        parts.append(segments.encode(encoding, step.operands[0], scale))
+    if encoding.every_relu_binary and len(step.curve.knots) == 1:
+        _fix_stable(encoding, stable, centre, step.curve.select(stable).knots[0])
     form = Form.join(parts)[np.argsort(np.concatenate([stable, unstable]))]
     return form.plus(0.0, np.where(ignored, 4 * margin * steepest, 0.0))
 
 
 def _along_one_piece(
-    encoder: "Encoder", curve: PiecewiseCurve, operand: Form, centre: Array
+    encoding: PartialEncoding, curve: PiecewiseCurve, operand: Form, centre: Array
 ) -> Form:
     slope = curve.derivative(centre)
     if curve.is_relu:
@@ -88,15 +62,15 @@ def _along_one_piece(
         np.take_along_axis(np.broadcast_to(table, (len(table), len(centre))), nearest, axis=0)[0]
         for table in (curve.knots, curve.values)
     )
-    size = np.abs(slope) * (encoder.builder.magnitude(operand) + np.abs(knot)) + np.abs(value)
+    size = np.abs(slope) * (encoding.builder.magnitude(operand) + np.abs(knot)) + np.abs(value)
     return operand.plus(-knot).times(slope).plus(value, roundoff(4) * size * (slope != 0))
 
 
-def _fix_stable(encoder: "Encoder", units: IndexArray, centre: Array, knot: Array) -> None:
+def _fix_stable(encoding: PartialEncoding, units: IndexArray, centre: Array, knot: Array) -> None:
     """Give stable units binaries too. Rows fix them, since SCIP ignores bounds on booleans."""
     state = (centre >= knot).astype(np.float64)
-    columns = encoder.builder.binaries("on", units, lambda values, columns: state)
-    encoder.builder.add("stable", units, Form.of_columns(columns).plus(-state), equal=True)
+    columns = encoding.builder.binaries("on", units, lambda values, columns: state)
+    encoding.builder.add("stable", units, Form.of_columns(columns).plus(-state), equal=True)
 
 
 class _Segments:
@@ -117,8 +91,8 @@ class _Segments:
         self.length -= self.knot
         self.left_length = (self.knot - operand[0][self.unit])[self.first]
 
-    def encode(self, encoder: "Encoder", operand: int, scale: Array) -> Form:
-        builder, unit, knot, first = encoder.builder, self.unit, self.knot, self.first
+    def encode(self, encoding: PartialEncoding, operand: int, scale: Array) -> Form:
+        builder, unit, knot, first = encoding.builder, self.unit, self.knot, self.first
         units, each = unit[first], scale[self.owner]
         left = _outer_length(self.left_length / scale)
         right = np.where(self.is_last, _outer_length(self.length / each), self.length / each)
@@ -131,18 +105,18 @@ class _Segments:
         )
         above = builder.columns("above", unit, 0.0, right, lambda v, _: np.clip(past(v), 0, right))
         on = builder.binaries("on", unit, lambda v, _: past(v) > 0)
-        self._add_order(encoder, (below, left), (above, right), on)
+        self._add_order(encoding, (below, left), (above, right), on)
 
-        shifted = encoder.forms[operand][units]
+        shifted = encoding.forms[operand][units]
         distance = shifted.plus(-knot[first], roundoff(0) * np.abs(knot[first])).times(1 / scale)
         filled = Form.of_columns(above).summed(self.owner, len(units)) - Form.of_columns(below)
         builder.add("split", units, distance - filled, equal=True)
 
         big_m = float(max(self.length.max(), self.left_length.max()))
-        encoder.switches[builder.slot] = KinkBinaries(unit, knot, on, big_m)
+        encoding.switches[builder.slot] = KinkBinaries(unit, knot, on, big_m)
         alone = np.flatnonzero(self.is_last[first])
         kink = first[alone]
-        encoder.hinges[builder.slot] = SingleKinks(
+        encoding.hinges[builder.slot] = SingleKinks(
             KinkBinaries(unit[kink], knot[kink], on[kink], big_m),
             scale[alone],
             distance[alone],
@@ -155,13 +129,13 @@ class _Segments:
 
     def _add_order(
         self,
-        encoder: "Encoder",
+        encoding: PartialEncoding,
         below: tuple[IndexArray, Array],
         above: tuple[IndexArray, Array],
         on: IndexArray,
     ) -> None:
         """The big-M rows. Each pair is the segments' columns and lengths."""
-        add, unit, first, later = encoder.builder.add, self.unit, self.first, self.later
+        add, unit, first, later = encoding.builder.add, self.unit, self.first, self.later
         column = Form.of_columns
         add("if_on", unit, column(above[0]) - column(on, above[1]))
         add("if_off", unit[first], (column(below[0]) + column(on[first], below[1])).plus(-below[1]))

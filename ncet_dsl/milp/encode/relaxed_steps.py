@@ -62,10 +62,8 @@ def _quantity(encoder: Encoder, slot: int, form: Form) -> Quantity:
 def _enclose_product(
     pieces: SegmentRelaxation, step: Bilinear, x: Quantity, y: Quantity, z: Quantity
 ) -> None:
-    count, row, column, inner = np.indices((step.count, step.rows, step.columns, step.inner))
-    left = (count * step.rows + row) * step.inner + inner
-    right = (count * step.inner + inner) * step.columns + column
-    terms = pieces.products(x, left.ravel(), y, right.ravel())
+    left, right = step.terms()
+    terms = pieces.products(x, left, y, right)
     pieces.require("product", _sums(pieces, terms, step.inner) - z.form, equal=True)
 
 

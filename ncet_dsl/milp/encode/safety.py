@@ -1,27 +1,35 @@
 """Refusal of models whose numbers would mislead a solver."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ncet_dsl.arrays import SlotBounds
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.milp.encode.builder import ModelBuilder
 from ncet_dsl.primitives.program import Program
+from ncet_dsl.primitives.steps import Bilinear
 
 LARGEST_NUMBER = 2.0**26
 """The limit on a scaled big-M, coefficient or range. HiGHS gives wrong optima near 1e9."""
 _LARGEST_BOUND = 1e150
+"""The product of two such bounds is still finite."""
 _LARGEST_LOSS = 1e-5
+"""For what a row loses with the coefficients that solvers drop: ten times their tolerance."""
 _LARGEST_ROUNDING = 2.0**-7
 """For a row's worst-case rounding, which is some hundred times what occurs."""
 _ORDER_PRESERVING = ("softmax", "log_softmax", "sigmoid", "tanh")
 
 
-def check_exact(program: Program) -> None:
+def check_exact(program: Program, exact_products: Collection[int] = ()) -> None:
     """Refuse a program with steps that no MILP can state, naming all of their nodes."""
-    origins = list(dict.fromkeys(program.origins[slot] for slot in program.inexact_slots))
+    slots = [slot for slot in program.inexact_slots if slot not in exact_products]
+    origins = list(dict.fromkeys(program.origins[slot] for slot in slots))
     if not origins:
         return
     ways = "Use form_relaxation for a sound enclosure, or propagate_bounds for bounds."
+    if any(isinstance(program.steps[slot], Bilinear) for slot in slots):
+        ways += " A product is exact if one factor is affine in binary_inputs or integer_inputs."
     outputs = {program.slots[name] for name in program.output_names}
     for origin in origins:
         if program.slots.get(origin.name) in outputs and origin.operator in _ORDER_PRESERVING:

@@ -6,17 +6,33 @@ scale grows, but only as far as the change that moves an output across its obser
 Multiplying a layer by a constant and dividing the next by it leaves the scaled model as it was.
 """
 
+from typing import assert_never
+
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
 from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+    Step,
+)
 
 _PROBES = 6
+"""Random directions of the outputs. A scale needs only the right order of magnitude."""
 _COMFORTABLE_RANGE = 2.0**13
+"""A scaled big-M up to this lets through only a hundredth of a unit at the usual tolerance."""
 _ABOVE_ROUNDING = 2.0**26
+"""A scale stays this far above its rounding error, which is then below the tolerance."""
 _NATURAL = 2.0**10
+"""Inputs and outputs whose scale is within this factor of 1 keep their own units."""
 
 
 def power_of_two(value: Array) -> Array:
@@ -100,15 +116,20 @@ def _gains(
 
 
 def _pull_back(step: Step, probes: Array, operands: list[Interval]) -> tuple[Array, ...]:
-    if isinstance(step, Source) or not step.operands:
-        return ()
-    if isinstance(step, Piecewise):
-        return (probes * steepest_slope(step, operands[0]),)
-    if isinstance(step, Max):
-        spread = np.zeros((len(operands[0][0]), len(probes)))
-        np.add.at(spread, step.groups, probes.T[:, None, :])
-        return (spread.T,)
-    centres = [np.broadcast_to(a / 2 + b / 2, (len(probes), len(a))) for a, b in operands]
-    return tuple(
-        np.nan_to_num(part, posinf=0, neginf=0) for part in step.pull_back(probes, *centres)
-    )
+    match step:
+        case Source():
+            return ()
+        case Piecewise():
+            return (probes * steepest_slope(step, operands[0]),)
+        case Max():
+            spread = np.zeros((len(operands[0][0]), len(probes)))
+            np.add.at(spread, step.groups, probes.T[:, None, :])
+            return (spread.T,)
+        case Bilinear():  # a factor acts most where the other is largest
+            points = [np.where(-a > b, a, b) for a, b in operands]
+        case Affine() | Staircase() | Smooth() | Rowwise():
+            points = [a / 2 + b / 2 for a, b in operands]
+        case _:
+            assert_never(step)
+    pulled = step.pull_back(probes, *(np.broadcast_to(p, (len(probes), len(p))) for p in points))
+    return tuple(np.nan_to_num(part, posinf=0, neginf=0) for part in pulled)

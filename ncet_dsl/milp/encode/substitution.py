@@ -1,6 +1,7 @@
 """Whether stable units are substituted into later rows, or get columns of their own."""
 
 from collections import Counter
+from typing import assert_never
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,15 +9,23 @@ from scipy.sparse import csr_array
 from ncet_dsl.arrays import Array, IndexArray, SlotBounds
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.sparse import with_entries
+from ncet_dsl.milp import tuning
 from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+    Step,
+)
 
-_SAMPLED_ROWS = 24
-_ROW_COST = 40
-"""A solver takes about as long over one more row and column as over this many nonzeros."""
-_LARGEST_FORM = 3_000_000
 _LARGEST_ERROR = 2.0**-30
+"""Units whose relative rounding has grown past this get columns, which start afresh."""
 
 
 class Substitution:
@@ -31,7 +40,9 @@ class Substitution:
         ]
         needed[program.output] = np.arange(program.output_size)
         counts = np.array([len(units) for units in needed])
-        picks = np.linspace(0, counts.sum() - 1, min(_SAMPLED_ROWS, counts.sum())).astype(np.intp)
+        picks = np.linspace(0, counts.sum() - 1, min(tuning.SAMPLED_ROWS, counts.sum())).astype(
+            np.intp
+        )
         self._rows_per_sample = counts.sum() / max(len(picks), 1)
         uses = Counter(operand for step in program.steps for operand in step.operands)
         self.streams = {k for k, n in uses.items() if n > 1 and len(program.steps[k].operands) > 1}
@@ -52,22 +63,30 @@ class Substitution:
 
     def needs_columns(self, slot: int, units: IndexArray, form: Form, magnitude: Array) -> bool:
         """Whether these stable units of `slot`, equal to `form`, should get columns."""
-        if form.matrix.nnz > _LARGEST_FORM or form.error.max() > _LARGEST_ERROR * magnitude.max():
+        if (
+            form.matrix.nnz > tuning.LARGEST_FORM
+            or form.error.max() > _LARGEST_ERROR * magnitude.max()
+        ):
             return True
         readers = self._readers[slot][:, units]
         substituted = (readers @ with_entries(form.matrix, np.ones(form.matrix.nnz))).nnz
         saved = self._rows_per_sample * (substituted - readers.nnz)
-        return bool(saved > form.matrix.nnz + _ROW_COST * len(units))
+        return bool(saved > form.matrix.nnz + tuning.ROW_COST * len(units))
 
 
 def _read_by(step: Step, reads: Array, bounds: SlotBounds) -> list[Array]:
     """Positive at the operands' elements that each sampled row reads through the step."""
-    if isinstance(step, Affine):
-        return [linear.absolute.apply_transposed(reads) for linear in step.maps]
-    if isinstance(step, Piecewise):
-        return [reads * steepest_slope(step, bounds[step.operands[0]])]
     spread = [np.zeros((len(reads), len(bounds[k][0]))) for k in step.operands]
-    if isinstance(step, Max):
-        group, member = np.nonzero(step.contenders(*bounds[step.operands[0]]))
-        np.add.at(spread[0].T, step.groups[group, member], reads.T[group])
-    return spread
+    match step:
+        case Affine():
+            return [linear.absolute.apply_transposed(reads) for linear in step.maps]
+        case Piecewise():
+            return [reads * steepest_slope(step, bounds[step.operands[0]])]
+        case Max():
+            group, member = np.nonzero(step.contenders(*bounds[step.operands[0]]))
+            np.add.at(spread[0].T, step.groups[group, member], reads.T[group])
+            return spread
+        case Source() | Staircase() | Smooth() | Bilinear() | Rowwise():
+            return spread  # these get columns of their own
+        case _:
+            assert_never(step)

@@ -9,6 +9,7 @@ bounds hold just for inputs that meet those rows, so a model built on them needs
 """
 
 from collections.abc import Collection
+from typing import assert_never
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,12 +20,23 @@ from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.ranges import LpBudget, tighten_form
 from ncet_dsl.lp.session import LpSession, ProvenInfeasibleError
 from ncet_dsl.lp.sparse import row_sums
+from ncet_dsl.milp import tuning
 from ncet_dsl.milp.encode.encoder import Encoder, StepRelaxer, relax_to_box
 from ncet_dsl.milp.encode.size import encoding_cost
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.maps import Sparse
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source, Step
+from ncet_dsl.primitives.steps import (
+    Affine,
+    Bilinear,
+    Max,
+    Piecewise,
+    Rowwise,
+    Smooth,
+    Source,
+    Staircase,
+    Step,
+)
 
 
 def tighten(
@@ -119,7 +131,7 @@ class _Tightener:
         self._send()
         self.lp.maximum(Form.constant(np.zeros(1)), 0, 1.0)
         for slot, step in enumerate(self.steps):
-            if isinstance(step, Source) and step.size <= 32:
+            if isinstance(step, Source) and step.size <= tuning.FEW_INPUTS_UNDER_CUTOFF:
                 self._tighten_slot(slot, np.ones(step.size, dtype=np.bool_))
             else:
                 self._tighten_operands(step)
@@ -133,21 +145,29 @@ class _Tightener:
         return False
 
     def _tighten_operands(self, step: Step) -> None:
-        if isinstance(step, Source | Affine):
-            return
+        is_relu = isinstance(step, Piecewise) and step.curve.is_relu
         for slot in step.operands:
-            operand = self.encoder.bounds[slot]
-            wanted: BoolArray = np.ones(len(operand[0]), dtype=np.bool_)
-            if isinstance(step, Piecewise):
-                wanted = step.unstable(operand)
-            elif isinstance(step, Max):
+            self._tighten_slot(slot, self._deciding(step, slot), until_signed=is_relu)
+
+    def _deciding(self, step: Step, slot: int) -> BoolArray:
+        """The elements of an operand whose bounds decide a step's binaries or big-Ms."""
+        operand, size = self.encoder.bounds[slot], self.steps[slot].size
+        match step:
+            case Source() | Affine():
+                return np.zeros(size, dtype=np.bool_)
+            case Piecewise():
+                return step.unstable(operand)
+            case Max():
                 kept = step.contenders(*operand)
                 kept &= kept.sum(axis=1, keepdims=True) > 1
-                wanted = np.bincount(step.groups[kept], minlength=len(wanted)) > 0
+                wanted = np.bincount(step.groups[kept], minlength=size) > 0
                 if slot in self.encoder.switches:  # their own operands have had their turn
                     wanted[self.encoder.switches[slot].units] = False
-            is_relu = isinstance(step, Piecewise) and step.curve.is_relu
-            self._tighten_slot(slot, wanted, until_signed=is_relu)
+                return wanted
+            case Staircase() | Smooth() | Bilinear() | Rowwise():
+                return np.ones(size, dtype=np.bool_)
+            case _:
+                assert_never(step)
 
     def _interval(self, slot: int) -> Interval:
         builder = self.encoder.builder

@@ -10,18 +10,13 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
 from ncet_dsl.bounding.program.propagation import enclose
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.milp import tuning
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Piecewise
 
-_MOST_INPUTS, _FEWEST_UNITS = 16, 24
-_LARGEST_PROGRAM = 20_000
-_SAMPLES = 512
-_SPLITS_AT_ONCE, _FEWEST_ROUNDS = 24, 5
-_WORTHWHILE, _SETTLED = 8.0, 3.0
-"""The slack, in whole ranges of a unit, above which splitting starts and at which it stops."""
-_WORK_FOR_SLACK, _STEP_WORK, _MOST_WORK = 3.5e6, 1e4, 2e8
-"""Work counts units times network size times cells: about 1e8 to the second."""
+_PER_UNIT_AND_VALUE, _PER_STEP = 100.0, 1e6
+"""The operations of bounding one unit in one cell, and of Python's overhead, from timings."""
 
 
 def split_bounds(
@@ -30,19 +25,28 @@ def split_bounds(
     """Bounds within the given, proven ones, or None where splitting would not pay."""
     box = np.hstack(bounds[: len(program.input_names)])
     size = sum(step.size for step in program.steps)
-    if not 0 < np.count_nonzero(box[0] < box[1]) <= _MOST_INPUTS or size > _LARGEST_PROGRAM:
+    if (
+        not 0 < np.count_nonzero(box[0] < box[1]) <= tuning.SPLIT_MOST_INPUTS
+        or size > tuning.SPLIT_LARGEST_PROGRAM
+    ):
         return None
     units = _unstable_operands(program, bounds)
     count = sum(map(len, units.values()))
-    one_round = 2 * _SPLITS_AT_ONCE * count * size + _STEP_WORK * len(units) * len(program.steps)
-    if count < _FEWEST_UNITS or _FEWEST_ROUNDS * one_round > _MOST_WORK:
+    one_round = 2 * tuning.SPLITS_AT_ONCE * count * size * _PER_UNIT_AND_VALUE
+    one_round += _PER_STEP * len(units) * len(program.steps)
+    if (
+        count < tuning.SPLIT_FEWEST_UNITS
+        or tuning.SPLIT_FEWEST_ROUNDS * one_round > tuning.SPLIT_MOST_WORK
+    ):
         return None
     with np.errstate(all="ignore"):
         cells = _Cells(program, bounds, units, box)
-        if not cells.slack > _WORTHWHILE:
+        if not cells.slack > tuning.SPLIT_WORTHWHILE:
             return None
-        for _ in range(int(min(_WORK_FOR_SLACK * cells.slack, _MOST_WORK) / one_round)):
-            if cells.slack <= _SETTLED or deadline.expired:
+        for _ in range(
+            int(min(tuning.SPLIT_WORK_PER_SLACK * cells.slack, tuning.SPLIT_MOST_WORK) / one_round)
+        ):
+            if cells.slack <= tuning.SPLIT_SETTLED or not deadline.affords(one_round):
                 break
             cells.split(deadline)
     return cells.bounds()
@@ -72,7 +76,7 @@ class _Cells:
         self._ranges = upper[0] - lower[0]
         self._seen = np.full(self.ends.shape[1:], -np.inf)
         self._pull = self.upper - self.lower
-        self._sample(self.lower.repeat(_SAMPLES, axis=0), self.upper)
+        self._sample(self.lower.repeat(tuning.SPLIT_SAMPLES, axis=0), self.upper)
 
     def _gathered(self, values: list[Array]) -> Array:
         return np.hstack([values[slot][:, units] for slot, units in self._units.items()])
@@ -100,7 +104,9 @@ class _Cells:
 
     def split(self, deadline: Deadline) -> None:
         """Halve the cells that hold the bounds up most."""
-        worst = np.argsort(-(self._excess(self.ends) ** 3).sum(axis=(1, 2)))[:_SPLITS_AT_ONCE]
+        worst = np.argsort(-(self._excess(self.ends) ** 3).sum(axis=(1, 2)))[
+            : tuning.SPLITS_AT_ONCE
+        ]
         twice, axis = np.tile(worst, 2), self._pull[worst].argmax(axis=1)
         lower, upper = self.lower[twice], self.upper[twice]
         low, high = self.lower[worst, axis], self.upper[worst, axis]

@@ -9,15 +9,13 @@ from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.ranges import LpBudget
 from ncet_dsl.lp.session import ProvenInfeasibleError
+from ncet_dsl.milp import tuning
 from ncet_dsl.milp.tighten.by_lp import tighten
 from ncet_dsl.milp.tighten.by_splitting import split_bounds
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 
 Tightening = Literal["auto", "ibp", "crown", "lp"]
-
-_LP_WORK, _WORK_FOR_GAIN = 1e10, 2e9
-_SMALL_PLANT = 32
 
 
 def proven_bounds(
@@ -35,15 +33,18 @@ def proven_bounds(
     if tightening in ("ibp", "crown"):
         return bounds
     auto = tightening == "auto"
-    # A small plant's outputs are often the next copy's box.
-    whole = [program.output] if program.input_size + program.output_size <= _SMALL_PLANT else []
+    whole = (
+        [program.output] if program.input_size + program.output_size <= tuning.SMALL_PLANT else []
+    )
     found = tighten(
         program,
         bounds,
         whole=whole,
         on_input=polytope,
         deadline=deadline,
-        budget=LpBudget(_LP_WORK, _WORK_FOR_GAIN if polytope is None else np.inf) if auto else None,
+        budget=LpBudget(tuning.LP_WORK, tuning.LP_WORK_PER_GAIN if polytope is None else np.inf)
+        if auto
+        else None,
     )
     if found is None:
         raise ProvenInfeasibleError
