@@ -97,6 +97,7 @@ def test_copies_that_differ_in_a_constraint_alone_share_nothing():
 @pytest.mark.parametrize("clone", [lambda enc: pickle.loads(pickle.dumps(enc)), copy.deepcopy])
 def test_a_pickled_encoding_is_a_copy_of_its_own(clone):
     first = nd.form_milp(network(LAYERS), (-1, 1))
+    best(first.outputs[0][0], first.constraints)
     second = clone(first)
     objective = cp.Maximize(C @ (first.outputs[0] - second.outputs[0]))
     result = nd.solve(cp.Problem(objective, first.constraints + second.constraints), first, second)
@@ -108,6 +109,7 @@ def test_a_problem_is_pickled_with_its_encoding():
     x = cp.Variable(2)
     enc = nd.form_relaxation(graph_of(lambda x: nd.tanh(x[0] * x[1]), (2,)), (0, 1), inputs=x)
     problem = cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints)
+    nd.solve(problem, enc)
     problem, enc, x = pickle.loads(pickle.dumps((problem, enc, x)))
     assert nd.solve(problem, enc).value == pytest.approx(np.tanh(1), abs=0.02)
     assert x.value == pytest.approx([1, 1], abs=0.05)

@@ -1,5 +1,7 @@
 """The user's expressions as a network's inputs: reading them, and the box that they stay in."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property

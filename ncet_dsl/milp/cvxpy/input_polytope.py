@@ -88,8 +88,8 @@ def input_polytopes(
     lower[own], upper[own] = _meet((box[0], box[1]), (lower[own], upper[own]))
     _meet((lower[others], upper[others]), (lower[others], upper[others]))
     model = SparseModel.continuous(lower, upper, rows)
-    links = block_array([[None, rows.matrix.T], [rows.matrix, None]])
-    labels = connected_components(links, directed=False)[1]
+    links: Any = [[None, rows.matrix.T], [rows.matrix, None]]
+    labels = connected_components(block_array(links), directed=False)[1].astype(np.intp)
     found: dict[bytes, InputPolytope] = {}
     regions = []
     for columns in inputs:

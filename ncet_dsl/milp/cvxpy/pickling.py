@@ -23,5 +23,7 @@ def revive(bindings: Sequence[CvxpyBinding]) -> None:
     }
     for part in parts.values():
         part.id = next(_NUMBERS)
+        for cached in [name for name in vars(part) if name.startswith("_lazy")]:
+            delattr(part, cached)  # an earlier solve has left the old number in it
     for binding in bindings:
         binding.mark_variables()

@@ -103,7 +103,7 @@ class IntegerProducts:
 
     def _in_digits(self, encoding: PartialEncoding, factor: Form, owners: IndexArray) -> Form:
         """A form over the flat input, as one over the digits of its elements."""
-        used, first = np.unique(factor.matrix.indices, return_index=True)
+        used, first = np.unique(factor.matrix.indices.astype(np.intp), return_index=True)
         new = ~self.with_digits[used] & (self._box[0] < self._box[1])[used]
         if new.any():
             self._add_digits(encoding, used[new], owners[entry_rows(factor.matrix)[first[new]]])
