@@ -53,7 +53,7 @@ def without_jumps(
     """
     for node in graph.nodes:
         is_within = jumping.intersection(node.operands) and node.name not in refs
-        if is_within or isinstance(node.operator, Jump):
+        if is_within or node.operator.kind in ("jump", "compare", "sign"):
             jumping.add(node.name)
     graph, refs = _without_repeats(graph, refs)
     root = graph.node(graph.output_names[0])

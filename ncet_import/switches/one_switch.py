@@ -17,10 +17,12 @@ class OneSwitch(Proof):
     """Compares the linear formulas that hold on the two sides of the only jump."""
 
     def result(self) -> Ref:
-        self.compared: str | None = None
+        self.compared: tuple[str, ...] = ()
+        """The value that is larger where the switch is on, and the other unless that is 0."""
         off, on = self._form(self.root.name, 0.0, {}), self._form(self.root.name, 1.0, {})
         require(self.compared)
-        switch, change = self._form(str(self.compared), 0.0, {}), _sum(on, off, -1.0)
+        larger, *smaller = (self._form(name, 0.0, {}) for name in self.compared)
+        switch, change = _sum(larger, smaller[0] if smaller else {}, -1.0), _sum(on, off, -1.0)
         factor: Any = np.float64(0)
         for name, coefficient in switch.items():
             if name:
@@ -42,11 +44,17 @@ class OneSwitch(Proof):
         kind = node.operator.kind
         if not self.graph.depends_on_input(node.name):
             return {"": self.constant(node.name)}
-        if kind == "jump":
-            require(self.compared in (None, node.operands[0]))
-            require(node.operands[0] not in self.jumping)
-            self.compared = node.operands[0]
-            return {"": np.float64(side)}
+        if kind in ("jump", "compare"):
+            relation = getattr(node.operator, "relation", "gt")
+            order = node.operands if relation in ("gt", "le") else node.operands[::-1]
+            require(self.compared in ((), order) and self.jumping.isdisjoint(order))
+            self.compared = order
+            return {"": np.float64(side if relation in ("gt", "lt") else 1 - side)}
+        if kind == "choose":
+            condition, chosen, other = (self._form(name, side, seen) for name in node.operands)
+            require(set(condition) == {""})
+            is_met = 1.0 * (condition[""] > 0.5)
+            return _sum(_sum({}, chosen, is_met), other, 1 - is_met)
         if kind in ARITHMETIC:
             forms = [self._form(name, side, seen) for name in node.operands]
             left, right = forms[0], forms[-1]

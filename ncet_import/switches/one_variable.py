@@ -84,10 +84,13 @@ def _between(knots: Array) -> Array:
 def _switches(node: Node, operands: list[Line]) -> list[Line]:
     """The lines at whose roots the node changes its own line."""
     (a, b), *others = operands
-    if node.operator.kind in ("jump", "prelu"):
+    if node.operator.kind in ("jump", "sign", "prelu"):
         return [(a, b)]
-    if node.operator.kind in ("maximum", "minimum"):
+    if node.operator.kind in ("compare", "maximum", "minimum"):
         return [(a - c, b - d) for c, d in others]
+    if node.operator.kind == "choose":
+        require(not np.any(a))  # its condition switches only where an earlier comparison does
+        return []
     if hasattr(node.operator, "curve") and hasattr(curve := node.operator.curve(), "knots"):
         return [(a, b - knot) for knot in curve.knots[:, 0]]
     require(node.operator.kind in ARITHMETIC)
@@ -112,6 +115,13 @@ def _line(node: Node, operands: list[Line], probes: Array) -> Line:
             return a / d, b / d
         case "jump":
             return np.float64(0), 1.0 * ((value > 0) & ~cancels(value, ROUNDING, a * probes, b))
+        case "sign":
+            return np.float64(0), _sign((a, b), (0.0, 0.0), probes)
+        case "compare":
+            sign = _sign((a, b), (c, d), probes)
+            return np.float64(0), node.operator.evaluate(sign, np.zeros(sign.shape))
+        case "choose":
+            return np.where(b > 0.5, operands[1][0], c), np.where(b > 0.5, operands[1][1], d)
         case "prelu":
             return np.where(value > 0, a, a * d), np.where(value > 0, b, b * d)
         case "maximum" | "minimum":
@@ -121,6 +131,13 @@ def _line(node: Node, operands: list[Line], probes: Array) -> Line:
     piece = np.searchsorted(curve.knots[:, 0], value)
     slope, anchor = curve.slopes[piece, 0], np.maximum(piece - 1, 0)
     return slope * a, curve.values[anchor, 0] + slope * (b - curve.knots[anchor, 0])
+
+
+def _sign(left: Line, right: Line, probes: Array) -> Array:
+    """The sign of the difference of two lines. A difference that is only rounding counts as 0."""
+    terms = (left[0] - right[0]) * probes, left[1] - right[1]
+    difference = terms[0] + terms[1]
+    return np.where(cancels(difference, ROUNDING, *terms), 0.0, np.sign(difference))
 
 
 def _curve(x: Ref, knots: Array, values: Array, slopes: Array) -> Ref:

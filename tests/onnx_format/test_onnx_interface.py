@@ -157,12 +157,12 @@ def test_an_unknown_attribute_is_refused():
 
 
 def test_one_error_lists_every_offender():
-    body = """a = Floor(x)\nb = Atan(a)\nc = Dropout(b, half, on)\nfine = Relu(c)
+    body = """a = Hardmax(x)\nb = Atan(a)\nc = Dropout(b, half, on)\nfine = Relu(c)
         d = mine.Secret(fine)\nalso_fine = Relu(d)\ny = Tan(also_fine)"""
     with pytest.raises(nd.ExactnessContractError) as caught:
         ni.from_onnx(model_of("float[N,3] x", body, half=0.5, on=True))
     assert [line.partition(":")[0] for line in str(caught.value).splitlines()[1:]] == [
-        "- Floor 'a' has no faithful form",
+        "- Hardmax 'a' has no faithful form",
         "- Atan 'b' is not implemented",
         "- Dropout 'c' has no faithful form",
         "- Secret 'd' is not implemented",

@@ -15,26 +15,15 @@ from ncet_import.onnx_reader import importer  # noqa: F401  (fills the table)
 from ncet_import.onnx_reader.model.tensors import PRECISIONS
 from ncet_import.onnx_reader.nodes.registry import CONVERTERS
 
-# These give no continuous function of an input, and are tested within other models.
-NOT_FUNCTIONS = {
-    "Constant",
-    "Shape",
-    "Size",
-    "IsNaN",
-    "IsInf",
-    "Equal",
-    "Sign",
-    "ThresholdedRelu",
-    "Not",
-    "And",
-    "Or",
-}
-NOT_FUNCTIONS |= {"Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
+# Their cases have no real first operand, or no result that depends on it.
+NOT_FUNCTIONS = {"Constant", "Shape", "Size", "IsNaN", "IsInf", "Equal", "Not", "And", "Or", "Xor"}
+NOT_FUNCTIONS |= {"DequantizeLinear", "QLinearConv", "QLinearMatMul"}
 # The cases that must be refused, by the reason.
 REFUSED = {
     "an empty tensor": r"empty|zero_size|allowzero|out_of_bounds",
     "random, or mixes samples": r"training_dropout(?!_zero)|training_mode",
-    "jumps": r"shrink_hard|cast.*_to_(?!FLOAT$|DOUBLE$)",
+    "a narrow type": r"cast.*_to_(?!FLOAT$|DOUBLE$)|quantizelinear_(e4m3|e5m2|float4)",
+    "an infinite constant": r"mod_float_edge_cases",
     "the softmax of nothing": r"fullymasked|nan_robustness|mode3_softmax_precision",
     "not implemented": r"tf_crop|peepholes|scatter.*(mul|mean)|^pow(?!_bcast_scalar)"
     r"|attention.*(past|window|nonpad|padded_kv)",

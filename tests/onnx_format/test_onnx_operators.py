@@ -195,10 +195,12 @@ def test_where_with_branches_that_agree(body):
 
 
 @pytest.mark.parametrize("threshold", [1e-7, 0.5, 1e6])
-def test_where_that_jumps_is_refused_even_where_sampling_would_miss_it(threshold):
+def test_where_that_jumps_stays_a_step_even_where_sampling_would_miss_it(threshold):
     model = model_of("float[N,3] x", "c = Greater(x, t)\ny = Where(c, x, z)", t=threshold, z=0.0)
-    with pytest.raises(nd.ExactnessContractError, match="Where"):
-        ni.from_onnx(model)
+    graph, edge = ni.from_onnx(model), float(np.float32(threshold))
+    assert graph.run([edge / 2, edge, 2 * edge])["y"].tolist() == [0, 0, 2 * edge]
+    with pytest.raises(nd.ExactnessContractError, match="Greater"):
+        nd.form_milp(graph, (0, 2 * edge))
 
 
 @pytest.mark.parametrize(
@@ -213,9 +215,9 @@ def test_where_that_jumps_is_refused_even_where_sampling_would_miss_it(threshold
         "h = MatMul(x, w)\nc = Greater(h, zero)\ny = Where(c, x, zero)",
     ],
 )
-def test_jumps_that_do_not_cancel_are_refused(body):
-    with pytest.raises(nd.ExactnessContractError, match="it jumps"):
-        ni.from_onnx(model_of("float[N,3] x", body, zero=0.0, w=weights(3, 3)))
+def test_jumps_that_do_not_cancel_have_no_milp(body):
+    graph = assert_imports(model_of("float[N,3] x", body, zero=0.0, w=weights(3, 3)))
+    assert nd.check_support(graph, "milp") != ()
 
 
 @pytest.mark.parametrize(

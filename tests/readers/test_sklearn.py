@@ -227,6 +227,7 @@ def test_the_self_check_sees_a_step_that_a_later_one_hides():
         *((scaled(lm.LogisticRegression()), target) for target in (BINARY, NAMES)),
         *((LinearSVC(), target) for target in (BINARY, NAMES)),
         (scaled(OneVsRestClassifier(lm.LogisticRegression())), NAMES),
+        (scaled(lm.SGDClassifier("log_loss", alpha=0.1, random_state=0)), NAMES),
     ],
 )
 def test_what_skl2onnx_writes_by_default(estimator, target):

@@ -54,6 +54,21 @@ def compare(relation: steps.Relation, input: ArrayLike, other: ArrayLike) -> Ref
     return broadcasting(steps.Compare(relation), input, other)
 
 
+def trunc(input: Ref) -> Ref:
+    """The whole part of `input`: rounding towards zero."""
+    return floor(emit(piecewise.ReLU(), input)) - floor(emit(piecewise.ReLU(), -input))
+
+
+def remainder(input: Ref, other: Ref, *, truncated: bool = False) -> Ref:
+    """What a division leaves over: with the sign of `other`, or if `truncated` that of `input`."""
+    return input - (trunc if truncated else floor)(input / other) * other
+
+
+def equal(input: ArrayLike, other: ArrayLike) -> Ref:
+    """1 where the two are equal and 0 elsewhere, with broadcasting."""
+    return logical_and(compare("ge", input, other), compare("le", input, other))
+
+
 @names_user_line
 def kink_slope(input: ArrayLike, other: ArrayLike, at_kink: float) -> Ref:
     """The slope of `maximum(input, other)` in `input`. Bounds cover all of [0, 1] at a tie."""

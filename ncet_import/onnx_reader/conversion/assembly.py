@@ -9,7 +9,7 @@ from ncet_dsl.ir.operator import Input, Parameter
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_import.domains import unguarded_test
 from ncet_import.onnx_reader.conversion.walk import Conversion
-from ncet_import.onnx_reader.model.tensors import PRECISIONS
+from ncet_import.onnx_reader.model.tensors import BOOL, INTEGERS, PRECISIONS
 from ncet_import.onnx_reader.nodes.refusals import node_label
 from ncet_import.onnx_reader.nodes.values import Value
 
@@ -18,9 +18,9 @@ def assembled(conversion: Conversion, outputs: Mapping[str, Value]) -> Graph:
     """The graph of `outputs`, without their batch axes and without placeholders."""
     model_inputs, builder = conversion.model_inputs, conversion.builder
     for name, value in outputs.items():
-        if value.element not in PRECISIONS or not value.size:
+        if value.element not in (*PRECISIONS, *INTEGERS, BOOL) or not value.size:
             raise UnsupportedOperatorError(
-                f"output {name!r} is empty or not a floating-point tensor, and only those are "
+                f"output {name!r} is empty or not a tensor of numbers, and only those are "
                 "implemented. Choose the others with outputs=."
             )
     with builder.at(conversion.source, scope=""):

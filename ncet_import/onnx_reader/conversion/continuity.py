@@ -1,4 +1,7 @@
-"""Following comparisons through elementwise nodes, up to one at which their jumps cancel."""
+"""Following comparisons through elementwise nodes, up to one at which their jumps cancel.
+
+Such a formula is rewritten without steps, and so has an exact MILP.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,24 +11,29 @@ from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.values import Value, value_of
 from ncet_import.switches import without_jumps
 
+_SWITCHES = frozenset(
+    {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Sign", "ThresholdedRelu"}
+)
 _ELEMENTWISE = frozenset(
     """
-    Abs Add And Cast CastLike Clip Div Equal Greater GreaterOrEqual Identity Less LessOrEqual Max
-    Min Mul Neg Not Or Relu Sign Sub Sum ThresholdedRelu Where
+    Abs Add And Cast CastLike Clip Div Identity Max Min Mul Neg Not Or Relu Sub Sum Where Xor
     """.split()  # noqa: SIM905
 )
 
 
 def carries_jumps(call: Call) -> bool:
     """Whether a converted node is an elementwise formula with a comparison in it."""
-    return call.op_type in _ELEMENTWISE and (
-        call.problem is not None or any(value.jumps for value in call.operands)
-    )
+    follows = call.op_type in _ELEMENTWISE and any(value.jumps for value in call.operands)
+    return follows or call.op_type in _SWITCHES
 
 
 def continuous(call: Call, result: Value, earlier: Collection[Value]) -> Value:
     """The result without its jumps if they provably cancel, and else marked as jumping."""
-    if result.element not in PRECISIONS or not result.is_variable or call.op_type == "Cast":
+    if (
+        result.element not in PRECISIONS
+        or not result.is_variable
+        or call.op_type in ("Cast", "Sign")
+    ):
         return replace(result, jumps=result.is_variable)
     variables = [value for value in earlier if value.is_variable and value.is_real]
     jumping = {value.ref.name for value in variables if value.jumps}

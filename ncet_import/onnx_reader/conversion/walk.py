@@ -26,14 +26,17 @@ from ncet_import.onnx_reader.converters import (  # noqa: F401  (they fill the t
     indexing,
     normalization,
     products,
+    quantization,
     recurrent,
     reductions,
     resize,
     selection,
     shapes,
     smooth,
+    steps,
     windows,
 )
+from ncet_import.onnx_reader.converters.casts import check_integer_arithmetic
 from ncet_import.onnx_reader.model.files import all_nodes
 from ncet_import.onnx_reader.model.inputs import ModelInputs
 from ncet_import.onnx_reader.model.limits import MAX_COMPUTED_ELEMENTS, MAX_NODES
@@ -195,6 +198,7 @@ class Conversion:
             raise FormatError("an operand has no name")  # on which onnxruntime would crash
         if op_type in FOLDABLE and not any(value.is_variable for value in operands):
             return self._constant_outputs(call)
+        check_integer_arithmetic(call)
         outputs = convert(call)
         if carries_jumps(call):
             return [continuous(call, outputs[0], self.values.values())]

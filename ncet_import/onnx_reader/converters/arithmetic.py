@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.functions.steps import trunc
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.ops.piecewise import PReLU
 from ncet_dsl.shapes.rules import broadcast
 from ncet_import.onnx_reader.model.limits import check_size
-from ncet_import.onnx_reader.model.tensors import FLOAT64
+from ncet_import.onnx_reader.model.tensors import FLOAT64, INTEGERS
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
 from ncet_import.onnx_reader.nodes.values import Value
@@ -55,6 +55,8 @@ def combine(call: Call) -> Value:
 
     def function(*refs: Ref) -> Ref:
         total: Ref = reduce(pairwise, refs)
+        if call.op_type == "Div" and call.x.element in INTEGERS:
+            return trunc(total)
         return total / len(refs) if call.op_type == "Mean" else total
 
     return broadcasted(call, function, call.operands)
@@ -104,6 +106,7 @@ def clip(call: Call) -> Ref:
 @converts("Shrink")
 def shrink(call: Call) -> Ref:
     threshold, bias = call.attribute("lambd", 0.5), call.attribute("bias", 0.0)
-    if bias != threshold or threshold < 0:
-        raise ExactnessContractError("it jumps unless bias equals lambd. Use a soft shrink.")
-    return call.x.ref - nd.clamp(call.x.ref, -threshold, threshold)
+    x = call.x.ref
+    if bias == threshold >= 0:
+        return x - nd.clamp(x, -threshold, threshold)
+    return nd.where(x < -threshold, x + bias, nd.where(x > threshold, x - bias, 0.0))

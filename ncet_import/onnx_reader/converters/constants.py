@@ -3,10 +3,10 @@
 import numpy as np
 
 from ncet_dsl.errors import ExactnessContractError, FormatError, UnsupportedOperatorError
-from ncet_import.onnx_reader.model.tensors import PRECISIONS, decoded, dtype_of, is_half
+from ncet_import.onnx_reader.model.tensors import decoded
 from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
-from ncet_import.onnx_reader.nodes.values import Value, literal, value_of
+from ncet_import.onnx_reader.nodes.values import Value, literal
 
 _LISTED = {
     "value_float": np.float32,
@@ -59,23 +59,3 @@ def dropout(call: Call) -> list[Value]:
         raise ExactnessContractError("in training mode it is random. Export in evaluation mode.")
     mask = [literal(call.builder, np.ones(call.x.shape, bool))] if call.uses_output(1) else []
     return [call.x, *mask]
-
-
-@converts("Cast", "CastLike")
-def cast(call: Call) -> Value:
-    call.ignore("saturate", "round_mode")  # these concern 8-bit types, which are refused
-    if call.op_type == "CastLike" and not (call.x.is_variable or call.x.is_weight):
-        return literal(call.builder, call.x.array.astype(dtype_of(call.operand(1).element)))
-    element = call.attribute("to") if call.op_type == "Cast" else call.operand(1).element
-    if element == call.x.element:
-        return call.x
-    if not call.x.is_variable:
-        rounded = call.x.array.astype(dtype_of(element))
-        if not np.array_equal(rounded, call.x.array):
-            call.freeze(call.x)
-            return literal(call.builder, rounded)
-    if element not in PRECISIONS or (is_half(element) and element != call.model_inputs.element):
-        raise ExactnessContractError(
-            "a cast to integers, or to less precision than the model's, jumps. Export without it."
-        )
-    return value_of(call.x.ref, call.x.rank, element)

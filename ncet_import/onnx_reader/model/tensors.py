@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from ncet_dsl.errors import FormatError
 
 _TYPES = onnx.TensorProto
+BOOL: int = _TYPES.BOOL
+INTEGERS: frozenset[int] = frozenset(
+    number for name, number in _TYPES.DataType.items() if name.startswith(("INT", "UINT"))
+)
 FLOAT32: int = _TYPES.FLOAT
 FLOAT64: int = _TYPES.DOUBLE
 PRECISIONS: dict[int, str] = {

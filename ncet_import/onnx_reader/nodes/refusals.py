@@ -16,13 +16,12 @@ from ncet_import.onnx_reader.nodes.values import BlockedError, OnnxNode, Value
 
 _NO_FAITHFUL_FORM = {
     "ArgMax ArgMin Hardmax": (
-        "it jumps. Choose the scores with outputs=, and state the property on them."
+        "its result is an index that depends on an input. Choose the scores "
+        " with outputs=, and state the property on them."
     ),
-    "Ceil Floor Round Mod Xor NonZero Unique": (
-        "it jumps. Cut the model before it, or replace it by a continuous function."
-    ),
-    "QuantizeLinear DynamicQuantizeLinear QLinearConv QLinearMatMul": (
-        "rounding jumps. Export the model before its activations are quantised."
+    "NonZero Unique": "its shape depends on an input. End the model before it with outputs=.",
+    "DynamicQuantizeLinear": (
+        "its scale depends on the whole batch. Quantise with quantize_static, not quantize_dynamic."
     ),
     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike": (
         "it is random. Make the noise an input of the model."
@@ -44,14 +43,6 @@ def missing_converter(op_type: str) -> LoweringError:
     if op_type.startswith(_RUNTIME_LAYOUT):
         advice = "It is tied to one processor: save the model at the level ORT_ENABLE_EXTENDED."
     return UnsupportedOperatorError(f"there is no converter for this operator. {advice}")
-
-
-def unproven_jump() -> LoweringError:
-    """Why a comparison is refused, unless a later node makes up for it."""
-    return ExactnessContractError(
-        "it jumps, and no Where or product after it could be proved to close the gap. Write the "
-        "function with Relu, Max, Min or Clip."
-    )
 
 
 def node_label(node: onnx.NodeProto) -> str:

@@ -115,7 +115,7 @@ class OnnxNode:
     Attributes:
         inputs: The operands, with None for one that is left out.
         read: The attributes that were asked for. A node with any other is refused.
-        problem: Why the node could not be converted, or why its result is of no use alone.
+        problem: Why the node could not be converted.
         frozen: The parameters whose present numbers are written into its result.
         is_replaced: Whether `inputs` are those of a group of nodes that it ends.
     """
