@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from ncet_dsl.dsl.torch_intervals import RULES
 from ncet_dsl.errors import ArgumentError, NCETError, suggestion
 from ncet_dsl.export.onnx_operators import onnx_obstacle
 from ncet_dsl.ir.graph import Graph
@@ -17,6 +16,7 @@ from ncet_dsl.ir.operator import Leaf, check_finite
 from ncet_dsl.options import checked
 from ncet_dsl.primitives.steps import Source, Step
 from ncet_dsl.source import SourceLine
+from ncet_dsl.training.intervals import RULES
 
 Target: TypeAlias = Literal[
     "run", "ibp", "crown", "alpha-crown", "lp", "milp", "relaxation", "training", "onnx"

@@ -112,8 +112,11 @@ class Graph:
         return inline(self, execution.bind_inputs(self.input_names, inputs, named_inputs))
 
     def to_torch(self, *, dtype: "torch.dtype | None" = None) -> "torch.nn.Module":
-        """A batched, trainable module whose `state_dict` keys are the parameter names."""
-        from ncet_dsl.dsl.torch_module import to_torch
+        """A batched, trainable module whose `state_dict` keys are the parameter names.
+
+        It starts in evaluation mode. After `train()`, BatchNorm uses and tracks batch statistics.
+        """
+        from ncet_dsl.training.graph_module import to_torch
 
         return to_torch(self, dtype=dtype)
 

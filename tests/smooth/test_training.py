@@ -1,4 +1,4 @@
-"""Differentiable interval bounds."""
+"""Differentiable bounds, and BatchNorm in training."""
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ import torch
 import ncet_dsl as nd
 import ncet_import as ni
 from tests.support import operator_table
+from tests.support.random_graphs import random_graph
 from tests.support.smooth_cases import CASES, graph_of
 
 
@@ -16,7 +17,8 @@ def check_encloses_and_closes(graph):
     centre = rng.normal(size=(4, *shape))
     radius = np.array([0, 0.01, 0.5, 4]).reshape(-1, 1, 1, 1) * rng.random(centre.shape)
     ends = [torch.tensor(centre + sign * radius, requires_grad=True) for sign in (-1, 1)]
-    lower, upper = nd.differentiable_bounds(module, tuple(ends))
+    # These bounds are intersected with IBP's, so they fail if either method does.
+    lower, upper = nd.differentiable_bounds(module, tuple(ends), method="crown-ibp")
     assert all(g.isfinite().all() for g in torch.autograd.grad((upper - lower).sum(), ends))
     lower, upper = lower.detach().numpy(), upper.detach().numpy()
     np.testing.assert_allclose(lower[0], upper[0], atol=1e-12)
@@ -49,13 +51,14 @@ def test_bounds_equal_those_of_ibp():
     np.testing.assert_allclose(torch.cat(found).detach(), list(expected), atol=1e-12)
 
 
-def test_gradients_match_finite_differences():
+@pytest.mark.parametrize("method", ["ibp", "crown-ibp"])
+def test_gradients_match_finite_differences(method):
     module, x = classifier().to_torch(), torch.tensor([[0.3, -0.2]], dtype=torch.float64)
 
     def worst(*_):  # gradcheck changes the weights in place
-        return nd.differentiable_bounds(module, (x - 0.1, x + 0.1), [[1, -1]])[1]
+        return nd.differentiable_bounds(module, (x - 0.3, x + 0.3), [[1, -1]], method=method)[1]
 
-    assert torch.autograd.gradcheck(worst, tuple(module.parameters()))
+    assert torch.autograd.gradcheck(worst, tuple(module.parameters()), fast_mode=True)
 
 
 def test_training_on_the_bounds_makes_points_certifiable():
@@ -97,3 +100,99 @@ def test_a_negative_divisor_swaps_the_ends():
     graph = b.build(y=nd.avg_pool2d(b.input("x", (1, 2, 2)), 2, divisor_override=-1))
     box = torch.zeros(1, 1, 2, 2), torch.ones(1, 1, 2, 2)
     assert [end.item() for end in nd.differentiable_bounds(graph.to_torch(), box)] == [-4, 0]
+
+
+def test_crown_ibp_is_the_published_recursion():
+    b = nd.Builder(seed=3)
+    graph = b.build(y=nd.layers.MLP([3, 12, 12, 2])(b.input("x", (3,))))
+    w1, b1, w2, b2, w3, b3 = graph.parameters.values()
+    centre, radius, row = np.array([0.3, -0.2, 0.5]), 0.2, np.array([1.0, -1])
+    layers, middle, reach = [], centre, np.full(3, radius)
+    for weight, bias in ((w1, b1), (w2, b2)):
+        middle, reach = weight @ middle + bias, abs(weight) @ reach
+        layers.append((weight, bias, middle - reach, middle + reach))
+        low, high = np.maximum([middle - reach, middle + reach], 0)
+        middle, reach = (low + high) / 2, (high - low) / 2
+    slope, offset = row @ w3, row @ b3
+    for weight, bias, low, high in layers[::-1]:
+        assert ((low < 0) & (high > 0)).any()
+        chord = (high.clip(0) - low.clip(0)) / (high - low)
+        offset += slope.clip(max=0) @ (low.clip(0) - chord * low)
+        slope = slope * np.where(slope > 0, high > -low, chord)
+        slope, offset = slope @ weight, offset + slope @ bias
+    box = centre[None] - radius, centre[None] + radius
+    with torch.no_grad():
+        found, _ = nd.differentiable_bounds(graph.to_torch(), box, row[None], method="crown-ibp")
+    assert found.item() == pytest.approx(offset + slope @ centre - radius * abs(slope).sum())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [nd.tanh, nd.gelu, nd.sin, nd.relu6, lambda h: nd.maximum(0.1, h), lambda h: h * h.flip(0)],
+)
+def test_crown_ibp_sees_what_cancels(function):
+    b = nd.Builder()
+    hidden = nd.layers.Linear(2, 8)(b.input("x", (2,)))
+    module = b.build(y=function(hidden) - function(hidden + 0.01)).to_torch()
+    box = torch.full((1, 2), 0.45), torch.full((1, 2), 0.55)
+    ibp, crown = (nd.differentiable_bounds(module, box, method=m) for m in ("ibp", "crown-ibp"))
+    assert -1e-6 < (crown[1] - crown[0]).sum() < 0.3 * (ibp[1] - ibp[0]).sum()
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_crown_ibp_encloses_a_random_graph(seed):
+    graph, rng = random_graph(seed)[0], np.random.default_rng(seed)
+    centres = {name: rng.normal(size=(2, *shape)) for name, shape in graph.input_shapes.items()}
+    width = sum(np.prod(shape, dtype=int) for shape in graph.output_shapes.values())
+    rows, box = rng.normal(size=(2, 3, width)), {k: (c - 0.2, c + 0.2) for k, c in centres.items()}
+    with torch.no_grad():
+        lower, upper = nd.differentiable_bounds(graph.to_torch(), box, rows, method="crown-ibp")
+    for _ in range(20):
+        point = {k: c + rng.uniform(-0.6, 0.6, c.shape).clip(-0.2, 0.2) for k, c in centres.items()}
+        outputs = np.hstack([y.reshape(2, -1) for y in graph.run(point).values()])
+        value = torch.tensor(np.einsum("bro,bo->br", rows, outputs))
+        assert ((lower - 1e-9 <= value) & (value <= upper + 1e-9)).all()
+
+
+def with_batch_norm(nn):
+    return nn.Sequential(
+        nn.Conv2d(1, 3, 2),
+        nn.BatchNorm2d(3, momentum=0.3),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(12, 4),
+        nn.BatchNorm1d(4, momentum=None),
+    )
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_batch_norm_trains_as_in_torch(is_imported):
+    torch.manual_seed(0)
+    theirs, b = with_batch_norm(torch.nn).double().eval(), nd.Builder()
+    graph = ni.load_weights(b.build(y=with_batch_norm(nd.layers)(b.input("x", (1, 3, 3)))), theirs)
+    ours = (ni.from_torch(theirs, (1, 3, 3)) if is_imported else graph).to_torch()
+    batches = torch.randn(3, 5, 1, 3, 3).double()
+    torch.testing.assert_close(ours(batches[0]), theirs(batches[0]))  # it starts as the graph
+    for module in (ours.train(), theirs.train()):
+        optimizer = torch.optim.SGD(module.parameters(), lr=0.1)
+        for x in batches:
+            optimizer.zero_grad()
+            module(x).sin().sum().backward()
+            optimizer.step()
+    trained = ni.load_weights(graph, ours)
+    for name, value in trained.parameters.items():
+        np.testing.assert_allclose(value, theirs.state_dict()[name], atol=1e-9)
+    with pytest.raises(nd.ShapeError, match="more than one value"):
+        ours(batches[0, :1])
+
+
+@pytest.mark.parametrize("method", ["ibp", "crown-ibp"])
+def test_training_bounds_use_the_statistics_of_the_centres(method):
+    b = nd.Builder()
+    module = b.build(y=with_batch_norm(nd.layers)(b.input("x", (1, 3, 3)))).to_torch().train()
+    module.get_submodule("5").eval()
+    x = 3 + torch.randn(6, 1, 3, 3, generator=torch.Generator().manual_seed(0)).double()
+    lower, upper = nd.differentiable_bounds(module, (x - 1e-6, x + 1e-6), method=method)
+    state = module.state_dict()
+    assert state["1.running_mean"].all() and not state["5.running_mean"].any()
+    assert ((lower <= module(x)) & (module(x) <= upper) & (upper - lower < 1e-4)).all()

@@ -1,6 +1,7 @@
 """A graph as a trainable torch module. Importing this file imports torch."""
 
-from typing import Any
+from collections import Counter
+from typing import Any, TypeAlias
 
 import torch
 
@@ -10,6 +11,11 @@ from ncet_dsl.ir import execution
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Constant, Parameter
+from ncet_dsl.ops.affine import BatchNorm
+from ncet_dsl.ops.tensors import batched_axis
+
+Statistics: TypeAlias = dict[str, tuple[torch.Tensor, torch.Tensor]]
+"""The mean and the variance that a BatchNorm took from the batch, by the name of its node."""
 
 
 def to_torch(graph: Graph, *, dtype: "torch.dtype | None" = None) -> "GraphModule":
@@ -18,7 +24,7 @@ def to_torch(graph: Graph, *, dtype: "torch.dtype | None" = None) -> "GraphModul
         dtype = torch.float64 if graph.source_dtype == "float64" else torch.float32
     if not isinstance(dtype, torch.dtype) or not dtype.is_floating_point:
         raise ArgumentError(f"to_torch: dtype must be a floating-point torch.dtype, not {dtype!r}")
-    return GraphModule(graph, dtype)
+    return GraphModule(graph, dtype).eval()
 
 
 class _Holder(torch.nn.Module):
@@ -34,17 +40,21 @@ class _Holder(torch.nn.Module):
 class GraphModule(_Holder):
     """Runs a graph on a batch, in the precision of its inputs, with its own copy of the weights.
 
-    It computes the same function in training and in evaluation mode.
+    It starts in evaluation mode, where it computes the graph. After `train()`, BatchNorm uses the
+    statistics of the batch and moves its running ones towards them, as in torch.
     """
 
     def __init__(self, graph: Graph, dtype: torch.dtype) -> None:
         super().__init__()
         self._graph = graph
+        self._tracked = _tracked_statistics(graph)
+        self._batches_seen: Counter[str] = Counter()
+        buffers = graph.parameters.buffers.union(*self._tracked.values())
         for name, value in graph.parameters.items():
             owner, key = self._owner(name)
             tensor = torch.tensor(value, dtype=dtype)
             # register_parameter would refuse names that a module uses itself, such as "type".
-            if name in graph.parameters.buffers:
+            if name in buffers:
                 owner._buffers[key] = tensor
             else:
                 owner._parameters[key] = torch.nn.Parameter(tensor)
@@ -53,21 +63,61 @@ class GraphModule(_Holder):
         """The only output, or a tuple of the outputs. Inputs go by position or by name."""
         graph = self._graph
         given = self._batches(execution.bind_inputs(graph.input_names, inputs, named_inputs))
-        like = next(iter(given.values()), torch.empty(1, dtype=torch.float64))
+        values, batch = self._run(given, {}), len(next(iter(given.values())))
+        outputs = tuple(
+            values[name].expand(batch, *graph.node(name).shape).contiguous()
+            for name in graph.outputs.values()
+        )
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _run(self, given: dict[str, torch.Tensor], statistics: Statistics) -> dict[str, Any]:
+        """The outputs. Each BatchNorm that trains puts what it used into `statistics`."""
+        like = next(iter(given.values()))
 
         def apply(node: Node, *operands: torch.Tensor) -> Any:
             if isinstance(node.operator, Parameter):
                 return self._weight(node.name).to(like.dtype)[None]
             if isinstance(node.operator, Constant):
                 return torch.tensor(node.operator.value, dtype=like.dtype, device=like.device)[None]
+            if isinstance(node.operator, BatchNorm) and self._is_training(node.name):
+                mean, variance = statistics[node.name] = self._track(
+                    node, node.operator, operands[0]
+                )
+                operands = operands[0], mean, variance, *operands[3:]
             return node.operator.evaluate(*operands)
 
-        values = execution.interpret(graph.nodes, given, apply, list(graph.outputs.values()))
-        outputs = tuple(
-            values[name].expand(len(like), *graph.node(name).shape).contiguous()
-            for name in graph.outputs.values()
-        )
-        return outputs[0] if len(outputs) == 1 else outputs
+        graph = self._graph
+        return execution.interpret(graph.nodes, given, apply, list(graph.outputs.values()))
+
+    def _is_training(self, name: str) -> bool:
+        """Each layer has a mode of its own, so that `module.bn1.eval()` freezes one."""
+        return name in self._tracked and self._owner(self._tracked[name][0])[0].training
+
+    def _batch_statistics(self, given: dict[str, torch.Tensor]) -> Statistics:
+        """The statistics of each BatchNorm that trains, which also tracks them."""
+        statistics: Statistics = {}
+        if any(map(self._is_training, self._tracked)):
+            self._run(given, statistics)
+        return statistics
+
+    def _track(
+        self, node: Node, operator: BatchNorm, x: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The mean and the variance of each channel, towards which the running ones move."""
+        rows = x.movedim(batched_axis(operator.dim), 0).reshape(node.shape[operator.dim], -1)
+        if (count := rows.shape[1]) < 2:
+            raise ShapeError(
+                f"{node.name!r} needs more than one value in each channel to train. Use a larger "
+                "batch, or call .eval() on the module."
+            )
+        variance, mean = torch.var_mean(rows, 1, correction=0)
+        names = self._tracked[node.name]
+        self._batches_seen[names[0]] += 1
+        rate = 1 / self._batches_seen[names[0]] if operator.momentum is None else operator.momentum
+        for name, value in zip(names, (mean, variance * count / (count - 1)), strict=True):
+            running = self._weight(name)
+            running.lerp_(value.detach().to(running), rate)
+        return mean[None], variance[None]
 
     def extra_repr(self) -> str:
         return repr(self._graph)
@@ -101,6 +151,18 @@ class GraphModule(_Holder):
     def _weight(self, name: str) -> Any:
         owner, key = self._owner(name)
         return owner._buffers[key] if key in owner._buffers else owner._parameters[key]
+
+
+def _tracked_statistics(graph: Graph) -> dict[str, tuple[str, ...]]:
+    """For each BatchNorm of an input, its mean and variance, if both are free parameters."""
+    free = graph.parameters.keys() - graph.parameters.fixed
+    return {
+        node.name: node.operands[1:3]
+        for node in graph.nodes
+        if isinstance(node.operator, BatchNorm)
+        and graph.depends_on_input(node.name)
+        and free.issuperset(node.operands[1:3])
+    }
 
 
 def _floating(value: ArrayLike, name: str) -> torch.Tensor:

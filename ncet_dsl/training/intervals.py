@@ -3,7 +3,7 @@
 It works on operators rather than primitives, as lowering folds the parameters into numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from math import pi, prod, sqrt
@@ -34,6 +34,13 @@ class Span(NamedTuple):
     def nearest_to(self, point: Tensor | float) -> Tensor:
         """The point of each interval that is nearest to `point`."""
         return self.lower.clamp(min=point).minimum(self.upper)
+
+
+def with_statistics(operands: Sequence[Span], statistics: Sequence[Tensor] | None) -> list[Span]:
+    """A node's operands, with a training BatchNorm's own mean and variance for the running ones."""
+    if statistics is None:
+        return list(operands)
+    return [operands[0], *(Span(value, value) for value in statistics), *operands[3:]]
 
 
 def _hull(values: list[Tensor]) -> Span:
