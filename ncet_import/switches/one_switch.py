@@ -16,9 +16,10 @@ Form: TypeAlias = dict[str, Any]
 class OneSwitch(Proof):
     """Compares the linear formulas that hold on the two sides of the only jump."""
 
+    compared: tuple[str, ...] = ()
+    """The value that is larger where the switch is on, and the other unless that is 0."""
+
     def result(self) -> Ref:
-        self.compared: tuple[str, ...] = ()
-        """The value that is larger where the switch is on, and the other unless that is 0."""
         off, on = self._form(self.root.name, 0.0, {}), self._form(self.root.name, 1.0, {})
         require(self.compared)
         larger, *smaller = (self._form(name, 0.0, {}) for name in self.compared)

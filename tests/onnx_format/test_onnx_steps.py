@@ -138,3 +138,17 @@ def test_a_value_that_is_on_the_grid_is_not_rounded_again():
         kinds(ni.from_onnx(of_points(body.format(s)))).count("round") for s in ("tenth", "half")
     ]
     assert counts == [1, 2]
+
+
+def test_sums_that_some_processors_saturate_are_right_or_named():
+    body = """q = QuantizeLinear(x, fine, z) p = QLinearMatMul(q, fine, z, w, fine, s, coarse, z)
+        y = DequantizeLinear(p, coarse, z)"""
+    stored = {"z": np.uint8(0), "s": np.int8(0), "w": np.full((64, 16), 127, np.int8)}
+    model = model_of("float[N,64] x", body, fine=2.0**-8, coarse=0.25, **stored)
+    expected = np.round(64 * 255 * 127 * 2.0**-16 / 0.25) * 0.25
+    (theirs,) = unfused(model).run(None, {"x": np.ones((2, 64), np.float32)})
+    if (theirs == expected).all():
+        assert (ni.from_onnx(model).run(np.ones(64))["y"] == expected).all()
+    else:
+        with pytest.raises(nd.GraphCaptureError, match=r"QLinearMatMul 'p'.*reduce_range"):
+            ni.from_onnx(model)

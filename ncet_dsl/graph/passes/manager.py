@@ -7,20 +7,27 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import GraphError
-from ncet_dsl.graph.passes import cleaning, fusing, piecewise
+from ncet_dsl.graph.passes.cleaning import (
+    cancel_rearrangements,
+    drop_dead,
+    fold_constants,
+    merge_common,
+)
+from ncet_dsl.graph.passes.fusing import fold_batch_norm, fuse_affine
+from ncet_dsl.graph.passes.piecewise import recover_maximum
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, Tolerance, checked
 
 Pass = Callable[[Graph], Graph]
 
 _STANDARD: tuple[Pass, ...] = (
-    cleaning.drop_dead,
-    cleaning.fold_constants,
-    cleaning.merge_common,
-    cleaning.cancel_rearrangements,
-    piecewise.recover_maximum,
-    fusing.fold_batch_norm,
-    fusing.fuse_affine,
+    drop_dead,
+    fold_constants,
+    merge_common,
+    cancel_rearrangements,
+    recover_maximum,
+    fold_batch_norm,
+    fuse_affine,
 )
 _SAMPLES = 16
 

@@ -4,7 +4,7 @@ The graph follows the specification. Where onnxruntime does not, a proof about t
 hold for the model as most people run it, so the model is refused.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -33,10 +33,26 @@ def refuse_known_disagreements(calls: Iterable[Call]) -> None:
             _compare(call, advice)
 
 
-def refuse_any_disagreement(calls: Iterable[Call]) -> None:
+def refuse_any_disagreement(calls: Sequence[Call]) -> None:
     """Check every node, to find out why the whole model failed the self-check."""
     for call in _distinct(calls):
         _compare(call, "")
+    if saturating := next(filter(_can_saturate, calls), None):
+        raise GraphCaptureError(
+            "the imported graph differs from the model in onnxruntime. The likely cause is "
+            f"{node_label(saturating.node)}: it multiplies uint8 by large int8 weights, and on "
+            "x86 without VNNI onnxruntime saturates those sums, unlike the specification. "
+            "Quantise with reduce_range=True, with one type for both, or in QDQ form."
+        )
+
+
+def _can_saturate(call: Call) -> bool:
+    """Whether two neighbouring products can overflow the 16 bits that they are added in."""
+    if call.node.op_type not in ("QLinearConv", "QLinearMatMul", "QGemm") or call.problem:
+        return False
+    types, weight = onnx.TensorProto, call.operand(3)
+    is_mixed = (call.x.element, weight.element) == (types.UINT8, types.INT8)
+    return is_mixed and (weight.is_variable or np.abs(weight.array.astype(int)).max() > 64)
 
 
 def _distinct(calls: Iterable[Call]) -> Iterator[Call]:

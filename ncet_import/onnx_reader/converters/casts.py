@@ -40,13 +40,12 @@ def _is_wide(element: int) -> bool:
 
 def check_integer_arithmetic(call: Call) -> None:
     """Refuse a standard operator whose result on integers is not its result on the reals."""
-    elements = [value.element for value in call.operands[:2]]
     is_any_variable = any(value.is_variable for value in call.operands)
-    if not is_any_variable or elements[0] not in INTEGERS or call.op_type in _SELECTING:
+    if not is_any_variable or call.x.element not in INTEGERS or call.op_type in _SELECTING:
         return
-    if call.op_type in _ARITHMETIC and not _is_wide(elements[0]):
+    if call.op_type in _ARITHMETIC and not _is_wide(call.x.element):
         raise ExactnessContractError(
-            f"arithmetic in {dtype_of(elements[0])} wraps around. Cast to int32 or a float first."
+            f"arithmetic in {dtype_of(call.x.element)} wraps around. Cast to int32 first."
         )
     if call.op_type not in _ARITHMETIC and not _reads_integers(call.op_type):
         raise UnsupportedOperatorError("it is not implemented for integers. Cast to a float first.")
@@ -96,8 +95,10 @@ def _check_fit(x: Value, element: int) -> None:
 
 def _known_range(x: Value) -> tuple[float, float]:
     """Limits that the type of a value, or the nodes just before it, put on it."""
-    if x.element == BOOL or x.made_by("Sign"):
-        return -1 if x.element != BOOL else 0, 1
+    if x.element == BOOL:
+        return 0, 1
+    if x.made_by("Sign"):
+        return -1, 1
     if clip := x.made_by("Clip"):
         if any(limit.is_variable for limit in clip.operands[1:]):
             return -np.inf, np.inf

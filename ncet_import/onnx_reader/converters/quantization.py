@@ -48,7 +48,7 @@ def _grid(call: OnnxNode) -> tuple[Array, Array]:
         if array.size == 1:
             return array.reshape(())
         if block:
-            return array.take(np.arange(x.shape[axis]) // block, axis)
+            return np.asarray(array.take(np.arange(x.shape[axis]) // block, axis))
         return array.reshape(x.shape[axis], *[1] * (-1 - from_end(axis, x.rank)))
 
     return spread(scale), spread(0 if zero is None else zero)
