@@ -41,6 +41,7 @@ nav:
       - guides/train.md
       - guides/import-pytorch.md
       - guides/import-onnx.md
+      - guides/import-sklearn.md
       - guides/bounds.md
       - guides/embed.md
       - guides/optimise.md
@@ -62,6 +63,8 @@ nav:
       - reference/operators.md
       - reference/command-line.md
       - reference/errors.md
+      - reference/onnx.md
+      - reference/graphs.md
       - reference/vnnlib.md
       - reference/archive.md
       - reference/limits.md
