@@ -9,7 +9,6 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl.arrays import BoolArray, IndexArray
 from ncet_dsl.errors import ShapeError
-from ncet_dsl.graph.compose import extract
 from ncet_dsl.properties.property import Property, UnsafeSet, flat_sizes
 from ncet_dsl.properties.unsafe import Inputs, UnsafeRegion
 from ncet_import.vnnlib.matching import Call
@@ -81,7 +80,7 @@ def _values(graph: nd.Graph, names: Sequence[str], free: nd.Ref, fed: IndexArray
     for shape in graph.input_shapes.values():
         inputs.append(nd.reshape(free[fed[start : start + prod(shape)]], shape))
         start += prod(shape)
-    part = extract(graph, list(dict.fromkeys(names)))
+    part = nd.compose.extract(graph, list(dict.fromkeys(names)))
     outputs = part(*inputs)
     return [nd.flatten(outputs if isinstance(outputs, nd.Ref) else outputs[name]) for name in names]
 
