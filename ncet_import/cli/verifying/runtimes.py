@@ -73,10 +73,7 @@ class OnnxRuntime(Runtime):
                 x if entry.axis is None else np.stack([x] * (entry.batch or 1), entry.axis)
             )
         names = list(self.graph.output_names)
-        arrays = self._session.run(names, feeds)
-        # A classifier's ZipMap gives its scores as a dict for each sample.
-        arrays = [list(a[0].values()) if isinstance(a, list) else a for a in arrays]
-        return dict(zip(names, arrays, strict=True))
+        return dict(zip(names, self._session.run(names, feeds), strict=True))
 
     @cached_property
     def _session(self) -> Any:

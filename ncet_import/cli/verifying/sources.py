@@ -53,8 +53,10 @@ def read_source(path: Path, needs: Needs, options: Namespace) -> Source:
 def _onnx_source(path: Path, needs: Needs, options: Namespace) -> Source:
     import onnx
 
+    from ncet_import.onnx_reader.checking.runtime import IR_VERSION
     from ncet_import.onnx_reader.model.files import read_model
     from ncet_import.onnx_reader.model.inputs import read_inputs
+    from ncet_import.onnx_reader.model.simplification import simplified
 
     model = read_model(path)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -64,14 +66,19 @@ def _onnx_source(path: Path, needs: Needs, options: Namespace) -> Source:
     axis, shapes = _open_sizes(inputs, needs, options)
     own = [output.name for output in model.graph.output]
     extra = [name for name in needs.hidden if name not in own]
-    model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, extra))
-    graph = ni.from_onnx(model if extra else path, batch_axis=axis, input_shapes=shapes)
-    entries = read_inputs(model.graph, axis, shapes).entries
+    outputs = [*own, *extra] if extra else None
+    graph = ni.from_onnx(path, batch_axis=axis, input_shapes=shapes, outputs=outputs)
     initializers = {
         position: onnx.numpy_helper.to_array(stored[value.name])
         for position, value in enumerate(inputs)
         if value.name in stored
     }
+    model = simplified(model, outputs)  # the same arithmetic, with the outputs that the graph has
+    model.ir_version = min(model.ir_version, IR_VERSION)
+    entries = read_inputs(model.graph, axis, shapes).entries
+    fed = [value for value in model.graph.input if value.name in (*graph.input_names, *stored)]
+    model.graph.ClearField("input")
+    model.graph.input.extend(fed)
     return Source(OnnxRuntime(graph, model.SerializeToString(), entries), initializers)
 
 
