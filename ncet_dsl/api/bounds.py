@@ -88,7 +88,13 @@ def propagate_bounds(
 
         tighten_values(ladder, {program.slots[name] for name in program.output_names})
     warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
-    return ValueBounds(ladder, np.inf if time_limit is None else time_limit)
+
+    def with_every_value() -> Ladder:
+        whole = lower(graph, every_value=True)
+        ((_, found),) = _ladders(whole, region, method, None, time_limit, memory_limit, held)
+        return found
+
+    return ValueBounds(ladder, np.inf if time_limit is None else time_limit, with_every_value)
 
 
 @checked

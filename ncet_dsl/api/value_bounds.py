@@ -1,7 +1,8 @@
 """The result of `propagate_bounds`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ncet_dsl.bounding.program.intersection import Ladder
@@ -17,7 +18,10 @@ class ValueBounds(Mapping[str, Bounds]):
     to tighten, so that waits until the value is read.
     """
 
-    def __init__(self, ladder: Ladder, time_limit: float) -> None:
+    def __init__(
+        self, ladder: Ladder, time_limit: float, with_every_value: Callable[[], Ladder]
+    ) -> None:
+        self._with_every_value = cache(with_every_value)
         self._ladder, self._program, self._time_limit = ladder, ladder.program, time_limit
         self._read = {name: self._find(name) for name in self._program.output_names}
 
@@ -25,7 +29,10 @@ class ValueBounds(Mapping[str, Bounds]):
         program = self._program
         if name in program.constants:
             return Bounds(program.constants[name], program.constants[name])
-        ends = self._ladder.interval(program.slots[name])
+        # A value inside a normalisation that is bounded whole is in a program of its own.
+        ladder = self._ladder if name in program.slots else self._with_every_value()
+        ladder.effort = replace(ladder.effort, deadline=self._ladder.effort.deadline)
+        ends = ladder.interval(ladder.program.slots[name])
         return Bounds(*(end.reshape(program.shapes[name]) for end in ends))
 
     def __getitem__(self, name: str) -> Bounds:

@@ -11,6 +11,8 @@ from ncet_dsl.arrays import Array, ArrayLike, IndexArray
 from ncet_dsl.errors import NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
+from ncet_dsl.ir.normalizations.matching import Normalization, find_normalizations
+from ncet_dsl.ir.normalizations.whole import inner_nodes, lower_whole
 from ncet_dsl.ir.operator import Input, check_finite, check_quotient
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse, rows_of
@@ -163,25 +165,36 @@ class Lowering:
         return self.negate(self.add(Max((self.negate(slot),), groups)))
 
 
-_PROGRAMS: WeakKeyDictionary[Graph, Program] = WeakKeyDictionary()
+_PROGRAMS: WeakKeyDictionary[Graph, dict[bool, Program]] = WeakKeyDictionary()
 
 
-def lower(graph: Graph) -> Program:
-    """The program that computes every value of `graph`, made once for each graph."""
-    if graph not in _PROGRAMS:
-        _PROGRAMS[graph] = _lower(graph)
-    return _PROGRAMS[graph]
+def lower(graph: Graph, *, every_value: bool = False) -> Program:
+    """The program that computes `graph`, made once for each graph.
+
+    A normalisation that the graph spells out becomes one step. The values inside it, such as a
+    variance, then get a slot only with `every_value`.
+    """
+    programs = _PROGRAMS.setdefault(graph, {})
+    if every_value not in programs:
+        found = find_normalizations(graph)
+        inner = inner_nodes(graph, found)
+        programs[every_value] = _lower(graph, found, set() if every_value else inner)
+        if not inner:
+            programs[not every_value] = programs[every_value]
+    return programs[every_value]
 
 
-def _lower(graph: Graph) -> Program:
+def _lower(graph: Graph, found: dict[str, Normalization], left_out: set[str]) -> Program:
     target = Lowering()
     origins: list[Origin] = []
     slots: dict[str, int] = {}
     inputs = [graph.node(name) for name in graph.input_names]
     outputs = set(graph.outputs.values())
     for node in (*inputs, *(n for n in graph.nodes if not isinstance(n.operator, Input))):
-        if graph.depends_on_input(node.name) or node.name in outputs:
-            slots[node.name] = _lower_node(graph, node, target, slots)
+        if node.name in outputs or (
+            graph.depends_on_input(node.name) and node.name not in left_out
+        ):
+            slots[node.name] = _lower_node(graph, node, target, slots, found.get(node.name))
             origin = Origin(node.name, node.operator.kind, node.source)
             origins += [origin] * (len(target.steps) - len(origins))
     slots |= {name: slots[value] for name, value in graph.outputs.items()}
@@ -199,7 +212,9 @@ def _lower(graph: Graph) -> Program:
     )
 
 
-def _lower_node(graph: Graph, node: Node, target: Lowering, slots: dict[str, int]) -> int:
+def _lower_node(
+    graph: Graph, node: Node, target: Lowering, slots: dict[str, int], whole: Normalization | None
+) -> int:
     def operand(name: str) -> Operand:
         if graph.depends_on_input(name):
             return Operand(graph.node(name).shape, slots[name])
@@ -213,6 +228,8 @@ def _lower_node(graph: Graph, node: Node, target: Lowering, slots: dict[str, int
         if not graph.depends_on_input(node.name):
             return target.join([operand(node.name)])
         with np.errstate(all="ignore"):  # what is not finite is refused by name instead
+            if whole is not None:
+                return lower_whole(target, whole, slots[whole.rows.name])
             return node.operator.lower(target, *map(operand, node.operands))
     except NCETError as error:
         message = f"{node.name!r} ({node.operator.kind}): {error}"

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.errors import GraphError
 from ncet_dsl.primitives.steps import Source, Step
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import SourceLine
@@ -39,7 +40,10 @@ class Program:
     input_names: tuple[str, ...]
     output_names: tuple[str, ...]
     slots: Mapping[str, int]
-    """The slot of each input-dependent value and of each output. Several may share one."""
+    """The slot of each input-dependent value and of each output. Several may share one.
+
+    The values inside a normalisation that was lowered whole have none.
+    """
     constants: Mapping[str, Array]
     """The values that depend on no input."""
     shapes: Mapping[str, Shape]
@@ -56,6 +60,15 @@ class Program:
     def inexact_slots(self) -> tuple[int, ...]:
         """The steps that have no exact MILP."""
         return tuple(slot for slot, step in enumerate(self.steps) if not step.has_exact_milp)
+
+    def slot_of(self, name: str) -> int:
+        """The slot of an input-dependent value, or an error that says why it has none."""
+        if name not in self.slots:
+            raise GraphError(
+                f"{name!r} lies inside a normalisation that is bounded as a whole, so it is not "
+                "encoded. Make it an output of the graph to keep it."
+            )
+        return self.slots[name]
 
     def span(self, name: str, names: tuple[str, ...]) -> slice:
         """Where `name` lies in the flat vector of `names`: the input or the output names."""

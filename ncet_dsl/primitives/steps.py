@@ -5,15 +5,15 @@ A step names its operands by their positions in the program, their *slots*.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
-import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
 from ncet_dsl.primitives.base import PrimitiveBase, midpoints, strictly_inside
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
+from ncet_dsl.primitives.rowwise import Rowwise as Rowwise
 from ncet_dsl.primitives.smooth import SmoothCurve
 from ncet_dsl.primitives.staircases import StaircaseCurve
 
@@ -224,50 +224,6 @@ class Bilinear(PrimitiveBase):
     def unstable(self, *bounds: Interval) -> BoolArray:
         left, right = self.matrices(*(np.where(lower < upper, 1.0, 0.0) for lower, upper in bounds))
         return np.asarray(left @ right > 0).reshape(*bounds[0][0].shape[:-1], self.size)
-
-    def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
-        return midpoints(lower, upper)
-
-
-@dataclass(frozen=True, eq=False)
-class Rowwise(PrimitiveBase):
-    """A function of each run of `width` elements. "normalize" is LayerNorm without its affine."""
-
-    operands: tuple[int]
-    size: int
-    width: int
-    kind: Literal["softmax", "log_softmax", "normalize"]
-    eps: float = 0.0
-
-    has_exact_milp = False
-
-    def _deviation(self, rows: Array) -> Array:
-        return np.asarray(np.sqrt(rows.var(axis=1, keepdims=True) + self.eps))
-
-    def evaluate(self, *values: Array) -> Array:
-        rows = values[0].reshape(-1, self.width)
-        if self.kind == "normalize":
-            result = (rows - rows.mean(axis=1, keepdims=True)) / self._deviation(rows)
-        else:
-            result = getattr(scipy.special, self.kind)(rows, axis=1)
-        return np.asarray(result).reshape(-1, self.size)
-
-    def pull_back(self, gradient: Array, *values: Array) -> tuple[Array, ...]:
-        y = self.evaluate(*values).reshape(-1, self.width)
-        g = gradient.reshape(-1, self.width)
-        if self.kind == "softmax":
-            pulled = y * (g - (g * y).sum(axis=1, keepdims=True))
-        elif self.kind == "log_softmax":
-            pulled = g - np.exp(y) * g.sum(axis=1, keepdims=True)
-        else:
-            centred = g - g.mean(axis=1, keepdims=True) - y * (g * y).mean(axis=1, keepdims=True)
-            pulled = centred / self._deviation(values[0].reshape(-1, self.width))
-        return (pulled.reshape(gradient.shape),)
-
-    def unstable(self, *bounds: Interval) -> BoolArray:
-        lower, upper = bounds[0]
-        varies = (lower < upper).reshape(-1, self.width).any(axis=1)
-        return np.repeat(varies, self.width).reshape(lower.shape)
 
     def branch_points(self, operand: int, lower: Array, upper: Array) -> Array:
         return midpoints(lower, upper)

@@ -11,14 +11,26 @@ from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.milp.encode.encoder import encode
 from ncet_dsl.milp.encode.relaxed_steps import relax_step
-from tests.support.smooth_cases import CASES, SHAPE, graph_of
+from tests.support.smooth_cases import CASES, graph_of
 
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("segments", [1, 3])
 def test_true_points_are_feasible(name, segments):
-    graph, rng = graph_of(CASES[name][0]), np.random.default_rng(segments)
-    centre = rng.normal(size=SHAPE).ravel()
+    assert_contains_the_graph(graph_of(CASES[name][0]), segments)
+
+
+@pytest.mark.parametrize("segments", [1, 3])
+def test_true_points_of_steps_and_slopes_at_kinks_are_feasible(segments):
+    def network(x):
+        return nd.floor(4 * x) + nd.sign(x) * nd.round(x) + nd.grad(nd.sum(nd.amax(abs(x), 0)), x)
+
+    assert_contains_the_graph(graph_of(network), segments)
+
+
+def assert_contains_the_graph(graph, segments=3):
+    shape, rng = graph.input_shapes["x"], np.random.default_rng(segments)
+    centre = rng.normal(size=shape).ravel()
     radius = rng.choice([0, 1e-9, 0.1, 1.5], centre.shape)
     program = lower(graph)
     bounds = slot_bounds(program, centre - radius, centre + radius)
@@ -29,7 +41,7 @@ def test_true_points_are_feasible(name, segments):
         columns = encoder.columns_at(point)
         activity, slack = rows.matrix @ columns, 1e-7 + rows.error
         assert ((rows.lower - slack <= activity) & (activity <= rows.upper + slack)).all()
-        expected = graph.run(point.reshape(SHAPE))["y"].ravel()
+        expected = graph.run(point.reshape(shape))["y"].ravel()
         np.testing.assert_allclose(encoder.output.at(columns), expected, atol=1e-9)
 
 
@@ -44,6 +56,9 @@ SMALL = {
     "product": lambda x: (x[0] + x[1]) * (1 - x[0] - 0.8 * x[1]),
     "softmax": lambda x: nd.softmax(MIX @ x)[0] - 0.3 * x[0],
     "log_softmax": lambda x: nd.log_softmax(MIX @ x)[1] - 0.5 * x[1],
+    "unit vector": lambda x: nd.normalize(MIX @ x + [3, 0, -2])[1] - 0.2 * x[1],
+    "l1": lambda x: nd.normalize(MIX @ x + [3, 0, -2], p=1)[1] - 0.2 * x[1],
+    "share": lambda x: ((s := MIX @ x + 2) / nd.sum(s))[1] - 0.2 * x[1],
     "layer_norm": lambda x: nd.layer_norm(MIX @ x + [3, 0, -2], 3)[1] - 0.5 * x[1],
 }
 

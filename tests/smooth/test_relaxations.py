@@ -81,7 +81,7 @@ RADII = [0, 1e-300, 1e-15, 1e-8, 1e-3, 0.4, 1.5, 3, 30, 1e4, 1e100, 1e308]
 
 
 def precise(values):
-    return [mp.mpf(float(value)) for value in values]
+    return [mp.mpf(value) for value in values]
 
 
 def intervals_of(curve):
@@ -226,6 +226,45 @@ def test_rowwise_steps_are_enclosed(kind, count, width):
         return [y for k in range(0, len(x), width) for y in ROWWISE[kind](x[k : k + width])]
 
     assert_sampled(step, [boxes_of(step.size, rng)], exact, rng)
+
+
+def divided(step, x):
+    """The exact value of a kind that divides one row by its scale."""
+    if step.kind == "normalize":
+        x = [mp.fsum(value - other for other in x) / len(x) for value in x]
+    scale = mp.fsum(map(abs, x)) / len(x)
+    if step.kind != "l1":
+        scale = x[-1] if step.kind == "share" else mp.sqrt(mp.fdot(x, x) / len(x) + step.eps)
+    return [value / (max(scale, step.floor) + step.offset) for value in x]
+
+
+GUARDS = [(0.0, 1e-12, 0.0), (0.1, 1.0, 0.25), (0.0, -np.inf, 1e-6)]
+
+
+@pytest.mark.parametrize("kind", ["normalize", "rms", "l1"])
+@pytest.mark.parametrize("guards", GUARDS)
+def test_rows_that_are_divided_by_a_guarded_norm_are_enclosed(kind, guards):
+    rng, step = np.random.default_rng(0), Rowwise((0,), 3, 3, kind, *guards)
+    assert_sampled(step, [boxes_of(3, rng)], lambda x: divided(step, x), rng)
+
+
+@pytest.mark.parametrize("guards", [*GUARDS, (0.0, -np.inf, 0.0)])
+def test_shares_are_enclosed_whatever_the_signs(guards):
+    rng, step = np.random.default_rng(0), Rowwise((0,), 4, 4, "share", *guards)
+    lower, upper = boxes_of(3, rng)
+    lower, upper = np.r_[lower, np.maximum(lower, 0)], np.r_[upper, np.maximum(upper, 0)]
+    error = 1e-15 * (np.abs(lower) + np.abs(upper)).sum(axis=1)
+    lower, upper = np.c_[lower, lower.sum(axis=1) - error], np.c_[upper, upper.sum(axis=1) + error]
+    defined = (step.divisor(lower[:, -1]) > 0) | (step.divisor(upper[:, -1]) < 0)
+    lower, upper = lower[defined], upper[defined]
+
+    def samples(box, rows, slopes):
+        ends = zip(lower[box, :-1], (lower / 2 + upper / 2)[box, :-1], upper[box, :-1], strict=True)
+        points = rng.permutation(list(itertools.product(*ends)))[:6]
+        return [[*point, mp.fsum(precise(point))] for point in points]
+
+    rows = np.tile(np.r_[np.eye(4), -np.eye(4)], (len(lower), 1, 1))
+    assert_encloses(step, [(lower, upper)], rows, samples, lambda x: divided(step, x))
 
 
 @pytest.mark.parametrize("sizes", [(3, 1, 1, 1), (1, 2, 3, 2), (2, 1, 2, 1)])

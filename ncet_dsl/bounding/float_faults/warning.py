@@ -52,7 +52,8 @@ def warn_of_float_faults(
         known: Proven flat bounds of every slot, if the caller has them.
         deadline: The caller's. Only a suspicion takes any time, and then a small share of it.
     """
-    program, dtype = lower(graph), FLOAT_FORMATS[graph.source_dtype]
+    program, dtype = lower(graph, every_value=True), FLOAT_FORMATS[graph.source_dtype]
+    known = known if program is lower(graph) else ()  # the slots of the two differ
     if not isinstance(inputs, Region):
         ends = np.reshape(inputs, (-1, 2, program.input_size))
         inputs = Region(ends[:, 0], ends[:, 1])

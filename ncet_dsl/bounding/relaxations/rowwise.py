@@ -1,15 +1,16 @@
 """Intervals and relaxations of the functions of a row."""
 
 from functools import partial
+from typing import assert_never
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, Interval
-from ncet_dsl.bounding.relaxations import normalization, softmax
+from ncet_dsl.bounding.relaxations import normalization, shares, softmax
 from ncet_dsl.bounding.relaxations.blending import ANCHORS, BlendedRelaxation
 from ncet_dsl.bounding.relaxations.planes import CENTRE, Box, Plane, Sandwich
 from ncet_dsl.primitives.program import Origin
-from ncet_dsl.primitives.steps import Rowwise
+from ncet_dsl.primitives.rowwise import Rowwise
 
 MOST_ROW_SLOPES = 2**23
 """A rowwise step whose size times width is larger is relaxed to its interval."""
@@ -20,15 +21,17 @@ class RowwiseRelaxation(BlendedRelaxation):
 
     def __init__(self, step: Rowwise, bounds: Interval, slack: Array) -> None:
         small = len(ANCHORS) * step.size * step.width <= MOST_ROW_SLOPES
-        tunable = small and step.kind != "normalize"
+        tunable = small and step.kind in ("softmax", "log_softmax")
         super().__init__(partial(sandwich, step, bounds), slack, tunable=tunable)
 
 
 def interval(step: Rowwise, origin: Origin, bounds: Interval) -> Interval:
     """Bounds of the step's value. An operand that may leave its domain is refused."""
     rows = _rows(step, bounds)
-    if step.kind == "normalize":
-        normalization.check_domain(step.eps, origin, *rows)
+    if step.kind == "share":
+        shares.check_domain(step, origin, *rows)
+    elif step.kind in ("normalize", "rms", "l1"):
+        normalization.check_domain(step, origin, *rows)
     lower, upper = _row_interval(step, rows)
     return lower.reshape(-1, step.size), upper.reshape(-1, step.size)
 
@@ -41,9 +44,16 @@ def sandwich(step: Rowwise, bounds: Interval, anchor: float = CENTRE) -> Sandwic
         flat = [end.reshape(-1, step.size, 1) for end in (*rows, *limits)]
         unknown = Plane(np.zeros((*flat[0].shape, 1)), np.full(flat[0].shape, np.nan))
         return Sandwich.of(Box.around(*flat[:2]), (unknown, unknown), (flat[2], flat[3]), anchor)
-    if step.kind == "normalize":
-        return Sandwich.of(box, normalization.planes(step.eps, box), limits, anchor)
-    return Sandwich.of(box, softmax.planes(step.kind, box, *rows, anchor), limits, anchor)
+    match step.kind:
+        case "softmax" | "log_softmax":
+            planes = softmax.planes(step.kind, box, *rows, anchor)
+        case "normalize" | "rms" | "l1":
+            planes = normalization.planes(step, box)
+        case "share":
+            planes = shares.planes(step, box, *rows)
+        case _:
+            assert_never(step.kind)
+    return Sandwich.of(box, planes, limits, anchor)
 
 
 def _rows(step: Rowwise, bounds: Interval) -> Interval:
@@ -52,6 +62,12 @@ def _rows(step: Rowwise, bounds: Interval) -> Interval:
 
 
 def _row_interval(step: Rowwise, rows: Interval) -> Interval:
-    if step.kind == "normalize":
-        return normalization.interval(step.eps, *rows)
-    return softmax.interval(step.kind, *rows)
+    match step.kind:
+        case "softmax" | "log_softmax":
+            return softmax.interval(step.kind, *rows)
+        case "normalize" | "rms" | "l1":
+            return normalization.interval(step, *rows)
+        case "share":
+            return shares.interval(step, *rows)
+        case _:
+            assert_never(step.kind)

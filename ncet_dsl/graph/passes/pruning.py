@@ -61,6 +61,8 @@ def prune_stable(graph: Graph, bounds: InputBounds, *, method: Propagation = "cr
     for node in graph.nodes:
         if draft.value_of(node.name) is not None or node.name not in draft.nodes:
             continue
+        if node.name not in program.slots:  # it lies inside a normalisation
+            continue
         step = program.steps[program.slots[node.name]]
         is_curve = isinstance(step, Piecewise) and isinstance(node.operator, _CURVES)
         is_pool = isinstance(node.operator, _POOLS) and _reads_operand(graph, node)

@@ -162,9 +162,9 @@ class CvxpyBinding:
         program = self.encoder.program
         if name in self.embedding.expressions:
             return self.embedding.expressions[name]
-        if name not in program.slots:
+        if name not in program.slots and name in program.constants:
             return cp.Constant(program.constants[name].copy())
-        return shaped(self._vector(program.slots[name]), program.shapes[name])
+        return shaped(self._vector(program.slot_of(name)), program.shapes[name])
 
     def _vector(self, slot: int) -> cp.Expression:
         if slot in self._ends:

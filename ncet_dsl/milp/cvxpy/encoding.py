@@ -47,7 +47,7 @@ class EncodedTensor:
         program = self._bindings[0].encoder.program
         if self._name not in program.slots:
             return Bounds(*[np.broadcast_to(program.constants[self._name], self.shape)] * 2)
-        ends = np.hstack([b.encoder.bounds[program.slots[self._name]] for b in self._bindings])
+        ends = np.hstack([b.encoder.bounds[program.slot_of(self._name)] for b in self._bindings])
         return Bounds(*(end.reshape(self.shape) for end in ends))
 
     def __repr__(self) -> str:

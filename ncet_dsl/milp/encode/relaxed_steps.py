@@ -97,37 +97,65 @@ def _enclose_softmax(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Q
     pieces.require("total", _sums(pieces, shares.form, step.width).plus(-1.0), equal=True)
 
 
-def _enclose_normalize(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
-    """`deviation * y` is the centred row, where the deviation is `sqrt(variance + eps)`."""
-    units, error = np.arange(step.size), roundoff(0)
-    rows, weight = units // step.width, 1 / step.width
+def _enclose_normalized(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
+    """`y` times the divisor is the row, after any centring, and the scale is a root of squares."""
+    error, rows, weight = roundoff(0), np.arange(step.size) // step.width, 1 / step.width
 
     def shaped(vector: Array) -> Array:
         return vector.reshape(-1, step.width)
 
-    spread = normalization.spread_of(Box.around(shaped(x.lower), shaped(x.upper)))
-    reach = spread.reach + error * np.abs(spread.centre)
-    centred = Quantity(
-        x.form - _sums(pieces, x.form, step.width, weight)[rows],
-        (spread.centre - reach).ravel(),
-        (spread.centre + reach).ravel(),
-        lambda v: x.at(v) - shaped(x.at(v)).mean(axis=1)[rows],
+    spread = normalization.spread_of(step, Box.around(shaped(x.lower), shaped(x.upper)))
+    centred = x
+    if step.kind == "normalize":
+        reach = spread.reach + error * np.abs(spread.centre)
+        centred = Quantity(
+            x.form - _sums(pieces, x.form, step.width, weight)[rows],
+            (spread.centre - reach).ravel(),
+            (spread.centre + reach).ravel(),
+            lambda v: step.centred(shaped(x.at(v))).ravel(),
+        )
+        pieces.require("total", _sums(pieces, y.form, step.width), equal=True)
+    scale = pieces.quantity(
+        "scale",
+        normalization.scale_of(step, spread.least_moment).ravel() * (1 - error),
+        normalization.scale_of(step, spread.greatest_moment).ravel() * (1 + error),
+        lambda v: step.scale(shaped(centred.at(v)))[0].ravel(),
     )
-    variance = _sums(pieces, pieces.curve_of(Square(), centred).form, step.width, weight)
-    deviation = pieces.quantity(
-        "deviation",
-        np.sqrt(spread.least_variance.ravel() + step.eps) * (1 - error),
-        np.sqrt(spread.greatest_variance.ravel() + step.eps) * (1 + error),
-        lambda v: np.sqrt(shaped(x.at(v)).var(axis=1) + step.eps),
-    )
-    # Segments of the deviation serve the product too, and are short where the root is steep.
-    pieces.curve(Square(), deviation, variance.plus(step.eps))
-    pieces.require("scaled", pieces.products(deviation, rows, y, units) - centred.form, equal=True)
-    pieces.require("total", _sums(pieces, y.form, step.width), equal=True)
+    if step.kind == "l1":
+        pieces.require(
+            "scale", _sums(pieces, pieces.absolute(x), step.width, weight) - scale.form, equal=True
+        )
+    else:
+        # Segments of the scale serve the product too, and are short where the root is steep.
+        moment = _sums(pieces, pieces.curve_of(Square(), centred).form, step.width, weight)
+        pieces.curve(Square(), scale, moment.plus(step.eps, error * step.eps))
+    _add_division(pieces, step, centred.form, scale, y)
+
+
+def _enclose_share(pieces: SegmentRelaxation, step: Rowwise, x: Quantity, y: Quantity) -> None:
+    _add_division(pieces, step, x.form, x[np.arange(step.width - 1, step.size, step.width)], y)
+
+
+def _add_division(
+    pieces: SegmentRelaxation, step: Rowwise, top: Form, scale: Quantity, y: Quantity
+) -> None:
+    """`y * (scale + offset)` is `top`, but for what the floor can add to the scale."""
+    units = np.arange(step.size)
+    rows, product = units // step.width, y.form.times(step.offset)
+    product = product + pieces.products(scale, rows, y, units)
+    size, reach = np.maximum(-y.lower, y.upper), np.abs(np.maximum(step.floor, scale.lower))
+    miss = (product - top).plus(0.0, roundoff(0) * (abs(step.offset) + reach[rows]) * size)
+    lifted = np.maximum(step.floor - scale.lower, 0.0)[rows] * size
+    pieces.require("scaled", miss.plus(-lifted), equal=not lifted.any())
+    if lifted.any():
+        pieces.require("scaled", miss.times(-1.0).plus(-lifted))
 
 
 _ROWS = {
     "softmax": _enclose_softmax,
     "log_softmax": _enclose_softmax,
-    "normalize": _enclose_normalize,
+    "normalize": _enclose_normalized,
+    "rms": _enclose_normalized,
+    "l1": _enclose_normalized,
+    "share": _enclose_share,
 }

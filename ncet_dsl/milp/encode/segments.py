@@ -117,6 +117,21 @@ class SegmentRelaxation:
         self.curve(curve, x, y.form)
         return y
 
+    def absolute(self, x: Quantity) -> Form:
+        """Enclose `abs(x)`, exactly unless there is one segment."""
+        reach, zeros = np.maximum(-x.lower, x.upper), np.zeros(len(x.lower))
+        size = self.quantity("absolute", zeros, reach, lambda v: np.abs(x.at(v))).form
+        is_up = self.switches("sign", len(reach), lambda v: x.at(v) > 0)
+        below, above = 2 * np.maximum(-x.lower, 0.0), 2 * np.maximum(x.upper, 0.0)
+        for excess in (
+            x.form - size,
+            x.form.times(-1.0) - size,
+            (size - x.form + is_up.times(below)).plus(-below),
+            size + x.form - is_up.times(above),
+        ):
+            self.require("absolute", excess)
+        return size
+
     def products(self, x: Quantity, left: IndexArray, y: Quantity, right: IndexArray) -> Form:
         """Enclose `x[left] * y[right]` in McCormick's planes on the segment that `x` is in."""
         parts, count = self._partition(x), len(left)

@@ -1,0 +1,1 @@
+"""Finds normalisations that a graph spells out, so that each can be lowered to one step."""
