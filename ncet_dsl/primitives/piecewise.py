@@ -75,6 +75,16 @@ class PiecewiseCurve:
         """`(..., k, units)`: the knots strictly inside each interval at which the slope changes."""
         return (lower[..., None, :] < self._kinks) & (self._kinks < upper[..., None, :])
 
+    def slopes_within(self, lower: Array, upper: Array) -> Array:
+        """`(k + 1, units)`: the slope of each piece that meets a flat interval, and else zero."""
+        outer = np.full_like(self.knots[:1], np.inf)
+        starts, ends = np.vstack([-outer, self.knots]), np.vstack([self.knots, outer])
+        return np.where((starts <= upper) & (ends >= lower), self.slopes, 0.0)
+
+    def steepest_slope(self, lower: Array, upper: Array) -> Array:
+        """The largest absolute slope of each unit's curve over its interval."""
+        return np.asarray(np.abs(self.slopes_within(lower, upper)).max(axis=0))
+
     def branch_points(self, lower: Array, upper: Array) -> Array:
         """The middle one of the kinks inside each interval, or NaN if there is none."""
         inside = self.kinks_within(lower, upper)

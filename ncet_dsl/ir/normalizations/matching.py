@@ -5,7 +5,7 @@ takes constants as the exact numbers that they are: a sum times the float neares
 a mean. So no match rests on a sample or a tolerance.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import inf, prod
@@ -125,7 +125,12 @@ def _differences(tracer: Tracer, x: Elements, other: Elements) -> Iterator[Norma
             yield None if picks is None else Normalization("log_softmax", bare, picks)
 
 
-_READERS = {"div": _quotients, "mul": _products, "add": _sums, "sub": _differences}
+_READERS: dict[str, Callable[[Tracer, Elements, Elements], Iterator[Normalization | None]]] = {
+    "div": _quotients,
+    "mul": _products,
+    "add": _sums,
+    "sub": _differences,
+}
 
 
 def _divided(tracer: Tracer, top: _Numerator, divisor: Divisor) -> Normalization | None:

@@ -45,7 +45,7 @@ class EncodedTensor:
     def bounds(self) -> Bounds:
         """Proven bounds, for inputs that meet the box and the input constraints."""
         program = self._bindings[0].encoder.program
-        if self._name not in program.slots:
+        if self._name not in program.slots and self._name in program.constants:
             return Bounds(*[np.broadcast_to(program.constants[self._name], self.shape)] * 2)
         ends = np.hstack([b.encoder.bounds[program.slot_of(self._name)] for b in self._bindings])
         return Bounds(*(end.reshape(self.shape) for end in ends))

@@ -12,7 +12,6 @@ import numpy as np
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, SlotBounds
 from ncet_dsl.lp.sparse import with_entries
 from ncet_dsl.milp.encode.encoder import Encoder
-from ncet_dsl.milp.encode.kinks import slopes_within
 from ncet_dsl.primitives.steps import (
     Affine,
     Bilinear,
@@ -72,7 +71,7 @@ def _pull(step: Step, trend: BoolArray, bounds: SlotBounds) -> list[BoolArray]:
                 for matrix in (linear.sparse() for linear in step.maps)
             ]
         case Piecewise():
-            slopes = slopes_within(step.curve, bounds[step.operands[0]])
+            slopes = step.curve.slopes_within(*bounds[step.operands[0]])
             return [(trend & (slopes > 0).any(axis=0)) | (trend[::-1] & (slopes < 0).any(axis=0))]
         case Max():
             return [np.array([np.isin(np.arange(sizes[0]), step.groups[side]) for side in trend])]

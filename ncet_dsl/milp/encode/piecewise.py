@@ -12,7 +12,6 @@ from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.tolerances import SHORTEST_BIG_M
 from ncet_dsl.milp.encode.binaries import KinkBinaries, SingleKinks
-from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.milp.encode.partial import PartialEncoding
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -25,7 +24,7 @@ def encode_piecewise(encoding: PartialEncoding, slot: int, step: Piecewise) -> F
     """Add the step's columns and rows, and give its form."""
     operand = encoding.forms[step.operands[0]]
     lower, upper = encoding.bounds[step.operands[0]]
-    steepest = steepest_slope(step, (lower, upper))
+    steepest = step.curve.steepest_slope(lower, upper)
     # A kink that is inside the bounds only by their widening for rounding gets no binary.
     with np.errstate(all="ignore"):
         harmless = _NEGLIGIBLE_OUTPUT / (encoding.scales.gain(slot) * steepest)

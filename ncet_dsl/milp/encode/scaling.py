@@ -11,7 +11,6 @@ from typing import assert_never
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
-from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import (
     Affine,
@@ -120,7 +119,7 @@ def _pull_back(step: Step, probes: Array, operands: list[Interval]) -> tuple[Arr
         case Source():
             return ()
         case Piecewise():
-            return (probes * steepest_slope(step, operands[0]),)
+            return (probes * step.curve.steepest_slope(*operands[0]),)
         case Max():
             spread = np.zeros((len(operands[0][0]), len(probes)))
             np.add.at(spread, step.groups, probes.T[:, None, :])

@@ -10,7 +10,6 @@ from ncet_dsl.arrays import Array, IndexArray, SlotBounds
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.sparse import with_entries
 from ncet_dsl.milp import tuning
-from ncet_dsl.milp.encode.kinks import steepest_slope
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import (
     Affine,
@@ -81,7 +80,7 @@ def _read_by(step: Step, reads: Array, bounds: SlotBounds) -> list[Array]:
         case Affine():
             return [linear.absolute.apply_transposed(reads) for linear in step.maps]
         case Piecewise():
-            return [reads * steepest_slope(step, bounds[step.operands[0]])]
+            return [reads * step.curve.steepest_slope(*bounds[step.operands[0]])]
         case Max():
             group, member = np.nonzero(step.contenders(*bounds[step.operands[0]]))
             np.add.at(spread[0].T, step.groups[group, member], reads.T[group])
