@@ -34,8 +34,10 @@ _UNDERFLOW = {
     "bfloat16": 2.0**-126,
 }
 # Runtimes compute these from a curve that levels off at 1, so their error near 0 is absolute.
-_SATURATING = ("sigmoid", "tanh", "erf", "softplus", "elu")
+_SATURATING = ("sigmoid", "tanh", "erf", "softplus", "elu", "derivative")
 _GATED = ("gelu", "silu")
+_SUMS, _PRODUCTS = ("sum", "mean", "avg_pool", "adaptive_avg_pool"), ("linear", "matmul")
+_LONG_SUM = 1000
 
 
 def self_check(
@@ -160,9 +162,8 @@ def _run(
         return value + noise * (np.abs(value) + floor) * random.standard_normal(value.shape)
 
     def evaluate(node: Node, *operands: Any) -> Any:
-        kind = node.operator.kind
-        floor = np.abs(operands[0]) if kind in _GATED else float(kind in _SATURATING)
-        return disturb(node.operator.evaluate(*operands), floor)
+        value = node.operator.evaluate(*operands)
+        return disturb(value, _error_floor(node, operands, value)) if noise else value
 
     given = {name: value[None] for name, value in graph.constants.items()} | inputs
     with np.errstate(all="ignore"):
@@ -178,3 +179,14 @@ def _run(
         name: np.broadcast_to(values[node.name], (batch, *node.shape))
         for name, node in nodes.items()
     }
+
+
+def _error_floor(node: Node, operands: Sequence[Array], value: Array) -> Array | float:
+    """The size that a runtime's rounding error is relative to, besides the value's own."""
+    kind, x = node.operator.kind, operands[0]
+    if kind in _GATED:
+        return np.abs(x)
+    terms = x[0].size // value[0].size if kind in _SUMS else x.shape[-1] * (kind in _PRODUCTS)
+    if terms > _LONG_SUM:  # added one by one, its roundings make a random walk
+        return np.asarray(np.abs(value) * terms**0.5 + node.operator.evaluate(*map(abs, operands)))
+    return float(kind in _SATURATING)

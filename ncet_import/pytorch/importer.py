@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from ncet_dsl.errors import ArgumentError
+from ncet_dsl.errors import ArgumentError, NCETError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
@@ -20,6 +20,7 @@ from ncet_import.pytorch.capture.checks import check_far_inputs, check_large_bat
 from ncet_import.pytorch.model.grad_context import AUTOGRAD_CONTEXTS
 from ncet_import.pytorch.model.state import untouched
 from ncet_import.pytorch.model.wrapper import ModelError, TorchModel, wrap_model
+from ncet_import.pytorch.refusals.report import UnevenConstantsError
 from ncet_import.selfcheck import self_check
 
 _RECORDED_BATCH = 2
@@ -75,20 +76,25 @@ def _in_any_batch(source: TorchModel) -> Graph:
     if source.fixed_batch:
         return _imported(source, source.fixed_batch, is_batch_fixed=True)
     try:
-        return _imported(source, _RECORDED_BATCH, is_batch_fixed=False)
+        return _imported(source, _RECORDED_BATCH)
     except ModelError:
         # Code such as x.view(1, -1) takes a single sample, and so cannot mix several.
         with suppress(ModelError):
             return _imported(source, 1, is_batch_fixed=True)
         raise
+    except UnevenConstantsError:
+        # The Jacobian of a whole batch picks each sample in turn, with a constant that is 1 there.
+        # Only the self-check then shows that the samples do not mix.
+        if source.uses_autograd:
+            with suppress(NCETError):
+                return _imported(source, 1)
+        raise
 
 
-def _imported(source: TorchModel, batch: int, *, is_batch_fixed: bool) -> Graph:
+def _imported(source: TorchModel, batch: int, *, is_batch_fixed: bool = False) -> Graph:
     with untouched(source.module):
         capture = CapturedModel(source, batch)
-        batches = [batch] if is_batch_fixed else [batch + 1, batch]
-        if not is_batch_fixed and capture.takes_one_sample():
-            batches.append(1)
+        batches = [batch] if is_batch_fixed else [3, 2, 1] if capture.takes_one_sample() else [3, 2]
         self_check(capture.graph, capture.run, batches=batches, trace=capture.trace)
         check_far_inputs(capture)
         if not is_batch_fixed:

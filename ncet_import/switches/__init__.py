@@ -1,8 +1,8 @@
 """Proofs that a formula with comparisons in it is continuous, and its form without them.
 
-An importer writes `x > 0` as `Jump`, and `where`, masks and signs as arithmetic on jumps. Two
-kinds of formula are then recognised: any piecewise-linear function of one value, and a choice
-between linear branches whose difference is a multiple of the compared difference.
+An importer writes comparisons, signs and `where` with the step operators, and masks as arithmetic
+on those. Two kinds of formula are then recognised: any piecewise-linear function of one value, and
+a choice between linear branches whose difference is a multiple of the compared difference.
 """
 
 from collections.abc import Hashable, Mapping
@@ -11,29 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 import ncet_dsl as nd
-from ncet_dsl import Graph, Operator, Ref
-from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.ir.lowering import Lowering, Operand
-from ncet_dsl.ir.operator import Tensor
-from ncet_dsl.shapes.dims import Shape
+from ncet_dsl import Graph, Ref
 from ncet_import.switches.one_switch import OneSwitch
 from ncet_import.switches.one_variable import OneVariable
 from ncet_import.switches.proof import ROUNDING, UnprovenError
 
-
-class Jump(Operator):
-    """1 where the operand is positive, else 0. It never stays in an imported graph."""
-
-    kind = "jump"
-
-    def shape(self, *shapes: Shape) -> Shape:
-        return shapes[0]
-
-    def evaluate(self, *values: Tensor) -> Tensor:
-        return (values[0] > 0) * 1.0
-
-    def lower(self, target: Lowering, *operands: Operand) -> int:
-        raise ExactnessContractError("a jump has no faithful form")
+JUMPS = ("compare", "sign")
+"""The kinds of operator whose jumps a proof can show to cancel."""
 
 
 def without_jumps(
@@ -53,7 +37,7 @@ def without_jumps(
     """
     for node in graph.nodes:
         is_within = jumping.intersection(node.operands) and node.name not in refs
-        if is_within or node.operator.kind in ("jump", "compare", "sign"):
+        if is_within or node.operator.kind in JUMPS:
             jumping.add(node.name)
     graph, refs = _without_repeats(graph, refs)
     root = graph.node(graph.output_names[0])

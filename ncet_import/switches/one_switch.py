@@ -17,13 +17,13 @@ class OneSwitch(Proof):
     """Compares the linear formulas that hold on the two sides of the only jump."""
 
     compared: tuple[str, ...] = ()
-    """The value that is larger where the switch is on, and the other unless that is 0."""
+    """The value that is larger where the switch is on, and the other one."""
 
     def result(self) -> Ref:
         off, on = self._form(self.root.name, 0.0, {}), self._form(self.root.name, 1.0, {})
         require(self.compared)
-        larger, *smaller = (self._form(name, 0.0, {}) for name in self.compared)
-        switch, change = _sum(larger, smaller[0] if smaller else {}, -1.0), _sum(on, off, -1.0)
+        larger, smaller = (self._form(name, 0.0, {}) for name in self.compared)
+        switch, change = _sum(larger, smaller, -1.0), _sum(on, off, -1.0)
         factor: Any = np.float64(0)
         for name, coefficient in switch.items():
             if name:
@@ -45,8 +45,8 @@ class OneSwitch(Proof):
         kind = node.operator.kind
         if not self.graph.depends_on_input(node.name):
             return {"": self.constant(node.name)}
-        if kind in ("jump", "compare"):
-            relation = getattr(node.operator, "relation", "gt")
+        if kind == "compare":
+            relation = node.operator.attributes["relation"]
             order = node.operands if relation in ("gt", "le") else node.operands[::-1]
             require(self.compared in ((), order) and self.jumping.isdisjoint(order))
             self.compared = order

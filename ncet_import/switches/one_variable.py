@@ -84,7 +84,7 @@ def _between(knots: Array) -> Array:
 def _switches(node: Node, operands: list[Line]) -> list[Line]:
     """The lines at whose roots the node changes its own line."""
     (a, b), *others = operands
-    if node.operator.kind in ("jump", "sign", "prelu"):
+    if node.operator.kind in ("sign", "prelu"):
         return [(a, b)]
     if node.operator.kind in ("compare", "maximum", "minimum"):
         return [(a - c, b - d) for c, d in others]
@@ -113,8 +113,6 @@ def _line(node: Node, operands: list[Line], probes: Array) -> Line:
         case "div":
             require(not np.any(c) and np.all(d))
             return a / d, b / d
-        case "jump":
-            return np.float64(0), 1.0 * ((value > 0) & ~cancels(value, ROUNDING, a * probes, b))
         case "sign":
             return np.float64(0), _sign((a, b), (0.0, 0.0), probes)
         case "compare":

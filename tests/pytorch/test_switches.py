@@ -36,12 +36,9 @@ def random_choice(random):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_choice_imports_exactly_if_it_is_continuous(seed):
+def test_a_choice_has_an_exact_milp_just_if_it_is_continuous(seed):
     function, is_continuous = random_choice(np.random.default_rng(seed))
-    if not is_continuous:
-        with pytest.raises(nd.ExactnessContractError, match="provably agree"):
-            ni.from_torch(function, (1,), dtype=torch.float64)
-        return
     graph = ni.from_torch(function, (1,), dtype=torch.float64)
+    assert bool(nd.check_support(graph, "milp")) != is_continuous
     x = torch.arange(-4, 40, dtype=torch.float64)[:, None] * FAR / 4
     np.testing.assert_allclose(graph.run(x)["output"], function(x), rtol=0, atol=1e-9)

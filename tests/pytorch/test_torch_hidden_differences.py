@@ -2,6 +2,8 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import ncet_dsl as nd
 import ncet_import as ni
+from ncet_import.selfcheck import self_check
 from tests.support.torch_models import Formula, imported, mlp, weight
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -264,3 +267,15 @@ def test_a_counter_outside_the_module(model):
     with pytest.raises(nd.GraphCaptureError, match="keeps state"):
         ni.from_torch(model, (4,))
     assert model(torch.ones(1)) == 1
+
+
+def test_the_self_check_allows_for_the_rounding_of_a_long_sum():
+    b = nd.Builder()
+    graph = replace(b.build(y=nd.sum(b.input("x", (300_000,)))), source_dtype="float32")
+
+    def one_by_one(inputs, gain=1.0):
+        return {"y": gain * np.cumsum(inputs["x"], 1, dtype=np.float32)[:, -1]}
+
+    self_check(graph, one_by_one, batches=[1], ranges=[(0.9, 1.0)])
+    with pytest.raises(nd.GraphCaptureError, match="differs"):
+        self_check(graph, partial(one_by_one, gain=1.01), batches=[1], ranges=[(0.9, 1.0)])

@@ -64,7 +64,7 @@ def test_weights_keep_their_names_and_can_be_loaded(name):
 
 
 def test_a_weight_that_is_folded_is_marked_as_fixed():
-    model = Formula(lambda m, x: x @ m.w.sign() + m.b.half().float(), w=weight(4, 2), b=weight(2))
+    model = Formula(lambda m, x: x @ m.w.atan() + m.b.half().float(), w=weight(4, 2), b=weight(2))
     assert imported(model, (4,)).parameters.fixed == {"w", "b"}
     imported(with_first_layer(parametrizations.orthogonal), (4,))
 
@@ -229,9 +229,9 @@ def test_tied_weights_load_as_they_do_in_torch():
 
 
 def test_a_choice_between_formulas_of_two_inputs():
-    imported(lambda x, u: torch.where(x > u, 2 * x, x + u), (3,), (3,))
-    with pytest.raises(nd.ExactnessContractError, match="provably agree"):
-        ni.from_torch(lambda x, u: torch.where(x > 0, x, u), (3,), (3,))
+    continuous = imported(lambda x, u: torch.where(x > u, 2 * x, x + u), (3,), (3,))
+    assert not nd.check_support(continuous, "milp")
+    assert nd.check_support(imported(lambda x, u: torch.where(x > 0, x, u), (3,), (3,)), "milp")
 
 
 def test_a_model_that_cannot_take_a_single_sample():

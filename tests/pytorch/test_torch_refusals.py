@@ -1,6 +1,7 @@
 """What is refused, and what the error says."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -36,18 +37,15 @@ len(torch.where(x > 1e9)[0]) > 0
 x[x > 1e9].numel() > 0
 x.masked_select(x > 1e9).numel() > 0
 len(x.unique()) < 1
+len(x.tensor_split(x[0, :1].abs().mul(1e-9).long(), 1)[0].T) > 0
+F.one_hot(x.abs().mul(1e-9).long()).numel() > 1e9
 """
 NO_FAITHFUL_FORM = {
-    "agree at the switch": """
-        torch.where(x > 0, x, x - 1e-12); torch.where(x > 1e6, 0.0, x); F.threshold(x, 0.1, 0)
-        F.hardshrink(x); x.sign(); (x > 0).float(); x.masked_fill(x == 0.5, 0); x.bool() * 1.0
-        torch.where(x[:, :1] > 0, x, 0.0); torch.where(x > x.flip(1), x, 0.0); x > 0
-        torch.where((x > 0) ^ (x > 1e6), x, 0.0); ((x > 0) + (x > 1e6) * (x < 2e6)) * 1.0
-        torch.where(x > 1e6, x + 0.05, x); x + 1e-12 * (x > 1)""",
-    "jumps": """
-        x.argmax(1); x.max(1).indices; x.sort()[1]; x.round(); x.long().float(); x % 2; x // 2
-        x.gather(1, x.argmin(1, True)); x + (x.floor() - x).detach(); x.sum(1, dtype=torch.long)
-        x.div(2, rounding_mode="floor"); F.max_pool1d(x, 2, return_indices=True)[1]""",
+    "index that depends|index depends": """
+        x.argmax(1); x.max(1).indices; x.sort()[1]; x.gather(1, x.argmin(1, True))
+        F.max_pool1d(x, 2, return_indices=True)[1]; torch.arange(9.0)[x.abs().clamp(max=8).long()]
+        F.embedding((x > 0).long(), torch.eye(2))""",
+    "wraps around": "(x > 0).to(torch.uint8) - 1; x.char() * 2",
     "random": """
         F.dropout(x, 1e-9); x + 1e-12 * torch.randn_like(x); x * torch.rand(1).add(1).floor()
         x + torch.empty(4).normal_(); F.rrelu(x, training=True); x[:, torch.randperm(4)]
@@ -105,7 +103,7 @@ def test_control_flow_is_refused_in_compiled_forms():
     ],
 )
 def test_no_faithful_form(source, reason):
-    assert reason in refusal(eval(f"lambda x: {source}", NAMES), nd.ExactnessContractError)
+    assert re.search(reason, refusal(eval(f"lambda x: {source}", NAMES), nd.ExactnessContractError))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +160,7 @@ def test_state_that_drifts_too_slowly_to_be_sampled():
 class Faulty(nn.Module):
     def forward(self, x):
         x = x.atan()
-        return x.round()
+        return x.half().float()
 
 
 def test_one_error_lists_every_offender():
@@ -172,7 +170,7 @@ def test_one_error_lists_every_offender():
     assert lines[0].startswith("- atan in 1.0 (Faulty) is not implemented")
     assert "register_torch_converter" in lines[0]
     assert __file__ in lines[1] and lines[1].endswith("x = x.atan()")
-    assert lines[2].startswith("- round in 1.0 (Faulty) has no faithful form")
+    assert lines[2].startswith("- to in 1.0 (Faulty) has no faithful form")
     assert lines[4].startswith("- dropout in 1.1 (Dropout) has no faithful form")
     assert len(lines) == 6
 

@@ -40,7 +40,7 @@ def assert_equals_torch(graph, model, *, dtype=torch.float32, batch=5, tolerance
     with torch.no_grad():
         theirs = tree_leaves(model(*[x.clone() for x in inputs]))
     for actual, tensor in zip(ours.values(), theirs, strict=True):
-        expected = tensor.double().numpy()
+        expected = tensor.detach().double().numpy()
         assert actual.shape == expected.shape
         np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * abs(expected).max())
 

@@ -16,7 +16,10 @@ from ncet_import.pytorch.conversion.call import Call, tensors_in
 from ncet_import.pytorch.conversion.recording import Recording
 from ncet_import.pytorch.conversion.registry import Rewriter
 from ncet_import.pytorch.converters import CONVERTERS, REWRITES
+from ncet_import.pytorch.converters.derivatives import torch_decomposition
+from ncet_import.pytorch.converters.steps import as_integers
 from ncet_import.pytorch.refusals import reasons
+from ncet_import.pytorch.shadow.layout import SHARED
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READS_SHAPE_ONLY = frozenset({
@@ -48,18 +51,19 @@ class RecordingMode(TorchDispatchMode):
             return func(*args, **kwargs)
         if isinstance(func, torch._ops.HigherOrderOperator):
             return self._higher_order(func, args, kwargs)
+        operands = tensors_in(args, kwargs)
         with torch._C.DisableTorchFunction():  # the guard must not take us for the model
-            is_tracked = any(map(self.memory.tracks, tensors_in(args, kwargs)))
             if func is torch.ops.aten.lift_fresh.default and _is_borrowed(args[0]):
                 self.memory.mark_shared(args[0])
-        if not (is_tracked or torch.Tag.nondeterministic_seeded in func.tags):
-            return func(*args, **kwargs)
-        self._seen_operands += tensors_in(args, kwargs) if self.recording.is_busy else []
-        with self.recording.operation(func.overloadpacket.__name__):
-            result = self._handle(func, args, kwargs)
-            if any(map(self._leaks, tensors_in(result))):
-                self.recording.forbid(reasons.shared_memory())
-            return result
+            is_random = torch.Tag.nondeterministic_seeded in func.tags
+            if not is_random and not any(map(self.memory.tracks, operands)):
+                return func(*args, **kwargs)
+            self._seen_operands += operands if self.recording.is_busy else []
+            with self.recording.operation(func.overloadpacket.__name__):
+                result = self._handle(func, args, kwargs)
+                if any(map(self._leaks, tensors_in(result))):
+                    self.recording.forbid(reasons.shared_memory())
+                return result
 
     def _leaks(self, tensor: Tensor) -> bool:
         return self.memory.is_shared(tensor) and self.memory.depends_on_input(tensor)
@@ -90,11 +94,8 @@ class RecordingMode(TorchDispatchMode):
             return func(*args, **kwargs)
         if func._schema.is_mutable and (result := self._in_place(func, args, kwargs)) is not None:
             return result
-        if name == "_to_copy" and kwargs.get("dtype") == torch.bool != args[0].dtype:
-            with self:
-                return args[0] != 0
         if name == "_to_copy":
-            return moves.cast(self.recording, func, args[0], kwargs)
+            return self._cast(func, args[0], kwargs)
         if func._overloadname == "vec":  # sizes or scales, which the default overload gets resolved
             return self._decomposed(func, name, args, kwargs)
         arguments = _arguments(func, args, kwargs)
@@ -112,6 +113,9 @@ class RecordingMode(TorchDispatchMode):
             return self.convert(func, CONVERTERS[name], args, kwargs, arguments)
         if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
             return self._decomposed(func, name, args, kwargs)
+        if decomposition := torch_decomposition(func):
+            with self:
+                return decomposition(*args, **kwargs)
         if func.is_view:
             return self._view(func, name, args, kwargs)
         return self._unknown(func, name, args, kwargs)
@@ -138,6 +142,15 @@ class RecordingMode(TorchDispatchMode):
         elif operands and results and not any(map(self.memory.tracks, results)):
             self.recording.refuse(reasons.missing(name), operands, results)
         return result
+
+    def _cast(self, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
+        dtype = options.get("dtype") or x.dtype
+        is_real = dtype.is_floating_point or dtype.is_complex or x.is_complex()
+        if is_real or x.dtype in (dtype, torch.bool) or not self.memory.depends_on_input(x):
+            return moves.cast(self.recording, func, x, options)
+        with self:
+            whole = x != 0 if dtype == torch.bool else as_integers(x, dtype)
+        return moves.cast(self.recording, func, whole, options, is_exact=True)
 
     def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
@@ -200,18 +213,18 @@ class RecordingMode(TorchDispatchMode):
         return result
 
     def _one_sample_key(self, func: Any, args: Any, kwargs: Any) -> tuple[Hashable, int]:
-        """What a call on a single sample computes, so that a loop over the batch shares nodes."""
+        """What a call on one sample or none computes, so that loops over the batch share nodes."""
         operands = tensors_in(args, kwargs)
         try:
             layouts = set(map(self.memory.layout, operands))
         except NCETError:
             return None, 0
         owners = {layout.owner for layout in layouts if layout.owner >= 0}
-        if self.memory.batch == 1 or len(owners) != 1 or any(n.axis is not None for n in layouts):
+        if self.memory.batch == 1 or len(owners) > 1 or any(n.axis is not None for n in layouts):
             return None, 0
         contents = tuple(map(self.memory.fingerprint, operands))
         rest = repr(tree_map_only(Tensor, lambda tensor: tensor.shape, (args, kwargs)))
-        return (func, contents, rest), owners.pop()
+        return (func, contents, rest), max(owners, default=SHARED)
 
     def _unknown(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in func.tags

@@ -5,21 +5,25 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
-import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_dsl.arrays import BoolArray
 from ncet_dsl.dsl.functions.contraction import Labels
 from ncet_dsl.dsl.functions.layout import reshaped
-from ncet_dsl.errors import UnsupportedOperatorError
+from ncet_import.pytorch.shadow.blocks import common_sample, values_of
 from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
-from ncet_import.pytorch.shadow.memory import ShadowMemory, common_sample, values_of
-from ncet_import.switches import Jump
+from ncet_import.pytorch.shadow.memory import ShadowMemory
 
 
 def tensors_in(*values: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+    """The tensors within lists, tuples and dicts. It is faster than torch's `tree_leaves`."""
+    found = []
+    for value in values:
+        if isinstance(value, Tensor):
+            found.append(value)
+        elif isinstance(value, list | tuple | dict):
+            found += tensors_in(*(value.values() if isinstance(value, dict) else value))
+    return found
 
 
 def axes(tensor: Tensor) -> Labels:
@@ -35,8 +39,9 @@ class Call:
         self.layout = BatchLayout(memory.batch)
         """The layout of the results."""
         self.is_elementwise = False
+        self.jumps = False
+        """Whether the result is a step function, so that rounding can change it outright."""
         self.operands: list[Ref] = []
-        self.jumps: list[Ref] = []
         self._dropped: Hashable = None
 
     def bind(self, operands: Sequence[tuple[Tensor, Labels]], result: Labels) -> list[Ref]:
@@ -112,13 +117,6 @@ class Call:
         ]
         refs = iter(self.bind([(x, labels), *given], labels))
         return [next(refs), *(None if w is None else next(refs) for w in weights)]
-
-    def is_positive(self, x: Ref) -> Ref:
-        """1 where `x > 0`, else 0. The jump must cancel before it reaches an output."""
-        if x.is_constant:
-            raise UnsupportedOperatorError("a comparison of constants is folded")
-        self.jumps.append(nd.apply(Jump(), x))
-        return self.jumps[-1]
 
 
 def _leads_with_one(operands: Sequence[tuple[Tensor, Labels]], result: Labels) -> bool:

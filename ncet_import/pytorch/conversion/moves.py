@@ -21,11 +21,23 @@ MOVES = frozenset(
     diagonal_scatter as_strided_scatter fill copy lift_fresh_copy view_copy permute_copy
     transpose_copy t_copy slice_copy select_copy expand_copy squeeze_copy unsqueeze_copy alias_copy
     diagonal_copy unfold_copy narrow_copy split_copy split_with_sizes_copy unbind_copy
+    slice_backward select_backward diagonal_backward
     upsample_nearest1d upsample_nearest2d upsample_nearest3d _upsample_nearest_exact1d
     _upsample_nearest_exact2d _upsample_nearest_exact3d""".split()  # noqa: SIM905
 )
 _DATA = frozenset(
-    {"self", "input", "other", "tensors", "src", "source", "values", "value", "weight"}
+    {
+        "self",
+        "input",
+        "other",
+        "tensors",
+        "src",
+        "source",
+        "values",
+        "value",
+        "weight",
+        "grad_output",
+    }
 )
 
 
@@ -56,8 +68,8 @@ def move(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> 
         return result
     data = [t for a, value in named if a.name in _DATA for t in tensors_in(value)]
     for target in tensors_in(result):
-        if any(x.dtype != target.dtype and _loss(recording, x.dtype, target.dtype) for x in data):
-            recording.refuse(reasons.rounding(str(target.dtype)), data, tensors_in(result))
+        for loss in filter(None, (_loss(recording, x.dtype, target.dtype) for x in data)):
+            recording.refuse(loss, data, tensors_in(result))
             return result
     recording.freeze(steering)
 
@@ -80,10 +92,12 @@ def move(recording: Recording, func: Any, args: Any, kwargs: dict[str, Any]) -> 
     return result
 
 
-def cast(recording: Recording, func: Any, x: Tensor, options: dict[str, Any]) -> Any:
+def cast(
+    recording: Recording, func: Any, x: Tensor, options: dict[str, Any], *, is_exact: bool = False
+) -> Any:
     """A change of dtype, device or memory format, which moves the elements if it loses nothing."""
     memory, result = recording.memory, func(x, **options)
-    if reason := _loss(recording, x.dtype, result.dtype):
+    if reason := None if is_exact else _loss(recording, x.dtype, result.dtype):
         recording.refuse(reason, [x], [result])
         return result
     if memory.depends_on_input(x):
@@ -98,6 +112,6 @@ def _loss(recording: Recording, before: torch.dtype, after: torch.dtype) -> NCET
         return reasons.missing("complex numbers")
     if before in (after, torch.bool):
         return None
-    if before.is_floating_point and not after.is_floating_point:
-        return reasons.jumps()
+    if after == torch.bool or (before.is_floating_point and not after.is_floating_point):
+        return reasons.missing("a cast to integers within another operator")
     return recording.rounding_loss(after)

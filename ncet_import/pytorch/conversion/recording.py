@@ -22,10 +22,13 @@ from ncet_import.pytorch.model.wrapper import PRECISIONS
 from ncet_import.pytorch.refusals import reasons
 from ncet_import.pytorch.refusals.locations import Location, Locator
 from ncet_import.pytorch.refusals.report import Placeholder, Refusal, RefusalLog
+from ncet_import.pytorch.shadow.blocks import PlacedBlock, values_of
 from ncet_import.pytorch.shadow.layout import BatchLayout
-from ncet_import.pytorch.shadow.memory import PlacedBlock, ShadowMemory, values_of
+from ncet_import.pytorch.shadow.memory import ShadowMemory
 from ncet_import.switches import without_jumps
 from ncet_import.switches.proof import ROUNDING
+
+_COMPARISONS = frozenset({"gt", "lt", "ge", "le", "eq", "ne", "sign", "sgn"})
 
 
 class Recording:
@@ -164,8 +167,6 @@ class Recording:
         self, call: Call, values: Any, operands: Sequence[Tensor], results: Sequence[Tensor]
     ) -> list[PlacedBlock | None]:
         """Note that each of `results` is the converter's value at the same position."""
-        for jump in call.jumps:
-            self.refusals.of_nodes[jump.name] = self._refusal(reasons.unproven())
         listed = list(values) if isinstance(values, tuple | list) else [values]
         listed += [UnsupportedOperatorError("only its first result is.")] * len(results)
         placements = []
@@ -193,6 +194,13 @@ class Recording:
         if ref.is_constant:
             if not tensor.is_floating_point() or not tensor.isfinite().all():
                 return UnsupportedOperatorError("its converter gave a constant that is not real.")
+            if call.jumps and not np.allclose(
+                nd.get_const(ref).ravel(),
+                call.layout.samples(values_of(tensor))[0].ravel(),
+                1e-5,
+                0,
+            ):
+                return UnsupportedOperatorError("in float64 a constant falls on another step.")
             return PlacedBlock(self.memory.allocate(ref, self._parameters(operands)), call.layout)
         if call.is_elementwise:
             ref = self._continuous(call, ref)
@@ -200,13 +208,16 @@ class Recording:
         self.dtypes.add(tensor.dtype)
         if self.values is not None and not ref.is_constant:
             self.values.setdefault(ref.name, call.layout.samples(values_of(tensor)).copy())
-        return PlacedBlock(self.memory.allocate(ref), call.layout)
+        block = self.memory.allocate(ref)
+        if call.name in ("tanh", "sigmoid", "relu"):  # their derivatives are given only the result
+            self.memory.arguments[block] = call.name, call.operands[0]
+        return PlacedBlock(block, call.layout)
 
     def _continuous(self, call: Call, ref: Ref) -> Ref:
         """`ref` without the jumps in its formula, if they provably cancel."""
         operands = {x.name: x for x in call.operands if not x.is_constant}
         self._refs |= operands
-        if not call.jumps and not self._jumping & operands.keys():
+        if call.name not in _COMPARISONS and not self._jumping & operands.keys():
             return ref
         graph = self.builder.build({ref.name: ref})
         rounding = ROUNDING if self.dtype == torch.float64 else 2.0**-24

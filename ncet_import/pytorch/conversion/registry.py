@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
+from ncet_dsl import Ref
+from ncet_import.pytorch.conversion.call import tensors_in
 from ncet_import.pytorch.conversion.recording import Recording
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,6 +53,11 @@ class Rewriter:
         with self.recording.operation(self.name, paused=True):
             self.recording.freeze([tensor])
             return tensor.clone()
+
+    def may_hold_infinities(self, *values: Any) -> bool:
+        """A quick test, which is false if each tensor is one whole value of the graph."""
+        placements = map(self.recording.memory.whole, tensors_in(values))
+        return not all(placed and isinstance(placed.block.value, Ref) for placed in placements)
 
     def infinities(self, tensor: Tensor) -> Tensor:
         with self.recording.operation(self.name, paused=True):

@@ -4,12 +4,14 @@ from ncet_import.pytorch.conversion.registry import CONVERTERS, REWRITES
 from ncet_import.pytorch.converters import (
     arithmetic,
     choices,
+    derivatives,
     masks,
     normalization,
     products,
     reductions,
     scatters,
     smooth,
+    steps,
     windows,
 )
 
@@ -18,11 +20,13 @@ __all__ = [
     "REWRITES",
     "arithmetic",
     "choices",
+    "derivatives",
     "masks",
     "normalization",
     "products",
     "reductions",
     "scatters",
     "smooth",
+    "steps",
     "windows",
 ]

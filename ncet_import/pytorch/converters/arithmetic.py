@@ -10,6 +10,7 @@ import ncet_dsl as nd
 from ncet_dsl import Ref
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
+from ncet_dsl.dsl.functions.steps import trunc
 from ncet_import.pytorch.refusals import reasons
 
 
@@ -17,7 +18,7 @@ from ncet_import.pytorch.refusals import reasons
 def add(call: Call, x: Tensor, y: Any, alpha: float = 1) -> Ref:
     a, b = call.elementwise(x, y)
     if torch.result_type(x, y) == torch.bool:
-        return nd.add(a, b) - nd.mul(a, b)
+        return nd.maximum(a, b)
     if not isinstance(b, Ref) and b == 0:  # Python's sum starts from 0
         return call.operands[0]
     return (nd.add if call.name == "add" else nd.sub)(a, b, alpha=alpha)
@@ -30,9 +31,10 @@ def subtract_from(call: Call, x: Tensor, y: Any, alpha: float = 1) -> Ref:
 
 @converts("div")
 def divide(call: Call, x: Tensor, y: Any, rounding_mode: str | None = None) -> Ref:
-    if rounding_mode:
-        raise reasons.jumps()
-    return nd.div(*call.elementwise(x, y))
+    quotient, call.jumps = nd.div(*call.elementwise(x, y)), rounding_mode is not None
+    if rounding_mode is None:
+        return quotient
+    return nd.floor(quotient) if rounding_mode == "floor" else trunc(quotient)
 
 
 @converts("mul neg abs relu relu6 hardsigmoid leaky_relu maximum minimum")

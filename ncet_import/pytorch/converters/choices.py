@@ -1,37 +1,44 @@
-"""Comparisons and choices. They are written with jumps, which must provably cancel."""
+"""Comparisons and choices. They stay as steps unless the recording proves that the jumps cancel."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
+from ncet_dsl.ops.steps import Choose, Compare, Relation
+from ncet_dsl.dsl.functions.steps import equal
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
 
 
-def _minus(a: Any, b: Any) -> Ref:
-    return nd.neg(b) if not isinstance(a, Ref) and a == 0 else nd.sub(a, b)
-
-
 @converts("gt lt ge le eq ne")
 def compare(call: Call, x: Tensor, y: Any) -> Ref:
     a, b = call.elementwise(x, y)
-    if call.name in ("gt", "le"):
-        strict = call.is_positive(_minus(a, b))
-    elif call.name in ("lt", "ge"):
-        strict = call.is_positive(_minus(b, a))
-    else:
-        strict = call.is_positive(_minus(a, b)) + call.is_positive(_minus(b, a))
-    return strict if call.name in ("gt", "lt", "ne") else 1 - strict
+    if call.name == "eq":
+        return equal(a, b)
+    if call.name == "ne":
+        return nd.maximum(a > b, a < b)
+    return nd.apply(Compare(cast(Relation, call.name)), a, b)
 
 
-@converts("sign sgn")
-def sign(call: Call, x: Tensor) -> Ref:
-    (ref,) = call.elementwise(x)
-    return call.is_positive(ref) - call.is_positive(-ref)
+@rewrites("gt lt ge le")
+def compare_with_infinity(op: Rewriter, x: Tensor, y: Any) -> Any:
+    if isinstance(y, Tensor) or abs(y) != torch.inf or not op.depends_on_input(x):
+        return NotImplemented
+    if op.infinities(x).any():
+        return NotImplemented
+    op.recording.assume_real(x)
+    return torch.full(x.shape, (y < 0) == (op.name in ("gt", "ge")), device=x.device)
+
+
+@rewrites("logical_not logical_and logical_or logical_xor")
+def logic_of_numbers(op: Rewriter, *operands: Tensor) -> Any:
+    if all(operand.dtype == torch.bool for operand in operands):
+        return NotImplemented
+    return getattr(torch, op.name)(*(operand.bool() for operand in operands))
 
 
 @converts(
@@ -39,17 +46,39 @@ def sign(call: Call, x: Tensor) -> Ref:
 )
 def logic(call: Call, *masks: Any) -> Ref:
     if not all(isinstance(mask, Tensor) and mask.dtype == torch.bool for mask in masks):
-        raise reasons.jumps()
+        raise reasons.missing(f"{call.name} of integers")
     refs: list[Ref] = call.elementwise(*masks)
     a, b = refs[0], refs[-1]
     match call.name.partition("_")[2]:
         case "not":
             return 1 - a
         case "and":
-            return a * b
+            return nd.minimum(a, b)
         case "or":
-            return a + b - a * b
-    return a + b - 2 * (a * b)
+            return nd.maximum(a, b)
+    return nd.maximum(a, b) - nd.minimum(a, b)
+
+
+@rewrites("any all count_nonzero")
+def count_of_true(op: Rewriter, x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
+    if not op.depends_on_input(x) or dim == []:
+        return NotImplemented
+    if op.name == "count_nonzero":
+        return x.bool().sum(dim)
+    extreme = torch.amax if op.name == "any" else torch.amin
+    return extreme(x.bool(), () if dim is None else dim, keepdim)
+
+
+@rewrites("linalg_vector_norm norm")
+def zero_norm(_: Rewriter, x: Tensor, order: Any = 2, *axes: Any, **options: Any) -> Any:
+    return x.bool().to(x.dtype).sum(*axes) if order == 0 else NotImplemented
+
+
+@rewrites("bucketize")
+def bucketize(op: Rewriter, x: Tensor, boundaries: Tensor, right: bool = False, **_: Any) -> Any:
+    if not op.depends_on_input(x):
+        return NotImplemented
+    return (torch.ge if right else torch.gt)(x[..., None], boundaries).sum(-1)
 
 
 @rewrites("where")
@@ -59,8 +88,7 @@ def indices_where(_: Rewriter, condition: Tensor, *branches: Any) -> Any:
 
 @converts("where")
 def where(call: Call, condition: Tensor, *branches: Any) -> Ref:
-    mask, chosen, other = call.elementwise(condition, *branches)
-    return nd.mul(mask, chosen) + nd.mul(1 - mask, other)
+    return nd.apply(Choose(), *call.elementwise(condition, *branches))
 
 
 @converts("masked_fill")

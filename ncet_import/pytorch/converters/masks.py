@@ -15,6 +15,8 @@ from ncet_import.pytorch.conversion.registry import Rewriter, rewrites
 
 @rewrites("add sub mul div")
 def arithmetic(op: Rewriter, x: Tensor, y: Any, *rest: Any, **options: Any) -> Any:
+    if not op.may_hold_infinities(x, y):
+        return NotImplemented
     left, right = (op.infinities(v) if isinstance(v, Tensor) else None for v in (x, y))
     if not any(found is not None and found.any() for found in (left, right)):
         return NotImplemented

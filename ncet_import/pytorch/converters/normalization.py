@@ -34,7 +34,14 @@ def stored_batch_norm(call: Call, x: Tensor, *rest: Any) -> Ref:
     return nd.batch_norm(ref, mean, variance, weight, bias, momentum=momentum, eps=eps, dim=dim)
 
 
-@converts("layer_norm native_layer_norm")
+@rewrites("native_layer_norm")
+def native_layer_norm(_: Rewriter, x: Tensor, shape: list[int], *rest: Any) -> Any:
+    """Derivatives use the other two results."""
+    variance, mean = torch.var_mean(x, tuple(range(-len(shape), 0)), correction=0, keepdim=True)
+    return torch.layer_norm(x, shape, *rest), mean, torch.rsqrt(variance + rest[-1])
+
+
+@converts("layer_norm")
 def layer_norm(
     call: Call, x: Tensor, shape: list[int], weight: Weight, bias: Weight, eps: float, *_: Any
 ) -> Ref:

@@ -46,7 +46,7 @@ def extreme_of_two(op: Rewriter, x: Tensor, other: Any = None, *rest: Any) -> An
 def extreme(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     ref, dims = call.along(x, dim, keepdim)
     function = nd.amax if call.name == "max" else nd.amin
-    return function(ref, dims, keepdim), reasons.jumps()
+    return function(ref, dims, keepdim), reasons.chosen_index()
 
 
 @converts("aminmax")
@@ -66,15 +66,17 @@ def running_extreme(call: Call, x: Tensor, dim: int) -> Any:
     ref, (axis,) = call.along(x, dim)
     own = np.arange(ref.shape[axis])
     prefixes = nd.index_select(ref, axis, np.minimum(own, own[:, None]))
-    return (nd.amax if call.name == "cummax" else nd.amin)(prefixes, axis + 1), reasons.jumps()
+    return (nd.amax if call.name == "cummax" else nd.amin)(
+        prefixes, axis + 1
+    ), reasons.chosen_index()
 
 
 def _ranked(call: Call, x: Tensor, dim: int, ranks: range, keepdim: bool = True) -> Any:
     """The values that have `ranks` in ascending order along an axis, and not their indices."""
     ref, (axis,) = call.along(x, dim, keepdim)
     if len(ranks) == 1 and ranks[0] in (0, ref.shape[axis] - 1):
-        return (nd.amax if ranks[0] else nd.amin)(ref, axis, True), reasons.jumps()
-    return nd.index_select(ordering.sort(ref, axis), axis, list(ranks)), reasons.jumps()
+        return (nd.amax if ranks[0] else nd.amin)(ref, axis, True), reasons.chosen_index()
+    return nd.index_select(ordering.sort(ref, axis), axis, list(ranks)), reasons.chosen_index()
 
 
 @converts("sort")

@@ -41,7 +41,7 @@ def _window(call: Call, x: Tensor, kernel: list[int], stride: list[int], *rest: 
 
 @converts("max_pool1d max_pool2d max_pool3d max_pool2d_with_indices max_pool3d_with_indices")
 def max_pool(call: Call, x: Tensor, *window: Any) -> Any:
-    return nd.max_pool(*_window(call, x, *window)), reasons.jumps()
+    return nd.max_pool(*_window(call, x, *window)), reasons.chosen_index()
 
 
 @converts("avg_pool1d avg_pool2d avg_pool3d")
@@ -51,7 +51,7 @@ def avg_pool(call: Call, x: Tensor, *window: Any) -> Ref:
 
 @converts("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
 def adaptive_max_pool(call: Call, x: Tensor, size: list[int]) -> Any:
-    return nd.adaptive_max_pool(call.trailing(x, len(size))[0], size), reasons.jumps()
+    return nd.adaptive_max_pool(call.trailing(x, len(size))[0], size), reasons.chosen_index()
 
 
 @converts(

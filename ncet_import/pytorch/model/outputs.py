@@ -9,8 +9,8 @@ from torch import Tensor
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import GraphCaptureError
+from ncet_import.pytorch.shadow.blocks import values_of
 from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError
-from ncet_import.pytorch.shadow.memory import values_of
 
 
 def named_outputs(result: Any, taken: Collection[str]) -> dict[str, Tensor]:

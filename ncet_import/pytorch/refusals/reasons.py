@@ -8,13 +8,7 @@ from ncet_dsl.errors import (
 )
 
 _INSTEAD = "relu, maximum, minimum or clamp"
-_DISCONTINUOUS = frozenset(
-    """argmax argmin argsort round floor ceil trunc frac floor_divide remainder fmod any all
-    count_nonzero signbit bucketize searchsorted histc mode isin quantize_per_tensor
-    quantize_per_channel fake_quantize_per_tensor_affine_cachemask
-    fake_quantize_per_channel_affine_cachemask _fused_moving_avg_obs_fq_helper
-    _fake_quantize_per_tensor_affine_cachemask_tensor_qparams""".split()  # noqa: SIM905
-)
+_GIVES_INDICES = frozenset({"argmax", "argmin", "argsort", "mode", "histc", "searchsorted"})
 
 
 def control_flow() -> NCETError:
@@ -45,10 +39,10 @@ def random() -> NCETError:
     )
 
 
-def jumps() -> NCETError:
+def chosen_index() -> NCETError:
     return ExactnessContractError(
-        "its result jumps as the input moves. Return the values before it, such as the scores "
-        "before an argmax, and state the choice in the property."
+        "its result is an index that depends on an input. Return the values before it, such as "
+        "the scores before an argmax, and state the choice in the property."
     )
 
 
@@ -62,13 +56,6 @@ def rounding(dtype: str) -> NCETError:
 def wrapping(dtype: str) -> NCETError:
     return ExactnessContractError(
         f"it computes in {dtype}, which wraps around. Convert its operands to floating point first."
-    )
-
-
-def unproven() -> NCETError:
-    return ExactnessContractError(
-        "a comparison jumps, and the branches that it chooses between do not provably agree at "
-        f"the switch. Write the choice with {_INSTEAD}."
     )
 
 
@@ -86,9 +73,21 @@ def failed(error: Exception) -> NCETError:
 
 def missing(name: str) -> NCETError:
     """The reason for an operator that has no converter."""
-    if name in _DISCONTINUOUS:
-        return jumps()
+    if name in _GIVES_INDICES:
+        return chosen_index()
+    if name.startswith("quantize_"):
+        return UnsupportedOperatorError(
+            "quantised tensors are not. Import the fake-quantised model from before convert(), or "
+            "export this one to ONNX."
+        )
     return UnsupportedOperatorError(
         f"there is no converter for {name}. Write it with other operators, or add one with "
         "ncet_import.register_torch_converter."
+    )
+
+
+def observer() -> NCETError:
+    return GraphCaptureError(
+        "its observer updates the quantisation from each input, so one call affects the next. Call "
+        "model.apply(torch.ao.quantization.disable_observer)."
     )

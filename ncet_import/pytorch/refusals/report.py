@@ -16,7 +16,7 @@ from ncet_dsl.ir.operator import Tensor
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.source import located
 from ncet_import.pytorch.refusals.locations import Location
-from ncet_import.pytorch.shadow.layout import MixingError
+from ncet_import.pytorch.shadow.layout import MixingError, UnevenConstantError
 
 _VERDICTS: dict[type[NCETError], str] = {
     GraphCaptureError: "cannot be captured",
@@ -85,10 +85,16 @@ class RefusalLog:
                 guessed.add(node.name)
 
 
-def _combined_error(refusals: Iterable[Refusal]) -> NCETError:
+class UnevenConstantsError(ExactnessContractError):
+    """A model was refused for nothing but constants that differ between its samples."""
+
+
+def _combined_error(refusals: list[Refusal]) -> NCETError:
     """One error for all refusals, of the gravest kind among them."""
     distinct = {str(refusal): refusal.kind for refusal in refusals}
     kind = next(kind for kind in _VERDICTS if kind in distinct.values())
+    if all(isinstance(refusal.error, UnevenConstantError) for refusal in refusals):
+        kind = UnevenConstantsError
     return kind("\n".join(["the model cannot be imported:", *distinct]))
 
 

@@ -25,6 +25,10 @@ class MixingError(ExactnessContractError):
         )
 
 
+class UnevenConstantError(MixingError):
+    """A constant is not the same for every sample."""
+
+
 @dataclass(frozen=True)
 class BatchLayout:
     """The samples take turns along `axis`, `run` slices at a time. With no axis, all is `owner`'s.

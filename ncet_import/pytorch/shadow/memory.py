@@ -18,36 +18,20 @@ from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
 from ncet_dsl import Builder, Ref
-from ncet_dsl.arrays import Array, IndexArray, as_array
+from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.dsl.functions.layout import reshaped
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.shapes.dims import Shape
+from ncet_import.pytorch.shadow.blocks import Block, PlacedBlock, common_sample, values_of
 from ncet_import.pytorch.shadow.gathering import assembled, gathered
-from ncet_import.pytorch.shadow.layout import SHARED, BatchLayout, MixingError, layout_of
+from ncet_import.pytorch.shadow.layout import (
+    SHARED,
+    BatchLayout,
+    MixingError,
+    layout_of,
+)
 
 Geometry = tuple[Shape, tuple[int, ...], int]
-
-
-@dataclass(frozen=True, eq=False)
-class Block:
-    """A value of the graph, or plain numbers, at the addresses from `start` on."""
-
-    value: Ref | Array
-    start: int
-    parameters: frozenset[str] = frozenset()
-    """For a constant, the parameters that it is computed from."""
-
-    @property
-    def is_constant(self) -> bool:
-        return not isinstance(self.value, Ref) or self.value.is_constant
-
-
-@dataclass(frozen=True)
-class PlacedBlock:
-    """A block, laid out as one whole tensor."""
-
-    block: Block
-    layout: BatchLayout
 
 
 @dataclass
@@ -58,11 +42,6 @@ class _Shadow:
     whole: tuple[Geometry, PlacedBlock] | None = None
     """The last write. Most tensors are read just as they were written, and never need codes."""
     refs: dict[tuple[Geometry, BatchLayout], Ref] = field(default_factory=dict)
-
-
-def values_of(tensor: Tensor) -> Array:
-    """The values that the tensor holds now."""
-    return as_array(tensor if tensor.layout == torch.strided else tensor.to_dense(), "a tensor")
 
 
 def _digest(array: Array | IndexArray) -> Hashable:
@@ -89,6 +68,10 @@ class ShadowMemory:
         self._assembled: dict[Hashable, Ref] = {}
         self._literals: dict[Hashable, Block] = {}
         self._shared: dict[int, torch.UntypedStorage] = {}
+        self.arguments: dict[Block, tuple[str, Ref]] = {}
+        """For the result of an activation, the operator's name and its operand."""
+        self.slopes: dict[Block, Block] = {}
+        """The slope at such a result, once a derivative has needed it."""
         self.not_finite: list[str] = []
         """The parameters that hold infinities or NaNs."""
 
@@ -206,6 +189,12 @@ class ShadowMemory:
         self.write(copy, np.where(mask.cpu().numpy(), 0, self.codes(tensor)))
         return copy
 
+    def moved_to(self, tensor: Tensor, old: Block, new: Block) -> Tensor:
+        """A stand-in for a tensor of `old`'s elements, which has those of `new` in their places."""
+        copy = tensor.clone()
+        self.write(copy, self.codes(tensor) + (new.start - old.start) * (self.batch + 1))
+        return copy
+
     def fingerprint(self, tensor: Tensor) -> Hashable:
         """Equal for tensors that are the same value of the graph, of whichever sample."""
         return _digest(self.decoded(tensor)[0]), tensor.dtype
@@ -257,10 +246,3 @@ class ShadowMemory:
                 f"is not a real number. Repair or replace {suspects}."
             )
         return self.builder.const(values)
-
-
-def common_sample(samples: Array) -> Array:
-    # Rows of one constant product can differ in their last bits.
-    if len(samples) > 1 and not np.allclose(samples, samples[0], 1e-6, 0, equal_nan=True):
-        raise MixingError("uses a constant that differs from one sample of the batch to the next")
-    return np.asarray(samples[0])
