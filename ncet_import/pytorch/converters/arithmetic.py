@@ -8,9 +8,9 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
+from ncet_dsl.dsl.functions.steps import trunc
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
-from ncet_dsl.dsl.functions.steps import trunc
 from ncet_import.pytorch.refusals import reasons
 
 

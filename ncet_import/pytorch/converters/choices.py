@@ -7,8 +7,8 @@ from torch import Tensor
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_dsl.ops.steps import Choose, Compare, Relation
 from ncet_dsl.dsl.functions.steps import equal
+from ncet_dsl.ops.steps import Choose, Compare, Relation
 from ncet_import.pytorch.conversion.call import Call
 from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
