@@ -16,9 +16,10 @@ _ITERATIONS_TO_LOAD = 200
 """Copying, scaling and factoring a model, none of which can be interrupted."""
 _ITERATIONS_TO_PRESOLVE = 1000
 """Branch and bound's own set-up, before it first looks at the time."""
-_ITERATIONS_PER_NODE = 60
-_ITERATIONS_PER_POLL = 20
+_ITERATIONS_PER_NODE, _ITERATIONS_PER_POLL, _ITERATIONS_PER_ROOT_POLL = 150, 50, 1000
 """For a solver that does not report its iterations, what passes between two of its callbacks."""
+_BRANCHING_OVERHEAD = 20
+"""Within branch and bound, cuts and heuristics take far longer than the iterations alone."""
 
 
 def iteration_cost(nonzeros: int, columns: int) -> float:
@@ -26,10 +27,18 @@ def iteration_cost(nonzeros: int, columns: int) -> float:
     return _PER_ENTRY_VISITED * (nonzeros + _ENTRIES_PER_COLUMN * columns)
 
 
-def setup_cost(nonzeros: int, columns: int, *, branching: bool = False) -> float:
-    """The operations that a solver spends before it can be stopped."""
-    iterations = _ITERATIONS_TO_LOAD + _ITERATIONS_TO_PRESOLVE * branching
-    return iterations * iteration_cost(nonzeros, columns)
+def setup_cost(nonzeros: int, columns: int) -> float:
+    """The operations that the simplex method spends before it can be stopped."""
+    return _ITERATIONS_TO_LOAD * iteration_cost(nonzeros, columns)
+
+
+def least_cost(model: SparseModel, deadline: Deadline) -> float:
+    """The operations that a solver spends on a model before it can be stopped."""
+    iterations = _ITERATIONS_TO_LOAD
+    if model.integer.any():
+        # Only the wall clock can stop the first LP, which takes about an iteration for each row.
+        iterations += _ITERATIONS_TO_PRESOLVE + len(model.rows) * deadline.is_counted
+    return iterations * iteration_cost(model.rows.matrix.nnz, model.width)
 
 
 def wall_seconds(deadline: Deadline) -> float:
@@ -43,13 +52,15 @@ class WorkMeter:
     def __init__(self, model: SparseModel, deadline: Deadline) -> None:
         self._deadline, self._cost = deadline, iteration_cost(model.rows.matrix.nnz, model.width)
         self._iterations, self._nodes = 0.0, 0.0
+        self._overhead = _BRANCHING_OVERHEAD if model.integer.any() else 1
 
     def count_iterations(self, iterations: float) -> None:
         """So many simplex iterations have been done in all."""
-        self._deadline.charge(max(iterations - self._iterations, 0) * self._cost)
+        self._deadline.charge(max(iterations - self._iterations, 0) * self._cost * self._overhead)
         self._iterations = max(iterations, self._iterations)
 
     def count_poll(self, nodes: float) -> None:
         """Branch and bound has called back, after so many nodes in all."""
         new, self._nodes = max(nodes - self._nodes, 0), max(nodes, self._nodes)
-        self._deadline.charge((_ITERATIONS_PER_POLL + _ITERATIONS_PER_NODE * new) * self._cost)
+        between = _ITERATIONS_PER_POLL if nodes else _ITERATIONS_PER_ROOT_POLL
+        self._deadline.charge((between + _ITERATIONS_PER_NODE * new) * self._cost)

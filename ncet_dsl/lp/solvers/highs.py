@@ -21,6 +21,9 @@ _ENDINGS: dict[str, Ending] = {
     "kSolutionLimit": "stopped",
 }
 
+_SPARSIFY = 1 << 14
+"""On dense layers this rule of presolve takes cubic time, and never looks at the time limit."""
+
 # On a network, these cost more time than they save in nodes.
 _FOR_NETWORKS: dict[str, bool | int] = {
     "mip_allow_restart": False,
@@ -87,6 +90,7 @@ def _configured(settings: Settings) -> HighsInstance:
             "primal_feasibility_tolerance": settings.feasibility / 10,
             "presolve": "choose" if settings.presolve else "off",
             "small_matrix_value": 1e-12,
+            "presolve_rule_off": _SPARSIFY,
             **_FOR_NETWORKS,
             **({} if settings.start is None else _WITH_A_START),
             "output_flag": settings.verbose,

@@ -11,7 +11,7 @@ from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.interrupts import deferred_interrupt
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
-from ncet_dsl.lp.work import setup_cost
+from ncet_dsl.lp.work import least_cost
 
 _ACCEPTED_VIOLATION = 10 * FEASIBILITY
 _LARGEST_COST = 2.0**30
@@ -23,7 +23,7 @@ def run_solver(model: SparseModel, settings: Settings) -> Outcome:
     start = settings.start if is_feasible(model, settings.start) else None
     if (model.lower > model.upper).any() or (model.rows.lower > model.rows.upper).any():
         return Outcome("infeasible", bound=-np.inf)
-    setup = setup_cost(model.rows.matrix.nnz, model.width, branching=bool(model.integer.any()))
+    setup = least_cost(model, settings.deadline)
     if not (settings.deadline.seconds_left and settings.deadline.affords(setup)):
         return Outcome("stopped", start)
     settings.deadline.charge(setup)
