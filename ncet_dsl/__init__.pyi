@@ -101,6 +101,7 @@ from .dsl.functions.scattering import gather as gather
 from .dsl.functions.scattering import scatter_add as scatter_add
 from .dsl.functions.scattering import index_add as index_add
 from .dsl.functions.indexing import where as where
+from .dsl.functions.masking import masked_fill as masked_fill
 from .dsl.functions.smooth import sigmoid as sigmoid
 from .dsl.functions.smooth import tanh as tanh
 from .dsl.functions.smooth import erf as erf

@@ -60,5 +60,8 @@ class Interpreter(ABC):
         """The name of the value in the graph."""
         raise GraphError("only the values of a Builder have names")
 
+    def fix(self, ref: "Ref") -> None:  # noqa: B027
+        """Note that a constant's value is baked into the graph, so no other may be loaded."""
+
     def rename(self, ref: "Ref", name: str) -> None:  # noqa: B027
         """Name the value, if values have names here."""

@@ -5,7 +5,7 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array, is_torch
+from ncet_dsl.arrays import Array, ArrayLike, as_array, is_torch, read_only
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.ir.operator import Operator
@@ -21,9 +21,8 @@ class _Literals(Interpreter):
 
     def apply(self, operator: Operator, operands: Sequence[Ref], shape: Shape) -> Ref:
         with np.errstate(all="ignore"):  # a builder refuses what is not finite
-            return self.constant(
-                operator.evaluate(*[ref._handle[None] for ref in operands])[0, ...]
-            )
+            value = operator.evaluate(*[ref._handle[None] for ref in operands])[0, ...]
+        return self.constant(read_only(value))  # it may be a view of the caller's array
 
     def is_constant(self, ref: Ref) -> bool:
         return True

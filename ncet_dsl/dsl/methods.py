@@ -124,7 +124,7 @@ class TensorMethods:
         return nd.index_add(self, dim, index, source, alpha=alpha)
 
     def masked_fill(self, mask: ArrayLike, value: ArrayLike) -> Ref:
-        return nd.where(mask, value, self)
+        return nd.masked_fill(self, mask, value)
 
     def sum(self, dim: Dims = None, keepdim: bool = False) -> Ref:
         return nd.sum(self, dim, keepdim)
@@ -228,3 +228,15 @@ class TensorMethods:
 
     def cos(self) -> Ref:
         return nd.cos(self)
+
+    def sign(self) -> Ref:
+        return nd.sign(self)
+
+    def floor(self) -> Ref:
+        return nd.floor(self)
+
+    def ceil(self) -> Ref:
+        return nd.ceil(self)
+
+    def round(self) -> Ref:
+        return nd.round(self)

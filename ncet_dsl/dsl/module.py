@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeV
 from ncet_dsl.arrays import ArrayLike, as_numpy, read_only
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.emit import names_user_line
-from ncet_dsl.dsl.parameter import RUNNING, Buffer, Parameter
+from ncet_dsl.dsl.parameter import RUNNING, Buffer, Parameter, StoredMask
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.errors import ArgumentError, GraphError, NCETError
@@ -121,12 +121,16 @@ class Module(Generic[Known_co]):
     def register_buffer(self, name: str, tensor: ArrayLike, persistent: bool = True) -> None:
         """Set the attribute `name` to a `Buffer`.
 
-        If it is not `persistent`, or is a sparse matrix, it is a constant, which is not loaded.
+        If it is not `persistent`, or is a sparse matrix, it is a constant, which is not loaded. A
+        boolean mask stays an array, and loading checks that the checkpoint's is the same.
         """
         value: ArrayLike = sparse_constant(tensor)
         if value is None and tensor is not None:
-            array = read_only(as_numpy(tensor, f"buffer {name!r}"))
-            value = Buffer(array) if persistent else array
+            value = read_only(as_numpy(tensor, f"buffer {name!r}"))
+            if persistent and value.dtype == bool:
+                setattr(self, f"_stored_{name}", StoredMask(value, name))
+            elif persistent:
+                value = Buffer(value)
         setattr(self, check_name(name, "a buffer"), value)
 
     def eval(self) -> Self:

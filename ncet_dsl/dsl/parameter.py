@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array, read_only
+from ncet_dsl.arrays import Array, ArrayLike, as_array, as_numpy, read_only
 from ncet_dsl.dsl.arguments import number, sizes_of
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.emit import names_user_line
@@ -64,8 +64,7 @@ class Parameter(Ref[Known_co]):
         elif init is not None:
             raise ArgumentError("a parameter takes a value, or a shape and init, but not both")
         else:
-            self._start = read_only(as_array(data, "a parameter"))
-            check_finite(self._start, "a parameter")
+            self._start = _initial_value(data)
             self._shape = check_shape(self._start.shape)
         self.requires_grad = bool(requires_grad)
         self._source = user_line()
@@ -122,6 +121,29 @@ class Buffer(Parameter[Known_co]):
         name: str | None = None,
     ) -> None:
         super().__init__(data, requires_grad=False, init=init, name=name)
+
+
+class StoredMask(Buffer):
+    """The entry of a boolean buffer in a `state_dict`. Its values are baked into the graph."""
+
+    def __init__(self, mask: ArrayLike, name: str) -> None:
+        super().__init__(as_array(mask, "a mask"), name=name)
+
+    def _declare(self, builder: Builder, scope: str, key: str) -> None:
+        super()._declare(builder, scope, key)
+        builder._state.fixed.add(f"{scope}.{key}" if scope else key)
+
+
+def _initial_value(data: ArrayLike) -> Array:
+    array = as_numpy(data, "a parameter")
+    if array.dtype == np.bool_ or np.isneginf(array).any():
+        raise ArgumentError(
+            "a parameter holds real numbers, but this looks like a mask. Keep it as a plain "
+            "array, or give register_buffer a boolean one."
+        )
+    value = read_only(as_array(array, "a parameter"))
+    check_finite(value, "a parameter")
+    return value
 
 
 def _filled(value: float, generator: np.random.Generator, shape: Shape) -> Array:

@@ -163,10 +163,16 @@ class Ref(TensorMethods, Generic[Known_co]):
     def __invert__(self) -> "Ref":
         return _step("logical_not", self)
 
-    def __eq__(self, other: object) -> bool:
-        if isinstance(other, int | float | np.ndarray):
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, int | float | np.ndarray):
+            return self is other
+        if not self.is_constant:  # of a constant, `mask == 0` is how torch code reads a buffer
             _refuse("Refs are not compared with == or !=. Write (x >= y) & (x <= y) for equality.")
-        return self is other
+        return (self >= other) & (self <= other)
+
+    def __ne__(self, other: object) -> Any:
+        equal = self == other
+        return ~equal if isinstance(equal, Ref) else not equal
 
     __hash__ = object.__hash__
     __rand__, __ror__ = __and__, __or__

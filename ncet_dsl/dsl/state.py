@@ -180,6 +180,10 @@ class BuildState(Interpreter):
                 entry.value = entry.operator.evaluate(*values)[0, ...]
         return np.asarray(ref._handle.value)
 
+    def fix(self, ref: Ref) -> None:
+        sources = pending([ref._handle], lambda entry: False)
+        self.fixed.update(entry.name for entry in sources if isinstance(entry.operator, Parameter))
+
     def name_of(self, ref: Ref) -> str:
         if not ref._handle.name:
             self._name_automatically(ref._handle)

@@ -30,6 +30,10 @@ class Node:
     scope: str = ""
     source: SourceLine | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "operands", tuple(self.operands))
+        object.__setattr__(self, "shape", tuple(self.shape))
+
 
 def shape_problem(kind: str, shapes: Sequence[Shape], reason: object) -> str:
     """The wording of every shape error: the operator, its operands' shapes and the reason."""

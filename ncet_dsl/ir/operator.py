@@ -1,13 +1,14 @@
 """The base of all operators, and the two kinds of stored value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import Field, dataclass, fields
+from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, read_only
+from ncet_dsl.arrays import Array, is_torch, read_only
 from ncet_dsl.errors import ExactnessContractError, GraphError
 from ncet_dsl.shapes.dims import Shape
 
@@ -19,6 +20,24 @@ Tensor: TypeAlias = Any
 
 OPERATORS: dict[str, type["Operator"]] = {}
 """Every operator class, by its `kind`."""
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return read_only(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    if type(value) is dict:
+        return {key: _copied(item) for key, item in value.items()}
+    return value.detach().clone() if is_torch(value) else value
+
+
+def _taking_copies(constructor: Callable[..., None]) -> Callable[..., None]:
+    @wraps(constructor)
+    def construct(self: "Operator", /, *args: Any, **kwargs: Any) -> None:
+        constructor(self, *_copied(args), **_copied(kwargs))
+
+    return construct
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -38,6 +57,8 @@ class Operator(ABC):
 
     def __init_subclass__(cls, kind: str | None = None) -> None:
         dataclass(frozen=True, eq=False)(cls)
+        # Not left to __post_init__, which a subclass may replace.
+        cls.__init__ = _taking_copies(cls.__init__)  # type: ignore[method-assign]
         if kind is None:
             return
         if OPERATORS.get(kind, cls).__module__ != cls.__module__:
@@ -45,10 +66,8 @@ class Operator(ABC):
         cls.kind = kind
         OPERATORS[kind] = cls
 
-    def __post_init__(self) -> None:
-        for name, value in self.attributes.items():
-            if isinstance(value, np.ndarray):
-                object.__setattr__(self, name, read_only(value))
+    def __post_init__(self) -> None:  # noqa: B027
+        """Check the attributes, which are copies of the caller's by now."""
 
     @abstractmethod
     def shape(self, *shapes: Shape) -> Shape:

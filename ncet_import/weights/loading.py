@@ -1,19 +1,21 @@
 """Matching a checkpoint's names and shapes to a graph's parameters."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import as_array, is_torch
+from ncet_dsl.arrays import as_array, is_sparse, is_torch
 from ncet_dsl.errors import ArgumentError, WeightsError, suggestion
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.rules import MAX_RANK
 from ncet_import.weights.checkpoints import read_checkpoint
+
+Rename: TypeAlias = Mapping[str, str] | Callable[[str], str | None]
 
 _NESTS = ("state_dict", "model_state_dict", "model", "model_state", "net", "module")
 _WRAPPERS = ("module", "_orig_mod")
@@ -23,7 +25,7 @@ _SUGGESTED = 200
 
 @checked
 def load_weights(
-    graph: Graph, source: Any, *, rename: Mapping[str, str] | None = None, strict: bool = True
+    graph: Graph, source: Any, *, rename: Rename | None = None, strict: bool = True
 ) -> Graph:
     """A new graph with the weights of `source`, whose names and shapes are checked.
 
@@ -31,8 +33,10 @@ def load_weights(
         graph: The graph, which stays as it is.
         source: A `state_dict`, a module, or the path of a `.pt`, `.safetensors` or `.npz` file.
             The weights may be nested under `state_dict` or `model`. The prefixes `module.` and
-            `_orig_mod.` and the entries `num_batches_tracked` are ignored.
-        rename: Maps names in `source`, or their dotted prefixes, to the graph's.
+            `_orig_mod.` and the entries `num_batches_tracked` are ignored, and so is a second name
+            of a tensor that is loaded, as tied weights have.
+        rename: Maps names in `source`, or their dotted prefixes, to the graph's. Or it is a
+            function from each name, without those prefixes, to the graph's or to None to skip it.
         strict: False keeps the parameters that `source` lacks, and ignores its other entries.
 
     Raises:
@@ -40,11 +44,16 @@ def load_weights(
     """
     if graph.domain:
         raise WeightsError("this graph was pruned for its present weights; load into the original")
-    given = _matched(_entries(source, graph), graph, rename or {})
+    given = _matched(_entries(source, graph), graph, {} if rename is None else rename)
     store = graph.parameters
     missing = [name for name in store if name not in given and not _is_counter(name)]
-    unexpected = [name for name in given if name not in store and not _is_counter(name)]
     loaded = {name: value for name, value in given.items() if name in store}
+    tensors = set(map(_identity, loaded.values()))
+    unexpected = [
+        name
+        for name, value in given.items()
+        if name not in store and not _is_counter(name) and _identity(value) not in tensors
+    ]
     problems = [found for name in loaded if (found := _problem(name, loaded[name], graph))]
     if strict or not loaded:
         problems += _listed("missing", missing, unexpected)
@@ -56,6 +65,13 @@ def load_weights(
 
 def _is_counter(name: str) -> bool:
     return name.rpartition(".")[2] == "num_batches_tracked"
+
+
+def _identity(value: Any) -> Hashable:
+    """What tied weights have in common. A `state_dict` holds a new view of one for each name."""
+    if is_torch(value) and not is_sparse(value) and not value.is_nested and value.data_ptr():
+        return value.data_ptr(), value.dtype, value.shape, value.stride()
+    return object()
 
 
 def _listed(problem: str, names: list[str], others: list[str]) -> list[str]:
@@ -83,12 +99,19 @@ def _entries(source: Any, graph: Graph) -> dict[str, Any]:
     return {str(name): value for name, value in source.items()}
 
 
-def _matched(entries: dict[str, Any], graph: Graph, rename: Mapping[str, str]) -> dict[str, Any]:
+def _matched(entries: dict[str, Any], graph: Graph, rename: Rename) -> dict[str, Any]:
     """The entries under the graph's names."""
     by_bare_name = {_bare(name): name for name in graph.parameters}
     sources: dict[str, str] = {}
     for key in entries:
-        name = _renamed(key, rename) or _renamed(_bare(key), rename) or key
+        if isinstance(rename, Mapping):
+            name = _renamed(key, rename) or _renamed(_bare(key), rename) or key
+        elif (chosen := rename(_bare(key))) is None:
+            continue
+        elif isinstance(chosen, str):
+            name = chosen
+        else:
+            raise ArgumentError(f"rename must give a string or None, but {key!r} gave {chosen!r}")
         if name not in graph.parameters:
             name = by_bare_name.get(_bare(name), _bare(name))
         if sources.setdefault(name, key) != key:
@@ -134,5 +157,8 @@ def _problem(name: str, value: Any, graph: Graph) -> str | None:
     if not np.isfinite(array).all():
         return f"not finite: {name!r} holds NaN or infinity."
     if name in graph.parameters.fixed and not np.array_equal(array, present):
-        return f"fixed: {name!r} is baked into the graph and cannot change. Import the model again."
+        return (
+            f"fixed: {name!r} is baked into the graph and cannot change. Import the model again, "
+            "or build it with that value."
+        )
     return None

@@ -151,6 +151,7 @@ class Nameless(nd.Module):
         (lambda: nd.Parameter(3), r"ambiguous. Write \(3,\)"),
         (lambda: nd.Parameter([1.0], init=0), "not both"),
         (lambda: nd.Parameter([np.nan]), "not finite"),
+        (lambda: nd.Buffer([True, False]), "looks like a mask"),
         (lambda: nd.Parameter((2,)) + 1, "keeps its weights in a Builder"),
         (lambda: built(Nameless()), "not an attribute of a module"),
     ],
@@ -167,3 +168,32 @@ def test_a_module_prints_as_a_tree():
     )
     assert "(heads.mean): Linear(in_features=4, out_features=2)" in repr(Ours())
     assert "(shift): Buffer((3,))" in repr(Ours())
+
+
+def attention_class(base, layers, mask):
+    class Attention(base):
+        def __init__(self):
+            super().__init__()
+            self.qkv = layers.Linear(6, 18)
+            self.register_buffer("causal", torch.ones(5, 5).tril())
+            self.register_buffer("padding", mask)
+            self.register_buffer("order", torch.tensor([2, 0, 1, 3]))
+
+        def forward(self, x):
+            count = x.size(0)
+            q, k, v = (part.view(count, 2, 3).transpose(0, 1) for part in self.qkv(x).split(6, -1))
+            scores = (q @ k.mT).masked_fill(self.causal[:count, :count] == 0, float("-inf"))
+            shares = scores.masked_fill(self.padding, float("-inf")).softmax(-1)
+            return (shares @ v).transpose(0, 1).reshape(count, -1)[self.order]
+
+    return Attention
+
+
+def test_masks_and_indices_in_buffers_port_and_cannot_change_unseen():
+    mask = torch.tensor([False, False, True, False])
+    theirs, x = attention_class(nn.Module, nn, mask)().double(), torch.randn(4, 6).double()
+    graph = built(attention_class(nd.Module, nd.layers, mask)(), (4, 6))
+    np.testing.assert_allclose(ni.load_weights(graph, theirs).run(x)["y"], theirs(x).detach())
+    for name, value in theirs.named_buffers():
+        with pytest.raises(nd.WeightsError, match=f"fixed: '{name}'"):
+            ni.load_weights(graph, theirs.state_dict() | {name: value.flip(0)})

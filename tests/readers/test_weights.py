@@ -197,3 +197,21 @@ def test_damaged_files_give_a_graph_or_our_error(graph, module, tmp_path, name):
         if name in ("w.pt", "w.npz"):  # the others have no checksums
             assert (loaded.run(X)["y"] == expected).all()
     assert refused > 10
+
+
+def test_rename_takes_a_function(graph, module):
+    state = prefixed("module.backbone/", module.state_dict()) | {"aux.weight": torch.ones(2)}
+    loaded = ni.load_weights(graph, state, rename=lambda name: name.partition("/")[2] or None)
+    assert_same(loaded, module)
+    with pytest.raises(nd.WeightsError, match="would be loaded as 'same'"):
+        ni.load_weights(graph, state, rename=lambda name: "same")
+    with pytest.raises(nd.ArgumentError, match="a string or None"):
+        ni.load_weights(graph, state, rename=len)
+
+
+def test_a_second_name_of_a_tied_weight_is_no_surprise(graph, module):
+    module[2].tied = module[0].weight
+    assert_same(ni.load_weights(graph, module.state_dict()), module)
+    module[2].tied = nn.Parameter(module[0].weight.clone())
+    with pytest.raises(nd.WeightsError, match=r"unexpected: '2\.tied'"):
+        ni.load_weights(graph, module)

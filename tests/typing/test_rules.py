@@ -61,6 +61,7 @@ CALLS = {
     "group_norm": [IMAGE, 2, P("c"), P("c")],
     "index_add": [IMAGE, 1, [0, 0, 2], X("c 3 w")],
     "interpolate": [IMAGE, None, 1.5, "bilinear"],
+    "masked_fill": [IMAGE, [[True]], 0.0],
     "movedim": [IMAGE, 0, -1],
     "norm": [IMAGE, 3, (0, 2), True],
     "repeat_interleave": [IMAGE, 2, 1],

@@ -34,6 +34,58 @@ def test_a_name_stands_for_one_size_and_the_error_names_the_call():
         dense(b.input("x", (2,)), b.param("w", (3, 4)))
 
 
+@nd.typed
+class Head(nd.Module):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.classes, self.fc = classes, Linear(3, 2)
+
+    def forward(
+        self, x: Float[Ref, "*rows n"], shift: Float[Ref, "*rows n"] | None = None
+    ) -> Float[Ref, "*rows {self.classes}"]:
+        return self.fc(x if shift is None else x + shift)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda x: Head(2)(x, shift=x[1:]),
+            "Head.forward: parameter 'shift' has shape (3, 3), but is annotated \"*rows n\", "
+            "where rows=(4,) from parameter 'x' and n=3 from parameter 'x'",
+        ),
+        (
+            lambda x: Head(5)(x),
+            'Head.forward: the result has shape (4, 2), but is annotated "*rows {self.classes}", '
+            "where rows=(4,) from parameter 'x'",
+        ),
+        (
+            lambda x: Head(2)(np.ones(3)),
+            "Head.forward: parameter 'x' is a float64 ndarray, but is annotated "
+            "Float[Ref, '*rows n']",
+        ),
+        (lambda x: Head("2"), "Head.__init__: parameter 'classes' is '2', but is annotated int"),
+        (
+            lambda x: Head(2)(x.T),
+            "linear of (3, 4) and (2, 3) and (2,): the weight takes 3 features, but got 4",
+        ),
+    ],
+)
+def test_a_typed_module_explains_as_the_builder_does(call, message):
+    x = nd.Builder().input("x", (4, 3))
+    with pytest.raises(nd.ShapeError) as caught:
+        call(x)
+    words, place = str(caught.value).split("\n  at ")
+    assert words == message and place.startswith(__file__)
+    assert "jaxtyp" not in str(getattr(caught.value, "__notes__", ""))
+
+
+def test_a_typed_module_names_its_parameters_as_any_other():
+    b = nd.Builder()
+    graph = b.build(y=Sequential(Head(2))(b.input("x", (3,))))
+    assert list(graph.parameters) == ["0.fc.weight", "0.fc.bias"]
+
+
 def test_an_error_of_the_body_passes_through():
     @nd.typed
     def broken(x: Float[Ref, "n"]) -> Ref:

@@ -6,6 +6,7 @@ from ncet_dsl.arrays import ArrayLike, BoolArray, as_numpy
 from ncet_dsl.dsl.arguments import Sizes, integer, number, sizes_of
 from ncet_dsl.dsl.emit import emit, names_user_line
 from ncet_dsl.dsl.functions.arithmetic import linear, matmul
+from ncet_dsl.dsl.functions.masking import MaskedScores
 from ncet_dsl.dsl.functions.rearrange import expand, flatten, reshape, transpose
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
@@ -26,7 +27,10 @@ def softmax(input: ArrayLike, dim: int = -1, *, mask: ArrayLike = None) -> Ref:
         mask: A boolean array that broadcasts to `input`. Elements where it is false take no
             part and come out as 0, as if their score were minus infinity.
     """
-    return emit(Softmax(integer(dim, "dim"), None if mask is None else _boolean(mask)), input)
+    kept = None if mask is None else _boolean(mask)
+    if isinstance(input, MaskedScores):
+        kept, input = input.kept if kept is None else input.kept & kept, input.scores
+    return emit(Softmax(integer(dim, "dim"), kept), input)
 
 
 def _boolean(mask: ArrayLike) -> BoolArray:

@@ -21,7 +21,8 @@ from ncet_dsl.ops.steps import Choose
 from ncet_dsl.shapes.dims import SymbolicSize, exceeds, shapes_differ
 
 
-def _constant(value: ArrayLike, what: str) -> NDArray[Any]:
+def constant_array(value: ArrayLike, what: str) -> NDArray[Any]:
+    """The numbers of an index or a mask. The parameters that they come from become fixed."""
     if not isinstance(value, Ref):
         return as_numpy(value, what)
     if not value.is_constant:
@@ -29,12 +30,14 @@ def _constant(value: ArrayLike, what: str) -> NDArray[Any]:
             f"{what} that depends on an input makes the result jump, which has no faithful form. "
             "Use a constant, or choose continuously with nd.maximum, nd.amax or nd.clamp."
         )
-    return get_const(value)
+    ref = as_ref(value)
+    ref._interpreter.fix(ref)
+    return get_const(ref)
 
 
 def constant_indices(value: ArrayLike) -> IndexArray:
     """`value` as an array of whole numbers."""
-    array = _constant(value, "an index")
+    array = constant_array(value, "an index")
     if not (np.abs(array.astype(np.float64)) < 2**53).all() or (array % 1).any():
         raise ArgumentError(f"indices must be whole numbers, not {array}")
     return array.astype(np.intp)
@@ -65,7 +68,7 @@ def where(condition: ArrayLike, input: ArrayLike, other: ArrayLike) -> Ref:
         condition = as_ref(condition)
         if not (condition.is_constant and isinstance(condition._interpreter, BuildState)):
             return emit(Choose(), as_condition(condition), input, other)
-    return emit(Select(_constant(condition, "a condition") != 0), input, other)
+    return emit(Select(constant_array(condition, "a condition") != 0), input, other)
 
 
 @names_user_line
@@ -100,7 +103,7 @@ def index(x: Ref, key: Any) -> Ref:
 def _spelled_out(x: Ref, key: tuple[Any, ...]) -> list[Any]:
     """The items with arrays for numbers and lists, and with slices for `...`."""
     plain = slice | SymbolicSize | None
-    items = [k if k is ... or isinstance(k, plain) else _constant(k, "an index") for k in key]
+    items = [k if k is ... or isinstance(k, plain) else constant_array(k, "an index") for k in key]
     masks = [k for k in items if isinstance(k, np.ndarray) and k.dtype == np.bool_]
     used = sum(k is not None and k is not ... for k in items) + sum(m.ndim - 1 for m in masks)
     dots = [position for position, item in enumerate(items) if item is ...]
