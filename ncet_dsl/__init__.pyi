@@ -149,8 +149,8 @@ from .api.bounds import output_bounds as output_bounds
 from .api.bounds import propagate_bounds as propagate_bounds
 from .api.bounds import LinearBounds as LinearBounds
 from .api.bounds import linear_bounds as linear_bounds
-from .api.input_sets import Ball as Ball
-from .api.input_sets import Polytope as Polytope
+from .properties.input_sets import Ball as Ball
+from .properties.input_sets import Polytope as Polytope
 
 # The MILP
 from .api.milp import form_milp as form_milp
@@ -161,11 +161,11 @@ from .api.relaxation import form_relaxation as form_relaxation
 
 # Optimising
 from .api.radius import min_adversarial_radius as min_adversarial_radius
-from .solving.adversarial import find_adversarial as find_adversarial
-from .solving.optimize import maximize as maximize
-from .solving.optimize import minimize as minimize
-from .solving.optimize import output_range as output_range
-from .solving.results import Result as Result
+from .api.adversarial import find_adversarial as find_adversarial
+from .api.optimize import maximize as maximize
+from .api.optimize import minimize as minimize
+from .api.optimize import output_range as output_range
+from .search.results import Result as Result
 from .solving.solve import solve as solve
 
 # Verifying
@@ -177,10 +177,10 @@ from .properties.ready_made import equivalence as equivalence
 from .properties.ready_made import local_robustness as local_robustness
 from .properties.ready_made import monotonicity as monotonicity
 from .properties.ready_made import output_within as output_within
-from .solving.certification import Certification as Certification
-from .solving.certification import certified_accuracy as certified_accuracy
-from .solving.verdicts import Verdict as Verdict
-from .solving.verify import verify as verify
+from .api.certified_accuracy import Certification as Certification
+from .api.certified_accuracy import certified_accuracy as certified_accuracy
+from .search.verdicts import Verdict as Verdict
+from .api.verify import verify as verify
 
 # Graphs
 from .export.onnx_file import to_onnx as to_onnx
@@ -210,6 +210,7 @@ from .errors import MissingExtraError as MissingExtraError
 from .errors import NCETError as NCETError
 from .errors import ResourceLimitError as ResourceLimitError
 from .errors import ShapeError as ShapeError
+from .errors import ToleranceWarning as ToleranceWarning
 from .errors import UnsupportedOperatorError as UnsupportedOperatorError
 from .errors import WeightsError as WeightsError
 

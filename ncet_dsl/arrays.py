@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,6 +82,22 @@ def as_array(value: ArrayLike, what: str) -> Array:
 def flattened(arrays: Iterable[Array]) -> Array:
     """The arrays as one vector, each in C order."""
     return np.concatenate([array.ravel() for array in arrays])
+
+
+def shares(weights: Array) -> Array:
+    """Each column divided by its sum. A column of zeros stays as it is."""
+    return np.asarray(weights / (weights.sum(axis=0) + 1e-300))
+
+
+def snapshot(value: Any) -> Any:
+    """A copy of the arrays, lists and mappings in a value, which later changes cannot reach."""
+    if isinstance(value, Mapping):
+        return {key: snapshot(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(snapshot, value))
+    if is_torch(value):
+        return value.detach().clone()
+    return np.array(value) if hasattr(value, "__array__") and not np.isscalar(value) else value
 
 
 def read_only(array: ArrayLike) -> NDArray[Any]:

@@ -64,6 +64,10 @@ class FloatingPointWarning(UserWarning):
     """The model's own dtype can give infinity or NaN on inputs that an answer covers."""
 
 
+class ToleranceWarning(UserWarning):
+    """A default tolerance is large beside the range of what it applies to."""
+
+
 def suggestion(name: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or nothing if none is near."""
     listed = list(choices)

@@ -16,6 +16,11 @@ Seconds = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
 Tolerance = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+
+class Default(float):
+    """An option's default value, which can be told from the same number given by the caller."""
+
+
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 

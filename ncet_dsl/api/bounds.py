@@ -7,12 +7,11 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
-from ncet_dsl.api.input_sets import InputSet, read_region
 from ncet_dsl.api.value_bounds import ValueBounds
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.bounding.program.alpha_crown import Effort
-from ncet_dsl.bounding.program.intersection import METHODS, Ladder
+from ncet_dsl.bounding.program.intersection import METHODS, IntersectedBounds
 from ncet_dsl.bounding.program.memory import check_fits, share_out
 from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.bounding.program.propagation import Propagation
@@ -24,6 +23,7 @@ from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, checked
 from ncet_dsl.primitives.program import Program
+from ncet_dsl.properties.input_sets import InputSet, read_region
 
 Method: TypeAlias = Literal["ibp", "crown", "alpha-crown", "lp"]
 Bytes: TypeAlias = Annotated[float, Field(gt=0)]
@@ -82,19 +82,23 @@ def propagate_bounds(
     region, _ = read_region(graph, input_bounds, many=False)
     program = lower(graph)
     held = 2 * (1 + (*METHODS, "lp").index(method)) * plan_of(program).sizes[-1]
-    ((_, ladder),) = _ladders(program, region, method, None, time_limit, memory_limit, held)
+    ((_, methods),) = _bounds_by_chunk(
+        program, region, method, None, time_limit, memory_limit, held
+    )
     if method == "lp":
         from ncet_dsl.api.lp_bounds import tighten_values
 
-        tighten_values(ladder, {program.slots[name] for name in program.output_names})
+        tighten_values(methods, {program.slots[name] for name in program.output_names})
     warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
 
-    def with_every_value() -> Ladder:
+    def with_every_value() -> IntersectedBounds:
         whole = lower(graph, every_value=True)
-        ((_, found),) = _ladders(whole, region, method, None, time_limit, memory_limit, held)
+        ((_, found),) = _bounds_by_chunk(
+            whole, region, method, None, time_limit, memory_limit, held
+        )
         return found
 
-    return ValueBounds(ladder, np.inf if time_limit is None else time_limit, with_every_value)
+    return ValueBounds(methods, np.inf if time_limit is None else time_limit, with_every_value)
 
 
 @checked
@@ -129,16 +133,16 @@ def output_bounds(
     rows, shape = _read_rows(program, C, batch, memory_limit)
     ends = np.empty((len(region.lower), 2, rows.shape[1] // 2))
     held = ends.size + rows.size
-    for boxes, ladder in _ladders(
+    for boxes, methods in _bounds_by_chunk(
         program, region, method, intermediate, time_limit, memory_limit, held
     ):
         own = rows[boxes] if len(rows) > 1 else rows
-        ends[boxes] = ladder.upper(own).reshape(ends[boxes].shape)
+        ends[boxes] = methods.upper(own).reshape(ends[boxes].shape)
         if method == "lp" and ends.size:
             from ncet_dsl.api.lp_bounds import tighten_rows
 
             below, above = ends[boxes.start]
-            low, high = tighten_rows(ladder, own[0, len(above) :], (-below, above))
+            low, high = tighten_rows(methods, own[0, len(above) :], (-below, above))
             ends[boxes.start] = -low, high
     warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
     return Bounds(0.0 - ends[:, 0].reshape(shape), ends[:, 1].reshape(shape))
@@ -164,10 +168,10 @@ def linear_bounds(
     rows, shape = _read_rows(program, C, batch, memory_limit)
     layout = (len(region.lower), rows.shape[1])
     held = rows.size + 3 * layout[0] * layout[1] * (program.input_size + 2)
-    ladders = _ladders(program, region, method, intermediate, time_limit, memory_limit, held)
+    chunks = _bounds_by_chunk(program, region, method, intermediate, time_limit, memory_limit, held)
     slopes, (offsets, ends) = np.empty((*layout, program.input_size)), np.empty((2, *layout))
-    for boxes, ladder in ladders:
-        found = ladder.linear(rows[boxes] if len(rows) > 1 else rows)
+    for boxes, methods in chunks:
+        found = methods.linear(rows[boxes] if len(rows) > 1 else rows)
         slopes[boxes], offsets[boxes], ends[boxes] = found.slopes, found.offset, found.upper
     warn_of_float_faults(graph, region, deadline=Deadline.after(time_limit))
     lost = ~np.isfinite(slopes).all(axis=2) | np.isinf(offsets)
@@ -204,7 +208,7 @@ def _read_rows(
     return np.concatenate([-rows, rows], axis=1), shape
 
 
-def _ladders(
+def _bounds_by_chunk(
     program: Program,
     region: Region,
     method: Method,
@@ -212,15 +216,17 @@ def _ladders(
     time_limit: float | None,
     memory_limit: float,
     held: int,
-) -> Iterator[tuple[slice, Ladder]]:
-    """A ladder for each chunk of boxes, made when it is reached. Memory is checked at once."""
+) -> Iterator[tuple[slice, IntersectedBounds]]:
+    """The bounds of each chunk of boxes, made when it is reached. Memory is checked at once."""
     top: Propagation = "alpha-crown" if method == "lp" else method
     size, memory = share_out(plan_of(program), memory_limit, top, held)
     size, count = 1 if method == "lp" else size, len(region.lower)
     effort = Effort(0, Deadline.after(time_limit), memory)
 
-    def climb(start: int) -> tuple[slice, Ladder]:
+    def bounded(start: int) -> tuple[slice, IntersectedBounds]:
         part = region if count <= size else region.take(np.arange(start, min(start + size, count)))
-        return slice(start, start + size), Ladder(program, part, top, intermediate or top, effort)
+        return slice(start, start + size), IntersectedBounds(
+            program, part, top, intermediate or top, effort
+        )
 
-    return map(climb, range(0, count, size))
+    return map(bounded, range(0, count, size))

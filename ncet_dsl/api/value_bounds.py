@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from ncet_dsl.bounding.program.intersection import Ladder
+from ncet_dsl.bounding.program.intersection import IntersectedBounds
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import suggestion
 from ncet_dsl.numerics.deadline import Deadline
@@ -19,10 +19,13 @@ class ValueBounds(Mapping[str, Bounds]):
     """
 
     def __init__(
-        self, ladder: Ladder, time_limit: float, with_every_value: Callable[[], Ladder]
+        self,
+        methods: IntersectedBounds,
+        time_limit: float,
+        with_every_value: Callable[[], IntersectedBounds],
     ) -> None:
         self._with_every_value = cache(with_every_value)
-        self._ladder, self._program, self._time_limit = ladder, ladder.program, time_limit
+        self._methods, self._program, self._time_limit = methods, methods.program, time_limit
         self._read = {name: self._find(name) for name in self._program.output_names}
 
     def _find(self, name: str) -> Bounds:
@@ -30,9 +33,9 @@ class ValueBounds(Mapping[str, Bounds]):
         if name in program.constants:
             return Bounds(program.constants[name], program.constants[name])
         # A value inside a normalisation that is bounded whole is in a program of its own.
-        ladder = self._ladder if name in program.slots else self._with_every_value()
-        ladder.effort = replace(ladder.effort, deadline=self._ladder.effort.deadline)
-        ends = ladder.interval(ladder.program.slots[name])
+        methods = self._methods if name in program.slots else self._with_every_value()
+        methods.effort = replace(methods.effort, deadline=self._methods.effort.deadline)
+        ends = methods.interval(methods.program.slots[name])
         return Bounds(*(end.reshape(program.shapes[name]) for end in ends))
 
     def __getitem__(self, name: str) -> Bounds:
@@ -40,7 +43,7 @@ class ValueBounds(Mapping[str, Bounds]):
             raise KeyError(f"the graph has no value named {name!r}.{suggestion(str(name), self)}")
         if name not in self._read:
             deadline = Deadline.after(self._time_limit)
-            self._ladder.effort = replace(self._ladder.effort, deadline=deadline)
+            self._methods.effort = replace(self._methods.effort, deadline=deadline)
             self._read[name] = self._find(name)
         return self._read[name]
 

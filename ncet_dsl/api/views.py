@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field
 
 from ncet_dsl.api.bounds import Method, propagate_bounds
-from ncet_dsl.api.input_sets import InputSet
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.export.pictures import Drawing
 from ncet_dsl.export.stability import unstable_units
@@ -16,6 +15,7 @@ from ncet_dsl.files import FilePath, as_path, atomic_writer
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.listing import printable
 from ncet_dsl.options import checked
+from ncet_dsl.properties.input_sets import InputSet
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

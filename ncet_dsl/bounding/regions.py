@@ -1,13 +1,13 @@
 """Sets of flat inputs, as the bounds see them: a box, and the maximum of a linear function."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.bounding.intervals import magnitude
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 
@@ -26,6 +26,7 @@ class Region:
     lower: Array
     upper: Array
 
+    is_box: ClassVar[bool] = True
     dear: ClassVar[bool] = False
     """Whether a maximum costs so much that units which are stable over the box are left alone."""
 
@@ -49,6 +50,32 @@ class Region:
         """Some of the boxes."""
         return Region(self.lower[boxes], self.upper[boxes])
 
+    def within(self, lower: Array, upper: Array) -> "Region":
+        """The part of each set that lies in a smaller box."""
+        return replace(self, lower=lower, upper=upper)
+
+    def contains(self, points: Array) -> BoolArray:
+        """Which of some `(batch, size)` points surely lie in the first set."""
+        return np.asarray(((self.lower[0] <= points) & (points <= self.upper[0])).all(axis=1))
+
+    def project(self, points: Array, room: float) -> Array:
+        """Nearby points of the first set, which stay in a ball if rounded by a relative `room`."""
+        return np.asarray(np.clip(points, self.lower[0], self.upper[0]))
+
+    def tangents(self, points: Array) -> tuple[Array, Array]:
+        """Cuts `slopes . x + offsets >= 0` that hold on the first set and touch it near each point.
+
+        They are `(batch, cuts, size)` and `(batch, cuts)`, with one cut for each ball.
+        """
+        return np.empty((len(points), 0, points.shape[1])), np.empty((len(points), 0))
+
+    def cuts(self, point: Array, direction: Array) -> Array:
+        """Tangents as rows over `[x, 1]`: near a point, and where a direction leaves the set."""
+        slopes, offsets = self.tangents(
+            np.stack([point, self.maximizer(direction[None, None])[0, 0]])
+        )
+        return np.column_stack([slopes.reshape(-1, len(point)), offsets.ravel()])
+
 
 @dataclass(frozen=True, eq=False)
 class BallRegion(Region):
@@ -57,6 +84,8 @@ class BallRegion(Region):
     centre: Array
     radius: Array
     norm: int
+
+    is_box = False
 
     def maximum(self, slopes: Array) -> Array:
         best = np.fmin(super().maximum(slopes), self._on_ball(slopes))
@@ -118,6 +147,36 @@ class BallRegion(Region):
         lower, upper, centre, radius = (part[boxes] for part in parts)
         return BallRegion(lower, upper, centre, radius, self.norm)
 
+    def _distances(self, points: Array) -> Array:
+        sizes = np.abs(points - self.centre[0])
+        return np.asarray(sizes.sum(axis=1) if self.norm == 1 else _length(sizes[None])[0])
+
+    def contains(self, points: Array) -> BoolArray:
+        surely = self._distances(points) * (1 + roundoff(points.shape[1]))
+        return np.asarray(super().contains(points) & (surely <= self.radius[0]))
+
+    def project(self, points: Array, room: float) -> Array:
+        centre, points = self.centre[0], super().project(points, room)
+        lost = room * np.linalg.norm(magnitude(self.lower[0], self.upper[0]), self.norm)
+        radius = max(self.radius[0] * (1 - 2 * roundoff(len(centre))) - lost, 0.0)
+        sizes = np.abs(points - centre)
+        if self.norm == 1:
+            # The nearest point takes the same amount from every element.
+            sums = np.cumsum(-np.sort(-sizes, axis=1), axis=1)
+            amount = ((sums - radius) / np.arange(1, len(centre) + 1)).max(axis=1, initial=0.0)
+            sizes = np.maximum(sizes - amount[:, None], 0.0)
+        distances = np.linalg.norm(sizes, self.norm, axis=1, keepdims=True)
+        moved = centre + np.sign(points - centre) * sizes * np.fmin(radius / distances, 1.0)
+        outside = self._distances(points)[:, None] > radius
+        return super().project(np.where(outside, moved, points), room)
+
+    def tangents(self, points: Array) -> tuple[Array, Array]:
+        away = points - self.centre[0]
+        if self.norm == 2:
+            away = np.nan_to_num(away / self._distances(points)[:, None])
+        normals = (np.sign(away) if self.norm == 1 else away)[None]
+        return -normals[0, :, None], self.take(np.arange(1))._on_ball(normals).T
+
 
 def _length(sizes: Array) -> Array:
     """The L2 norm of the last axis, scaled so that no square overflows or vanishes."""
@@ -132,18 +191,20 @@ class ProductRegion(Region):
 
     parts: tuple[Region, ...]
 
+    is_box = False
+
     @classmethod
     def of(cls, parts: Sequence[Region]) -> Region:
         """The product of some regions: a plain box if they all are."""
         if len(parts) == 1:
             return parts[0]
         ends = np.hstack([part.lower for part in parts]), np.hstack([part.upper for part in parts])
-        plain = all(type(part) is Region for part in parts)
+        plain = all(part.is_box for part in parts)
         return Region(*ends) if plain else cls(*ends, tuple(parts))
 
     def _shares(self, slopes: Array) -> Iterator[tuple[Region, Array]]:
         ends = np.cumsum([part.lower.shape[1] for part in self.parts[:-1]])
-        return zip(self.parts, np.split(slopes, ends, axis=2), strict=True)
+        return zip(self.parts, np.split(slopes, ends, axis=-1), strict=True)
 
     def maximum(self, slopes: Array) -> Array:
         terms = np.array([part.maximum(share) for part, share in self._shares(slopes)])
@@ -154,3 +215,23 @@ class ProductRegion(Region):
 
     def take(self, boxes: IndexArray) -> Region:
         return self.of([part.take(boxes) for part in self.parts])
+
+    def within(self, lower: Array, upper: Array) -> Region:
+        ends = self._shares(np.stack([lower, upper]))
+        return self.of([part.within(*own) for part, own in ends])
+
+    def contains(self, points: Array) -> BoolArray:
+        return np.asarray(np.all([part.contains(own) for part, own in self._shares(points)], 0))
+
+    def project(self, points: Array, room: float) -> Array:
+        return np.hstack([part.project(own, room) for part, own in self._shares(points)])
+
+    def tangents(self, points: Array) -> tuple[Array, Array]:
+        cuts, start = [], 0
+        for part, own in self._shares(points):
+            slopes, offsets = part.tangents(own)
+            after = points.shape[1] - start - own.shape[1]
+            cuts.append((np.pad(slopes, ((0, 0), (0, 0), (start, after))), offsets))
+            start += own.shape[1]
+        slopes, offsets = (np.concatenate(side, axis=1) for side in zip(*cuts, strict=True))
+        return slopes, offsets

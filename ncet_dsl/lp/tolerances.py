@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from math import inf
 
-RELATIVE_GAP = 1e-4
-ABSOLUTE_GAP = 1e-6
+from ncet_dsl.options import Default
+
+RELATIVE_GAP: float = Default(1e-4)
+ABSOLUTE_GAP: float = Default(1e-6)
 FEASIBILITY = 1e-6
 """How far the solvers let a row, a bound or an integer be off."""
 LP_FEASIBILITY = FEASIBILITY / 10
@@ -25,6 +27,14 @@ class Gap:
     def at(self, value: float) -> float:
         """The distance allowed at `value`."""
         return max(self.relative * abs(value), self.absolute)
+
+    def default_at(self, value: float) -> str | None:
+        """The name of the option that sets the distance at `value`, if it has its default."""
+        is_relative = self.relative * abs(value) > self.absolute
+        name, option = (
+            ("relative_gap", self.relative) if is_relative else ("absolute_gap", self.absolute)
+        )
+        return name if isinstance(option, Default) else None
 
     def is_closed(self, value: float, bound: float) -> bool:
         """Whether an upper `bound` proves `value` optimal."""

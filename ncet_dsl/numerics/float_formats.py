@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, BoolArray
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,12 @@ class FloatFormat:
         with np.errstate(over="ignore"):
             nearest = np.ldexp(np.round(np.ldexp(values, -spacing)), spacing)
         return np.where(np.abs(nearest) > self.largest, np.copysign(np.inf, values), nearest)
+
+    def neighbours(self, numbers: Array, *, upwards: BoolArray) -> Array:
+        """The next number of this format above or below each of some of its numbers."""
+        smallest = 2.0 ** (3 - self.max_exponent - self.bits)
+        step = np.maximum(1.25 * self.unit_roundoff * np.abs(numbers), smallest)
+        return self.rounded(numbers + np.where(upwards, step, -step))
 
 
 FLOAT_FORMATS = {

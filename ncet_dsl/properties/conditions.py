@@ -1,6 +1,6 @@
 """Linear terms over a graph's inputs and outputs, and the conditions that compare them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NoReturn, TypeAlias
 
@@ -12,6 +12,7 @@ from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import checked
 from ncet_dsl.properties.formulas import AllOf, AnyOf, Formula, Rows, joined, negated
+from ncet_dsl.properties.printing import formula_text, terms_text
 from ncet_dsl.shapes import rules
 from ncet_dsl.shapes.dims import Shape
 
@@ -51,11 +52,43 @@ class Condition:
     def __invert__(self) -> "Condition":
         return Condition(self._interface, negated(self._formula))
 
+    def __repr__(self) -> str:
+        return f"<Condition {self}>"
+
+    def __str__(self) -> str:
+        return formula_text(self._formula, self._interface)
+
     def __bool__(self) -> NoReturn:
         raise ArgumentError(
             "a condition has no truth value. Write & | ~ for and, or, not, and "
             "(a <= y) & (y <= b) for a <= y <= b."
         )
+
+
+def formula_of(condition: Condition, graph: Graph) -> Formula:
+    """A condition's comparisons, once it is checked to be about this graph."""
+    check_interface(condition._interface, interface_of(graph))
+    return condition._formula
+
+
+def restated(condition: Condition, graph: Graph, other: Graph) -> Condition:
+    """A condition on the inputs of `graph`, about another graph that has the same inputs."""
+    inputs, outputs = flat_sizes(other)
+
+    def widened(formula: Formula) -> Formula:
+        if not isinstance(formula, Rows):
+            return type(formula)(tuple(map(widened, formula.parts)))
+        if (formula.matrix.indices >= inputs).any():
+            raise ArgumentError("the condition that gives the inputs must not read outputs here")
+        parts = formula.matrix.data, formula.matrix.indices, formula.matrix.indptr
+        return replace(formula, matrix=csr_array(parts, (len(formula.limit), inputs + outputs)))
+
+    return Condition(interface_of(other), widened(formula_of(condition, graph)))
+
+
+def flat_sizes(graph: Graph) -> tuple[int, int]:
+    """The sizes of the flat input and the flat output."""
+    return sum(map(prod, graph.input_shapes.values())), sum(map(prod, graph.output_shapes.values()))
 
 
 class Term:
@@ -76,7 +109,8 @@ class Term:
         return self._offset.shape
 
     def __repr__(self) -> str:
-        return f"<Term {self.shape}>"
+        text = terms_text(self._matrix, self._offset.ravel(), self._interface)
+        return f"<Term {self.shape}: {text}>"
 
     def _positions(self) -> Any:
         return np.arange(self._offset.size).reshape(self.shape)

@@ -2,43 +2,54 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import prod
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError
+from ncet_dsl.arrays import Array, snapshot
+from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, input_box, unflattened_box
-from ncet_dsl.properties.conditions import Condition, check_interface, interface_of, symbols
-from ncet_dsl.properties.formulas import AllOf, is_empty, negated, regions_of
-from ncet_dsl.properties.unsafe import Inputs, Query, UnsafeRegion
+from ncet_dsl.properties.conditions import (
+    Condition,
+    flat_sizes,
+    formula_of,
+    symbols,
+)
+from ncet_dsl.properties.formulas import AllOf, Rows, is_empty, regions_of
+from ncet_dsl.properties.implied_box import with_implied_box
+from ncet_dsl.properties.input_sets import (
+    InputSet,
+    Polytope,
+    read_polytope,
+    read_region,
+    regions_within,
+)
+from ncet_dsl.properties.printing import set_text
+from ncet_dsl.properties.unsafe import Conjunction, Inputs, Query, UnsafeRegion
 
 
 class Property:
     """For every input that is `given`, the condition `ensure` is true.
 
     Args:
-        given: Input bounds, or a `Condition` that limits each input element from both sides and
-            may say more, such as `x[0] <= x[1]`.
+        given: A box in any of its forms, a `Ball` for each input, a `Polytope`, or a `Condition`
+            that bounds every input element, directly or through other inputs.
         ensure: A `Condition` on the terms of `nd.symbols(graph)`.
     """
 
-    def __init__(self, given: "InputBounds | Condition", ensure: Condition) -> None:
+    def __init__(self, given: "InputSet", ensure: Condition) -> None:
         if not isinstance(ensure, Condition):
             raise ArgumentError(
                 f"ensure must be a comparison of nd.symbols(graph), not {type(ensure).__name__}"
             )
-        self._given, self._ensure = given, ensure
+        self._given, self._ensure = snapshot(given), ensure
+
+    def __repr__(self) -> str:
+        return f"<Property: given {set_text(self._given)}, ensure {self._ensure}>"
 
     def _query(self, graph: Graph) -> Query:
-        given = self._given if isinstance(self._given, Condition) else within(graph, self._given)
-        for condition in (given, self._ensure):
-            check_interface(condition._interface, interface_of(graph))
-        sizes = flat_sizes(graph)
-        if all(map(is_empty, regions_of(given._formula, *sizes))):
-            raise InvalidBoundsError("no input meets the given condition: its limits are crossed")
-        unsafe = AllOf((given._formula, negated(self._ensure._formula)))
-        return checked_query(graph, regions_of(unsafe, *sizes))
+        return set_query(graph, self._given, ~self._ensure)
 
 
 class UnsafeSet(Property):
@@ -46,6 +57,10 @@ class UnsafeSet(Property):
 
     def __init__(self, sizes: tuple[int, int], regions: tuple[UnsafeRegion, ...]) -> None:
         self._sizes, self._regions = sizes, regions
+
+    def __repr__(self) -> str:
+        cases = sum(len(region.conjunctions) for region in self._regions)
+        return f"<Property: no input is unsafe, in {len(self._regions)} boxes and {cases} cases>"
 
     def _query(self, graph: Graph) -> Query:
         if flat_sizes(graph) != self._sizes:
@@ -74,6 +89,9 @@ class DerivedProperty(Property):
         self._graph, self._derive, self._restore = graph, derive, restore
         self._derived = derive(graph)
 
+    def __repr__(self) -> str:
+        return repr(self._derived[1])
+
     def _query(self, graph: Graph) -> Query:
         derived, stated = self._derived if graph is self._graph else self._derive(graph)
         return replace(stated._query(derived), restore=self._restore)
@@ -84,6 +102,9 @@ class ConfirmedProperty(Property):
 
     def __init__(self, stated: Property, confirm: Callable[[Inputs], bool]) -> None:
         self._stated, self._confirm = stated, confirm
+
+    def __repr__(self) -> str:
+        return repr(self._stated)
 
     def _query(self, graph: Graph) -> Query:
         return replace(self._stated._query(graph), confirm=self._confirm)
@@ -106,14 +127,40 @@ def within(graph: Graph, bounds: InputBounds) -> Condition:
     return first
 
 
-def flat_sizes(graph: Graph) -> tuple[int, int]:
-    """The sizes of the flat input and the flat output."""
-    return sum(map(prod, graph.input_shapes.values())), sum(map(prod, graph.output_shapes.values()))
+def set_query(graph: Graph, given: InputSet, also: Condition | None = None) -> Query:
+    """The inputs of a set at which a condition on inputs and outputs is true as well."""
+    parts, balls = [] if also is None else [formula_of(also, graph)], None
+    inputs, outputs = flat_sizes(graph)
+    lower, upper = np.full(inputs, -np.inf), np.full(inputs, np.inf)
+    if isinstance(given, Condition):
+        regions_within(graph, given)
+        parts.append(formula_of(given, graph))
+    elif isinstance(given, Polytope):
+        matrix, limits, (lower, upper) = read_polytope(graph, given)
+        matrix = np.pad(matrix, ((0, 0), (0, outputs)))
+        parts.append(Rows(csr_array(matrix), limits, np.zeros(len(limits), dtype=bool)))
+    else:
+        region, _ = read_region(graph, given, many=False)
+        lower, upper, balls = region.lower[0], region.upper[0], None if region.is_box else region
+    if not parts:
+        return replace(box_query(graph, lower, upper), balls=balls)
+    regions = tuple(
+        replace(part, lower=np.maximum(part.lower, lower), upper=np.minimum(part.upper, upper))
+        for part in regions_of(AllOf(tuple(parts)), inputs, outputs)
+    )
+    return replace(checked_query(graph, regions), balls=balls)
+
+
+def box_query(graph: Graph, lower: Array, upper: Array) -> Query:
+    """The whole of a box of flat inputs that has been checked."""
+    always = Conjunction(None, np.empty((0, flat_sizes(graph)[1])), np.empty(0), np.empty(0, bool))
+    return Query(graph, (UnsafeRegion(lower, upper, (always,)),))
 
 
 def checked_query(graph: Graph, regions: tuple[UnsafeRegion, ...]) -> Query:
     """The query of the non-empty regions, whose boxes must be finite and allowed by `graph`."""
-    regions = tuple(region for region in regions if not is_empty(region))
+    narrowed = (with_implied_box(region) for region in regions if not is_empty(region))
+    regions = tuple(region for region in narrowed if not is_empty(region))
     for region in regions:
         if graph.domain or not np.isfinite([region.lower, region.upper]).all():
             input_box(graph, unflattened_box(graph, region.lower, region.upper))

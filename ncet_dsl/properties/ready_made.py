@@ -3,30 +3,27 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from math import prod
 
 import numpy as np
 
-from ncet_dsl.arrays import ArrayLike, as_array
+from ncet_dsl.arrays import Array, ArrayLike, IndexArray, as_array, snapshot
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.functions.indexing import where
 from ncet_dsl.dsl.functions.rearrange import concat, flatten
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError
+from ncet_dsl.ir import lowering
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.ir.input_box import InputBounds, OneInput, input_bounds, input_box
-from ncet_dsl.options import Tolerance, checked
-from ncet_dsl.properties.conditions import symbols
-from ncet_dsl.properties.property import DerivedProperty, Property, within
+from ncet_dsl.ir.input_box import InputBounds, OneInput, input_bounds, input_box, unflattened_box
+from ncet_dsl.options import Default, Tolerance, checked
+from ncet_dsl.properties.classifiers import Classifier, chosen_name
+from ncet_dsl.properties.conditions import Condition, restated, symbols
+from ncet_dsl.properties.input_sets import InputSet, read_region
+from ncet_dsl.properties.property import DerivedProperty, Property, set_query, within
+from ncet_dsl.properties.tolerances import sampled_outputs, warn_if_coarse
 
-
-def _chosen(name: str | None, names: tuple[str, ...], what: str) -> str:
-    if name is None and len(names) == 1:
-        return names[0]
-    if name is None or name not in names:
-        raise ArgumentError(f"choose one of the {what}s {names} with {what}=, not {name!r}")
-    return name
+_TOLERANCE: float = Default(1e-4)
 
 
 @checked
@@ -42,54 +39,55 @@ def local_robustness(
     """Within `radius` of `x` in each element, the score of `label` is strictly the largest.
 
     Args:
-        graph: A classifier with one input.
+        graph: A classifier with one input. A single score stands for two classes: class 1 above
+            zero, or above 0.5 if the score is a sigmoid.
         x: One sample.
         radius: A number, or one for each element.
         label: The flat index of the class; by default the one predicted at `x`.
         clip: The valid range of the input, such as `(0, 1)`.
         output: The output that holds the scores, if there are several.
     """
-    if len(graph.input_names) != 1:
-        raise ArgumentError(f"local_robustness needs one input, not {graph.input_names}")
-    ((name, shape),) = graph.input_shapes.items()
-    output = _chosen(output, graph.output_names, "output")
-    centre, reach = as_array(x, "x"), as_array(radius, "radius")
+    classifier, centre = Classifier.of(graph, output), as_array(x, "x")
+    box = box_around(graph, centre, radius, clip)
+    return Property(box, classifier.leads(classifier.label_at(centre, label)) < 0)
+
+
+def box_around(
+    graph: Graph, centre: Array, radius: ArrayLike, clip: OneInput | None
+) -> dict[str, Bounds]:
+    """The checked box of a graph's only input, within `radius` of a sample and within `clip`."""
+    ((name, shape),), reach = graph.input_shapes.items(), as_array(radius, "radius")
     if centre.shape != shape:
         raise ShapeError(f"input {name!r} takes shape {shape}, not {centre.shape}")
     if not (reach >= 0).all():
         raise InvalidBoundsError(f"the radius must not be negative or NaN, but is {radius}")
     reach = input_bounds(name, shape, (reach, reach)).upper
     low, high = input_bounds(name, shape, (-np.inf, np.inf) if clip is None else clip, finite=False)
-    box = input_box(graph, (np.maximum(centre - reach, low), np.minimum(centre + reach, high)))
-    classes = prod(graph.output_shapes[output])
-    label = int(graph.run(centre)[output].argmax()) if label is None else label
-    if classes < 2 or not 0 <= label < classes:
-        raise ArgumentError(f"label {label} is not one of two or more classes: there are {classes}")
-    scores = symbols(graph)[output][np.ones(graph.output_shapes[output], dtype=bool)]
-    return Property(box, scores[label] > scores[np.arange(classes) != label])
+    return input_box(graph, (np.maximum(centre - reach, low), np.minimum(centre + reach, high)))
 
 
 @checked
 def output_within(
     graph: Graph,
-    bounds: InputBounds,
+    bounds: InputSet,
     lower: ArrayLike = None,
     upper: ArrayLike = None,
     *,
     output: str | None = None,
 ) -> Property:
-    """On the box `bounds`, the output stays within `[lower, upper]`. An end may be infinite."""
-    y = symbols(graph)[_chosen(output, graph.output_names, "output")]
+    """On the inputs `bounds`, the output stays within `[lower, upper]`. An end may be infinite."""
+    y = symbols(graph)[chosen_name(output, graph.output_names, "output")]
     if lower is None and upper is None:
         raise ArgumentError("output_within needs a lower or an upper limit")
     limits = (-np.inf if lower is None else lower, np.inf if upper is None else upper)
     low, high = input_bounds("the output range", y.shape, limits, finite=False)
     has_low, has_high = low != -np.inf, high != np.inf
     ensure = (y[has_low] >= low[has_low]) & (y[has_high] <= high[has_high])
-    return Property(input_box(graph, bounds), ensure)
+    set_query(graph, bounds)  # a wrong set is refused at once
+    return Property(bounds, ensure)
 
 
-def _called(graph: Graph, inputs: Mapping[str, Ref]) -> dict[str, Ref]:
+def outputs_of(graph: Graph, inputs: Mapping[str, Ref]) -> dict[str, Ref]:
     """The outputs of `graph`, whose domain the caller has checked."""
     outputs = replace(graph, domain={})(*inputs.values())
     listed = [outputs] if isinstance(outputs, Ref) else outputs
@@ -110,7 +108,7 @@ def monotonicity(
     input: str | None = None,
     output: str | None = None,
     output_index: int | tuple[int, ...] = (),
-    tolerance: Tolerance = 1e-4,
+    tolerance: Tolerance = _TOLERANCE,
 ) -> Property:
     """Raising element `index` of an input within the box never lowers the output.
 
@@ -127,11 +125,14 @@ def monotonicity(
         tolerance: A move the wrong way by up to this much is allowed. Two equal points tie, so
             with 0 the search can find a violation but seldom a proof.
     """
-    source = _chosen(input, graph.input_names, "input"), index
-    target = _chosen(output, graph.output_names, "output"), output_index
-    return DerivedProperty(
-        graph, partial(_two_points, bounds, source, target, increasing, tolerance)
-    )
+    source = chosen_name(input, graph.input_names, "input"), snapshot(index)
+    target = chosen_name(output, graph.output_names, "output"), snapshot(output_index)
+    derive = partial(_two_points, snapshot(bounds), source, target, increasing, tolerance)
+    claim, program = DerivedProperty(graph, derive), lowering.lower(graph)
+    elements = np.arange(program.output_size)[program.span(target[0], graph.output_names)]
+    elements = elements.reshape(program.shapes[target[0]])[output_index]
+    _warn_of_default(tolerance, graph, bounds, np.ravel(elements))
+    return claim
 
 
 def _two_points(
@@ -152,7 +153,7 @@ def _two_points(
     inputs = {key: builder.input(key, shape) for key, shape in graph.input_shapes.items()}
     raised = builder.input(_unused("raised", inputs), ())
     moved = inputs | {name: where(chosen, raised, inputs[name])}
-    change = (_called(graph, moved)[output] - _called(graph, inputs)[output])[output_index]
+    change = (outputs_of(graph, moved)[output] - outputs_of(graph, inputs)[output])[output_index]
     result = _unused("change", inputs)
     twin = replace(builder.build({result: change}), source_dtype=graph.source_dtype)
     terms = symbols(twin)
@@ -163,28 +164,43 @@ def _two_points(
 
 @checked
 def equivalence(
-    graph: Graph, other: Graph, bounds: InputBounds, tolerance: Tolerance = 1e-4
+    graph: Graph, other: Graph, bounds: InputSet, tolerance: Tolerance = _TOLERANCE
 ) -> Property:
-    """On the box, no output element of the two graphs differs by more than `tolerance`.
+    """On the inputs `bounds`, no output element of the two graphs differs by more than `tolerance`.
 
     Inputs and outputs are matched by position. Verify it on `graph`.
     """
-    return DerivedProperty(graph, partial(_difference, other, bounds, tolerance))
+    claim = DerivedProperty(graph, partial(_difference, other, snapshot(bounds), tolerance))
+    _warn_of_default(tolerance, graph, bounds, np.arange(lowering.lower(graph).output_size))
+    return claim
+
+
+def _warn_of_default(
+    tolerance: float, graph: Graph, bounds: InputSet, elements: IndexArray
+) -> None:
+    """Warn if the default tolerance is large beside the range of some elements of the output."""
+    if isinstance(tolerance, Default):
+        region, _ = read_region(graph, bounds, many=False)
+        samples = sampled_outputs(lowering.lower(graph), region.lower[0], region.upper[0])
+        any(
+            warn_if_coarse("tolerance", tolerance, own, "the output") for own in samples.T[elements]
+        )
 
 
 def _difference(
-    other: Graph, bounds: InputBounds, tolerance: float, graph: Graph
+    other: Graph, bounds: InputSet, tolerance: float, graph: Graph
 ) -> tuple[Graph, Property]:
     shapes = [([*g.input_shapes.values()], [*g.output_shapes.values()]) for g in (graph, other)]
     if shapes[0] != shapes[1]:
         raise ShapeError(f"the graphs' inputs and outputs differ: {shapes[0]} and {shapes[1]}")
-    box = input_box(graph, bounds)
-    input_box(other, list(box.values()))
+    region, _ = read_region(graph, bounds, many=False)
+    input_box(other, unflattened_box(graph, region.lower[0], region.upper[0]))
     builder = Builder()
     inputs = {name: builder.input(name, shape) for name, shape in graph.input_shapes.items()}
-    pairs = zip(_called(graph, inputs).values(), _called(other, inputs).values(), strict=True)
+    pairs = zip(outputs_of(graph, inputs).values(), outputs_of(other, inputs).values(), strict=True)
     result = _unused("difference", inputs)
     twin = builder.build({result: concat([flatten(left - right) for left, right in pairs])})
     dtype = other.source_dtype if graph.source_dtype == "float64" else graph.source_dtype
     twin = replace(twin, source_dtype=dtype)
-    return twin, output_within(twin, box, -tolerance, tolerance)
+    given = restated(bounds, graph, twin) if isinstance(bounds, Condition) else bounds
+    return twin, output_within(twin, given, -tolerance, tolerance)

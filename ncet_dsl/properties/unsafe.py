@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from ncet_dsl.arrays import Array, BoolArray
+from ncet_dsl.bounding.regions import Region
 from ncet_dsl.ir.graph import Graph
 
 Inputs: TypeAlias = dict[str, Array]
@@ -42,9 +43,11 @@ class Query:
         restore: Turns inputs of `graph` into the counterexample that the user is given.
         confirm: One more test that a counterexample must pass, such as a replay in the runtime of
             the source model. It is given the restored inputs.
+        balls: An input set of one ball or more, to which every region is limited as well.
     """
 
     graph: Graph
     regions: tuple[UnsafeRegion, ...]
     restore: Callable[[Inputs], Inputs] = dict
     confirm: Callable[[Inputs], bool] | None = None
+    balls: Region | None = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cvxpy as cp
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, flattened
 from ncet_dsl.lp.branch_and_bound import LP_BRANCHING, LpBranchAndBound
 from ncet_dsl.lp.solvers.run import is_feasible, run_confirmed, run_solver
 from ncet_dsl.lp.solvers.settings import Settings
@@ -14,12 +14,14 @@ from ncet_dsl.lp.tolerances import FEASIBILITY, Gap
 from ncet_dsl.lp.trust import UNRELIABLE, Leakage
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.properties.property import box_query
+from ncet_dsl.search.entrants import SearchOptions
+from ncet_dsl.search.maximization import Maximization
+from ncet_dsl.search.results import INTERRUPTED, TIMED_OUT, Result, judged
 from ncet_dsl.solving.compilation import Compiled
 from ncet_dsl.solving.conditioning import conditioned
 from ncet_dsl.solving.copies import Copy, Replay, Replayed
 from ncet_dsl.solving.leakage import leakage_of
-from ncet_dsl.solving.maximization import Maximization
-from ncet_dsl.solving.results import INTERRUPTED, TIMED_OUT, Result, judged
 from ncet_dsl.solving.starts import Starts
 
 _START_SHARE = 0.4
@@ -109,14 +111,14 @@ class ProblemRun:
         binding, weights = copy.binding, copy.output_weights(self._task.objective)
         ports = [binding.ports[copy.program.slots[name]] for name in copy.program.output_names]
         constant = self._task.constant - weights @ np.concatenate([port.origin for port in ports])
-        run = Maximization(
-            binding.embedding.graph, binding.box, weights, self._gap, "auto", "highs", constant
-        )
-        run.advance(settings.deadline.at, settings.report)
-        result = run.result()
+        query = box_query(binding.embedding.graph, *binding.box)
+        run = Maximization(query, weights, self._gap, SearchOptions(), constant=constant)
+        result = run.finish(settings.deadline, settings.report)
         self._proven, self._method, self._reason = result.bound, result.method, result.reason
+        if result.inputs is None:
+            return
         point = np.zeros(len(self._task.lower))
-        point[copy.columns] = binding.encoder.columns_at(run.best.point)
+        point[copy.columns] = binding.encoder.columns_at(flattened(result.inputs.values()))
         self._offer(point)
 
     def _find_start(self, guesses: Sequence[Array | None]) -> None:

@@ -18,10 +18,10 @@ from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, bindings_of
 from ncet_dsl.milp.cvxpy.retightening import retighten
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Seconds, Tolerance, checked
+from ncet_dsl.search.progress import progress_line
+from ncet_dsl.search.results import INTERRUPTED, RelativeGap, Result, negated
 from ncet_dsl.solving.compilation import Compiled, compile_problem, forget, record
 from ncet_dsl.solving.problem_run import ProblemRun
-from ncet_dsl.solving.progress import progress_line
-from ncet_dsl.solving.results import INTERRUPTED, RelativeGap, Result, negated
 
 _TIGHTENING_SHARE = 0.3
 _CVXPY_STATUS = {

@@ -10,13 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.bounding.regions import Region
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.run import run_solver
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import Gap
+from ncet_dsl.search.attacks.pgd import PgdAttack
+from ncet_dsl.search.incumbent import Maximum
+from ncet_dsl.search.problem import Problem
 from ncet_dsl.solving.copies import Copy
-from ncet_dsl.solving.search.attack import Attack
-from ncet_dsl.solving.search.maximum import Maximum
 
 _HOPS = 8
 _OVERSHOOT = 1e-3
@@ -81,11 +83,12 @@ class Starts:
 
     def _ascent(self, copy: Copy, weights: Array) -> Array:
         """A flat input that makes `weights . output` large, whatever the user's constraints."""
-        best = Maximum(copy.program, copy.binding.box, weights, Gap())
-        attack = Attack(best)
+        region = Region(*(end[None] for end in copy.binding.box))
+        best = Maximum(Problem.linear(copy.program, region, weights), Gap())
+        attack = PgdAttack(best, 1.0)
         with np.errstate(all="ignore"):
             for _ in range(_ATTACK_ROUNDS if weights.any() else 0):
-                attack.run(best.goal, self._settings.deadline.at)
+                attack.run(self._settings.deadline, self._settings.deadline)
         return best.point
 
     def _dive(self, relaxed: Array) -> list[Array] | None:

@@ -10,7 +10,8 @@ import ncet_dsl as nd
 import ncet_import as ni
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.ir.input_box import unflattened_box
-from ncet_dsl.properties.property import flat_sizes, query_of
+from ncet_dsl.properties.conditions import flat_sizes
+from ncet_dsl.properties.property import query_of
 from ncet_import.weights.checkpoints import read_checkpoint
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl.arrays import Array
 from ncet_dsl.numerics.deadline import Deadline
-from ncet_dsl.solving.parallel import dask_executor
+from ncet_dsl.search.workers.pool import dask_executor
 from ncet_import.cli.arguments import DEFAULT_SECONDS
 from ncet_import.cli.networks import NETWORK_NAME, PROPERTY_NAME, refuse_overwriting
 from ncet_import.cli.reports import Report, one_line, remark

@@ -9,7 +9,8 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl.arrays import BoolArray, IndexArray
 from ncet_dsl.errors import ShapeError
-from ncet_dsl.properties.property import Property, UnsafeSet, flat_sizes
+from ncet_dsl.properties.conditions import flat_sizes
+from ncet_dsl.properties.property import Property, UnsafeSet
 from ncet_dsl.properties.unsafe import Inputs, UnsafeRegion
 from ncet_import.vnnlib.matching import Call
 from ncet_import.vnnlib.terms import ONE, Factor, Product

@@ -9,7 +9,8 @@ from itertools import chain
 from ncet_dsl.errors import FormatError, ResourceLimitError
 from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.properties.property import Property, flat_sizes
+from ncet_dsl.properties.conditions import flat_sizes
+from ncet_dsl.properties.property import Property
 from ncet_import.text_files import read_text
 from ncet_import.vnnlib.assertions import Assertions
 from ncet_import.vnnlib.declarations import Network, major_version, networks_of

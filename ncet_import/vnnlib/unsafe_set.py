@@ -8,8 +8,9 @@ import numpy as np
 from ncet_dsl.arrays import BoolArray, IndexArray
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.files import FilePath
+from ncet_dsl.properties.conditions import flat_sizes
 from ncet_dsl.properties.formulas import is_empty, regions_of
-from ncet_dsl.properties.property import DerivedProperty, Property, UnsafeSet, flat_sizes
+from ncet_dsl.properties.property import DerivedProperty, Property, UnsafeSet
 from ncet_dsl.properties.unsafe import UnsafeRegion
 from ncet_import.vnnlib import integers
 from ncet_import.vnnlib.assertions import Assertions

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding.program import receptive_fields, refinement
+from ncet_dsl.bounding import tuning
+from ncet_dsl.bounding.program import receptive_fields
 from tests.support.bounded_networks import escapes
 from tests.support.random_graphs import sample
 
@@ -47,9 +48,9 @@ def always(monkeypatch):
 
     def switch():
         taken, start = [], receptive_fields.ReceptiveFieldBounds.__init__
-        monkeypatch.setattr(refinement, "_EXCERPT_WORK", 0)
-        monkeypatch.setattr(refinement, "_EXCERPT_SHARE", np.inf)
-        monkeypatch.setattr(refinement, "_EXCERPT_ROWS", 12)
+        monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_WORK", 0)
+        monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_SHARE", np.inf)
+        monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_ROWS", 12)
         monkeypatch.setattr(
             receptive_fields.ReceptiveFieldBounds, "__init__", lambda *a: taken.append(start(*a))
         )

@@ -86,7 +86,7 @@ def misses(family, activation, methods, seeds):
                 yield seed, radius, method
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ncet_dsl.FloatingPointWarning")
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_ill_conditioned_networks(family, activation):

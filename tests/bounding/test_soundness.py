@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.bounding import intervals
-from ncet_dsl.bounding.program import plan
+from ncet_dsl.bounding import intervals, tuning
 from ncet_dsl.bounding.relaxations import maximum, piecewise
 from tests.support.bounded_networks import METHODS, escapes, mlp, within
 from tests.support.random_graphs import random_graph, sample
@@ -64,8 +63,8 @@ def test_smooth_networks_are_enclosed_and_gain_from_each_method(activation):
 def test_passes_that_stop_short_of_the_inputs_are_sound(monkeypatch):
     box = {"x": nd.Bounds([-0.3] * 3, 0.3)}
     full = nd.propagate_bounds(mlp(0, 3, *[8] * 7, 2), box, "alpha-crown")["y"]
-    monkeypatch.setattr(plan, "_LEAST_REACH", 2)
-    monkeypatch.setattr(plan, "_LAYER_PASSES", 0)
+    monkeypatch.setattr(tuning, "LEAST_REACH", 2)
+    monkeypatch.setattr(tuning, "LAYER_PASSES", 0)
     graph = mlp(0, 3, *[8] * 7, 2)
     short = nd.propagate_bounds(graph, box, "alpha-crown")
     assert escapes(short, graph.run_all(sample(box, np.random.default_rng(0), 2000))) == []

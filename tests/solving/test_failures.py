@@ -13,8 +13,8 @@ import ncet_dsl as nd
 from ncet_dsl.lp.solvers import gurobi, highs, scip
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.search.bounders.folded_inputs import FoldedInputBounder
 from ncet_dsl.solving.compilation import compile_problem
-from ncet_dsl.solving.search.folded_boxes import FoldedBoxes
 from tests.support.milp import enumerated_maximum, network, random_layers
 from tests.support.solving import SOLVERS, assert_maximum, replace_highs, solved
 
@@ -60,7 +60,7 @@ def test_branching_finishes_the_work_when_every_solve_fails(monkeypatch):
 
 
 def test_the_solver_finishes_the_work_when_branching_fails(monkeypatch):
-    monkeypatch.setattr(FoldedBoxes, "expand", lambda *_: crash(None, None))
+    monkeypatch.setattr(FoldedInputBounder, "bound", lambda *_: crash(None, None))
     assert_maximum(nd.maximize(network(LAYERS), (-1, 1), C), TRUE_MAXIMUM)
 
 
@@ -119,7 +119,7 @@ def test_ctrl_c_inside_a_solver_gives_the_best_so_far(monkeypatch, solver):
 
 
 def test_ctrl_c_while_branching_loses_no_part_of_the_box(monkeypatch):
-    monkeypatch.setattr(FoldedBoxes, "expand", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(FoldedInputBounder, "bound", lambda *_: signal.raise_signal(signal.SIGINT))
     layers = random_layers(3, (2, 5, 3, 2))
     result = nd.maximize(network(layers), (-3, 3), C)
     assert result.status == "feasible" and "Ctrl-C" in result.reason

@@ -9,13 +9,20 @@ import numpy as np
 from scipy.optimize import linprog
 
 import ncet_dsl as nd
-from ncet_dsl.solving.search import methods, strategy
-from ncet_dsl.solving.search.attack import Attack
-from ncet_dsl.solving.search.shrinking import ShrinkingAndBranching
-from ncet_dsl.solving.search.smoothed_attack import SmoothedAttack
+from ncet_dsl.bounding.folded.folding import fold
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.numerics.deadline import NEVER
+from ncet_dsl.search import portfolio, tuning
+from ncet_dsl.search.attacks.pgd import PgdAttack
+from ncet_dsl.search.problem import Problem
+from ncet_dsl.search.root_bounds import RootBounds
 
 STAGES = {name: name for name in ("input splitting", "relu branching", "milp")}
-STAGES["shrinking"] = "relu branching"
+STAGES["presolve"] = "relu branching"
+FOLDED_METHODS = tuple(STAGES)
+PROGRAM_METHODS = ("inputs of the program", "units of the program")
+STAGES |= dict(zip(PROGRAM_METHODS, ("input splitting", "relu branching"), strict=True))
 METHODS = tuple(STAGES)
 
 
@@ -71,26 +78,36 @@ def below(graph, limit, box=(-1, 1)):
     return nd.Property(box, nd.symbols(graph)["y"][0] < limit)
 
 
-def never_again(method, deadline):
-    method._shrink_due = np.inf
+def folded(graph, lower_ends, upper_ends):
+    """The folded network of the graph's only output over a flat box."""
+    program, region = lower(graph), Region(lower_ends[None], upper_ends[None])
+    problem, slots = (
+        Problem.linear(program, region, np.ones(1)),
+        RootBounds(program, region, NEVER).slots,
+    )
+    return fold(program, region, slots, problem.row_step, problem.cases, NEVER)
 
 
 def force(monkeypatch, name):
-    """Leave the named method to find both the proof and the counterexample."""
-    complete = strategy.Search._complete_methods
-
-    def only(search, *arguments):
-        return [method for method in complete(search, *arguments) if method.name == STAGES[name]]
-
-    monkeypatch.setattr(strategy.Search, "_complete_methods", only)
-    monkeypatch.setattr(strategy.Search, "_narrow", lambda *_: None)
-    if name != "shrinking":
-        monkeypatch.setattr(ShrinkingAndBranching, "_shrink", never_again)
-    monkeypatch.setattr(Attack, "_ascend", lambda *_, **__: None)
-    monkeypatch.setattr(
-        SmoothedAttack, "run", lambda attack, *_: setattr(attack, "obstacle", "off")
-    )
-    monkeypatch.setattr(methods, "_ALONE_SECONDS", 0.0)
+    """Leave the named method to find both the proof and the points."""
+    off = {
+        "input splitting": ["INPUT_SPLITTING_SHARE"],
+        "relu branching": ["UNIT_BRANCHING_SHARE"],
+        "milp": ["MILP_SHARE", "FEW_INPUTS_MILP_SHARE"],
+    }
+    del off[STAGES[name]]
+    attacks = ["PGD_SHARE", "PGD_BESIDE_SMOOTHED_SHARE", "SMOOTHED_SHARE", "SECONDS_BEFORE_WORKERS"]
+    attacks += ["LOCAL_SEARCH_SHARE", "DECISION_LOCAL_SEARCH_SHARE"]
+    for share in sum(off.values(), attacks):
+        monkeypatch.setattr(tuning, share, 0)
+    monkeypatch.setattr(PgdAttack, "run", lambda *_: None)
+    monkeypatch.setattr(PgdAttack, "polish", lambda *_: None)
+    monkeypatch.setattr(portfolio.Portfolio, "_narrow", lambda *_: None)
+    monkeypatch.setattr(portfolio, "bound_cases", lambda n, *_: (0, np.zeros((n.inputs, 0))))
+    if name != "presolve":
+        monkeypatch.setattr(tuning, "PRESOLVE_ROUNDS", 0)
+    if name in PROGRAM_METHODS:
+        monkeypatch.setattr(portfolio, "fold", lambda *_: None)
 
 
 class InlineExecutor(Executor):

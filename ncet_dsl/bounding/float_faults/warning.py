@@ -177,7 +177,7 @@ class _FaultSearch:
         if len(part.lower) > 1:
             return [part.take(rows) for rows in np.array_split(np.arange(len(part.lower)), 2)]
         widths = (part.upper - part.lower)[0]
-        if type(part) is not Region or not 0 < np.count_nonzero(widths) <= _MOST_SPLIT_INPUTS:
+        if not part.is_box or not 0 < np.count_nonzero(widths) <= _MOST_SPLIT_INPUTS:
             return []
         axis = np.nanargmax(widths / (whole.upper - whole.lower).max(axis=0))
         lower, upper = part.lower.copy(), part.upper.copy()

@@ -1,17 +1,17 @@
 """Choosing the relaxations' slopes by projected gradient descent: alpha-CROWN."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.program.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding import tuning
+from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.adam import Adam
 from ncet_dsl.numerics.deadline import NEVER, Deadline
-from ncet_dsl.primitives.steps import Affine
-
-_FIRST_STEP, _LAST_STEP = 0.4, 0.02
-_MOMENTUM, _MEMORY = 0.6, 0.9
+from ncet_dsl.primitives.steps import Affine, Source
 
 
 @dataclass(frozen=True)
@@ -29,27 +29,33 @@ def descend(
     boxes: IndexArray | None,
     effort: Effort,
     target: Array | None = None,
-) -> Pass:
+) -> LinearBound:
     """The best pass for each row. Stops early once every row is below its `target`."""
+    work = enclosure.pass_work(max(objective.weights), objective.offset.size)
+    effort.deadline.charge(work)
     if not effort.iterations:
         return enclosure.backward(objective, boxes)
     alphas: dict[int, Array] = {}
-    moments: dict[int, tuple[Array, Array]] = {}
+    optimisers: dict[int, Adam] = {}
     best = latest = enclosure.backward(objective, boxes, alphas)
-    for count, size in enumerate(np.geomspace(_FIRST_STEP, _LAST_STEP, effort.iterations), 1):
+    for rate in np.geomspace(*tuning.ALPHA_RATES, effort.iterations):
         if effort.deadline.expired or (target is not None and (best.upper < target).all()):
             break
-        gradients = _gradients(enclosure, objective.stop, latest, boxes, alphas)
+        _, gradients = relaxed_run(enclosure, latest, alphas, boxes, objective.stop)
         if not any(gradient.any() for gradient in gradients.values()):
             break
-        rate = size * np.sqrt(1 - _MEMORY**count) / (1 - _MOMENTUM**count)
         for slot, gradient in gradients.items():
-            moments[slot] = mean, power = _moments(moments.get(slot), gradient)
-            moved = alphas[slot] - rate * mean / (np.sqrt(power) + 1e-150)
+            if slot not in alphas:
+                first = enclosure.relaxation(slot).alpha
+                assert first is not None
+                alphas[slot] = first if boxes is None else first[boxes]
+                optimisers[slot] = Adam(*tuning.ALPHA_ADAM)
+            moved = alphas[slot] - optimisers[slot].step(gradient, rate)
             alphas[slot] = np.fmin(np.fmax(moved, 0.0), 1.0)
+        effort.deadline.charge(2 * work)
         latest = enclosure.backward(objective, boxes, alphas)
         better = latest.upper < best.upper
-        best = Pass(
+        best = LinearBound(
             np.minimum(latest.upper, best.upper),
             np.where(better[:, :, None], latest.slopes, best.slopes),
             np.where(better, latest.offset, best.offset),
@@ -57,27 +63,25 @@ def descend(
     return best
 
 
-def _moments(earlier: tuple[Array, Array] | None, gradient: Array) -> tuple[Array, Array]:
-    mean, power = (1 - _MOMENTUM) * gradient, (1 - _MEMORY) * np.square(gradient)
-    if earlier is not None:
-        mean += _MOMENTUM * earlier[0]
-        power += _MEMORY * earlier[1]
-    return mean, power
-
-
-def _gradients(
+def relaxed_run(
     enclosure: Enclosure,
-    stop: int,
-    result: Pass,
-    boxes: IndexArray | None,
-    alphas: dict[int, Array],
-) -> dict[int, Array]:
-    """Run the relaxed network from the worst input. Fills in the `alphas` not yet chosen."""
+    result: LinearBound,
+    alphas: Mapping[int, Array],
+    boxes: IndexArray | None = None,
+    stop: int = 0,
+    wanted: Collection[int] = (),
+) -> tuple[dict[int, Array], dict[int, Array]]:
+    """Run the relaxed network from the input that attains a bound.
+
+    Returns:
+        The values of the slots that the bound needs or that are `wanted`, and the bound's gradient
+        in the alpha of each step.
+    """
     plan, shape = enclosure.plan, result.upper.shape
     region = enclosure.region if boxes is None else enclosure.region.take(boxes)
     ends = np.cumsum([step.size for step in plan.steps[: plan.inputs - 1]], dtype=np.intp)
     points = dict(enumerate(np.split(region.maximizer(result.slopes), ends, axis=2)))
-    needed = set(result.weights)
+    needed = {*result.weights, *wanted}
     for slot in range(max(needed, default=0), stop, -1):
         if slot in needed:
             needed.update(plan.steps[slot].operands)
@@ -91,7 +95,8 @@ def _gradients(
             points[slot] = box.maximizer(result.weights[slot])
             continue
         operands = [points[operand] for operand in step.operands]
-        if isinstance(step, Affine):
+        if isinstance(step, Affine) or slot not in result.weights:
+            assert not isinstance(step, Source)
             value = step.evaluate(*[point.reshape(-1, point.shape[2]) for point in operands])
             rows = np.broadcast_to(value, (result.upper.size, step.size))
             points[slot] = rows.reshape(*shape, step.size)
@@ -103,5 +108,4 @@ def _gradients(
         points[slot], gradient = relaxation.forward(weights, alphas.get(slot), *operands)
         if gradient is not None and relaxation.alpha is not None:
             gradients[slot] = gradient
-            alphas.setdefault(slot, relaxation.alpha)
-    return gradients
+    return points, gradients

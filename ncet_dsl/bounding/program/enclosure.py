@@ -12,6 +12,7 @@ from types import UnionType
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
+from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.intervals import finite_or, magnitude, meet
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
@@ -34,7 +35,7 @@ class Objective:
 
 
 @dataclass(eq=False)
-class Pass:
+class LinearBound:
     """`objective <= slopes . x + offset <= upper` over the region, for each box and row."""
 
     upper: Array
@@ -125,6 +126,10 @@ class Enclosure:
         slacks = [self.slack(operand) for operand in step.operands]
         return relax(step, bounds, self.interval(slot), slacks, relative)
 
+    def pass_work(self, slot: int, rows: int) -> float:
+        """About how many operations a backward pass of so many rows from a slot takes."""
+        return tuning.PASS_WORK + rows * self.plan.work[slot]
+
     def objective(self, weights: Mapping[int, Array]) -> Objective:
         """The objective with these `(boxes, rows, size)` weights on some slots."""
         owed = [dot(np.abs(part), self.slack(slot)) for slot, part in weights.items()]
@@ -135,7 +140,7 @@ class Enclosure:
         objective: Objective,
         boxes: IndexArray | None = None,
         alphas: Mapping[int, Array] | None = None,
-    ) -> Pass:
+    ) -> LinearBound:
         """Bound an objective from above, on all boxes or some. With `alphas`, record weights."""
         pending, offset, recorded = dict(objective.weights), objective.offset, {}
         doubt = np.abs(offset)
@@ -167,7 +172,7 @@ class Enclosure:
         offset = finite_or(offset, np.inf)
         region = self.region if boxes is None else self.region.take(boxes)
         upper = np.nextafter(finite_or(region.maximum(slopes) + offset, np.inf), np.inf)
-        return Pass(upper, slopes, offset, recorded)
+        return LinearBound(upper, slopes, offset, recorded)
 
 
 def _through_affine(step: Affine, weights: Array) -> tuple[tuple[Array, ...], Array]:

@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.relaxations.rowwise import MOST_ROW_SLOPES
@@ -19,15 +20,14 @@ from ncet_dsl.primitives.steps import (
 )
 
 _FLOAT = 8
-_CACHED_ELEMENTS, _CHUNK_ELEMENTS = 1 << 15, 1 << 22
-_BLAS_ROWS = 32
-_BATCH_ELEMENTS = 1 << 18
 
 
 def rows_per_chunk(plan: Plan, slot: int, effort: Effort) -> int:
     """Enough rows for BLAS, and few enough for the cache and for the memory allowed."""
     widest = plan.widest[slot]
-    fastest = min(max(_BLAS_ROWS, _CACHED_ELEMENTS // widest), _CHUNK_ELEMENTS // widest)
+    fastest = min(
+        max(tuning.BLAS_ROWS, tuning.CACHED_ELEMENTS // widest), tuning.CHUNK_ELEMENTS // widest
+    )
     fitting = effort.memory / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
     return max(1, int(min(fastest, fitting)))
 
@@ -43,7 +43,7 @@ def share_out(plan: Plan, limit: float, method: str, held: int) -> tuple[int, fl
     row = _row_size(plan, len(plan.steps) - 1, method == "alpha-crown")
     check_fits(held + box + row, limit)
     free = limit / _FLOAT - held
-    boxes = max(1, int(min((free - row) / 2 / box, _BATCH_ELEMENTS / plan.sizes[-1])))
+    boxes = max(1, int(min((free - row) / 2 / box, tuning.BOX_BATCH_ELEMENTS / plan.sizes[-1])))
     return boxes, _FLOAT * (free - boxes * box)
 
 

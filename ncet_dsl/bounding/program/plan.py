@@ -7,12 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ncet_dsl.bounding import tuning
 from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF, roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Staircase, Step
-
-_LEAST_REACH, _LAYER_PASSES = 32, 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +149,7 @@ def _stops(steps: list[Step]) -> tuple[int, ...]:
     for step in steps:
         before = max((depths[operand] for operand in step.operands), default=0)
         depths.append(before + (not isinstance(step, Source | Affine)))
-    reach = max(_LEAST_REACH, _LAYER_PASSES // max(1, *depths))
+    reach = max(tuning.LEAST_REACH, tuning.LAYER_PASSES // max(1, *depths))
     # The last slot such that all up to it lie out of reach.
     stops = np.searchsorted(np.maximum.accumulate(depths), np.subtract(depths, reach)) - 1
     return tuple(np.maximum(stops, 0).tolist())

@@ -16,8 +16,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
-from ncet_dsl.bounding.program.enclosure import Enclosure, Objective, Pass
+from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
 from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.bounding.program.refinement import refined
@@ -27,11 +28,6 @@ from ncet_dsl.primitives.program import Program
 
 Propagation: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
 
-ITERATIONS = 20
-"""The steps of gradient descent that "alpha-crown" takes for each intermediate bound."""
-ROW_ITERATIONS = 40
-"""The same for the outputs, or for rows over them."""
-
 
 def enclose(
     program: Program,
@@ -40,7 +36,7 @@ def enclose(
     *,
     known: Mapping[int, Interval] | None = None,
     whole: Collection[int] = (),
-    iterations: int = ITERATIONS,
+    iterations: int = tuning.HIDDEN_STEPS,
     deadline: Deadline = NEVER,
     memory: float = Effort.memory,
 ) -> Enclosure:
@@ -64,7 +60,7 @@ def enclose(
     effort = Effort(iterations if method == "alpha-crown" else 0, deadline, memory)
     wanted = {} if method == "ibp" else plan.deciding | dict.fromkeys(whole)
     wanted = {slot: curves for slot, curves in wanted.items() if slot not in plan.exact}
-    if type(region) is not Region and not known:
+    if not region.is_box and not known:
         # Intervals see only the box around the set, so every method gives the first layer the set.
         first = plan.exact & {*plan.deciding, *whole} - set(range(plan.inputs))
         wanted |= {slot: plan.deciding.get(slot) if region.dear else None for slot in first}
@@ -106,7 +102,7 @@ def upper_bounds(
     deadline: Deadline = NEVER,
     memory: float = Effort.memory,
     stop: int = 0,
-) -> Pass:
+) -> LinearBound:
     """Bound `rows @ flat output` from above, by a linear function of the input and by a number.
 
     Args:
@@ -129,7 +125,7 @@ def upper_bounds(
             objective = Objective({plan.output: weights}, owed, stop)
             return descend(enclosure, objective, None, effort, targets)
         inputs, together = enclosure.region.lower.shape[1], max(1, limit // max(1, shape[1]))
-        result = Pass(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
+        result = LinearBound(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
         for box in range(0, shape[0], together):
             boxes = np.arange(box, min(box + together, shape[0])) if together < shape[0] else None
             for row in range(0, shape[1], limit):

@@ -1,7 +1,7 @@
 """The part of a program that some neighbouring units depend on: their receptive field.
 
-A backward pass from a few units of an image touches a small window of each earlier layer. An
-excerpt is a program of those windows alone, with the same slots, so the same passes run on it.
+A backward pass from a few units of an image touches a small window of each earlier layer. A
+program of those windows alone has the same slots, so the same passes run on it.
 """
 
 from dataclasses import replace

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
+from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, Objective
@@ -16,15 +17,8 @@ from ncet_dsl.bounding.program.receptive_fields import (
     neighbourhoods,
     places,
 )
-from ncet_dsl.bounding.regions import Region
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.steps import Affine, Piecewise, Staircase
-
-MOST_WORK = 2e11
-"""A slot that would take more operations for one box keeps the bounds that it has."""
-
-_CHEAP_WORK = 2e6
-_EXCERPT_WORK, _EXCERPT_SHARE, _EXCERPT_ROWS = 3e7, 0.7, 32
 
 
 def _unstable(readers: list[Piecewise | Staircase] | None, bounds: Interval) -> BoolArray:
@@ -44,10 +38,10 @@ def refined(
         return bounds
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
     where, work = _route(enclosure, slot, wanted, passes)
-    if passes * work > MOST_WORK * enclosure.boxes:
+    if passes * work > tuning.MOST_SLOT_WORK * enclosure.boxes:
         return bounds
     narrowed = partial(_narrowed, enclosure, slot, where, effort)
-    if readers is None or 2 * wanted.sum() * work < _CHEAP_WORK:
+    if readers is None or 2 * wanted.sum() * work < tuning.CHEAP_SLOT_WORK:
         return meet(bounds, narrowed(np.hstack([wanted, wanted])))
     # The end that is nearer to zero goes first: if it settles the unit, the other is not needed.
     top = upper < -lower
@@ -59,16 +53,16 @@ def refined(
 def _route(
     enclosure: Enclosure, slot: int, wanted: BoolArray, passes: int
 ) -> tuple[IndexArray | None, float]:
-    """Where the units lie, if excerpts of their neighbourhoods pay, and the work of a row."""
+    """Where the units lie, if their receptive fields pay, and the work of a row."""
     plan = enclosure.plan
     work = plan.work[slot]
-    dear = passes * work > _EXCERPT_WORK * enclosure.boxes
-    if not dear or type(enclosure.region) is not Region or (where := places(plan, slot)) is None:
+    dear = passes * work > tuning.RECEPTIVE_FIELD_WORK * enclosure.boxes
+    if not dear or not enclosure.region.is_box or (where := places(plan, slot)) is None:
         return None, work
     units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()])
-    groups = neighbourhoods(where[:, units], _EXCERPT_ROWS)
+    groups = neighbourhoods(where[:, units], tuning.RECEPTIVE_FIELD_ROWS)
     local = ReceptiveField(plan, slot, units[groups[len(groups) // 3]]).work
-    return (where, local) if local < _EXCERPT_SHARE * work else (None, work)
+    return (where, local) if local < tuning.RECEPTIVE_FIELD_SHARE * work else (None, work)
 
 
 def _narrowed(
@@ -80,7 +74,7 @@ def _narrowed(
     if where is None:
         bound, chunks = _on_whole, _chunks(wanted, rows_per_chunk(enclosure.plan, slot, effort))
     else:
-        bound, chunks = _on_excerpt, _near_chunks(wanted, where)
+        bound, chunks = _on_field, _near_chunks(wanted, where)
     for boxes, ends in chunks:
         if effort.deadline.expired:
             break
@@ -93,7 +87,7 @@ def _near_chunks(wanted: BoolArray, where: IndexArray) -> Iterator[tuple[IndexAr
     """One box at a time, and a `(1, rows)` group of ends that lie near one another."""
     for box in np.flatnonzero(wanted.any(axis=1)):
         ends = np.flatnonzero(wanted[box])
-        for group in neighbourhoods(where[:, ends % where.shape[1]], _EXCERPT_ROWS):
+        for group in neighbourhoods(where[:, ends % where.shape[1]], tuning.RECEPTIVE_FIELD_ROWS):
             yield np.array([box]), ends[None, group]
 
 
@@ -126,7 +120,7 @@ def _on_whole(
     return descend(enclosure, objective, boxes if enclosure.boxes > 1 else None, effort).upper
 
 
-def _on_excerpt(
+def _on_field(
     enclosure: Enclosure,
     slot: int,
     boxes: IndexArray,
@@ -135,14 +129,14 @@ def _on_excerpt(
     effort: Effort,
 ) -> Array:
     field = ReceptiveField(enclosure.plan, slot, units)
-    excerpt, units = (
+    local, units = (
         ReceptiveFieldBounds(enclosure, field, boxes[0]),
         field.elements[slot].searchsorted(units),
     )
-    only, height = np.arange(1), rows_per_chunk(excerpt.plan, slot, effort)
+    only, height = np.arange(1), rows_per_chunk(local.plan, slot, effort)
     parts = [slice(start, start + height) for start in range(0, units.shape[1], height)]
     return np.hstack(
-        [_on_whole(excerpt, slot, only, units[:, k], signs[:, k], effort) for k in parts]
+        [_on_whole(local, slot, only, units[:, k], signs[:, k], effort) for k in parts]
     )
 
 

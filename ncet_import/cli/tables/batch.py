@@ -12,7 +12,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
-from ncet_dsl.solving.parallel import run_many
+from ncet_dsl.search.workers.pool import run_many
 from ncet_import.cli.reports import Report, describe, is_bad_input, one_line, show
 from ncet_import.cli.tables.fingerprints import content_hash, fingerprint
 from ncet_import.cli.tables.instances import Instance, read_instances

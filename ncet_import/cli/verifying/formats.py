@@ -10,7 +10,7 @@ import numpy as np
 import ncet_dsl as nd
 from ncet_dsl.arrays import Array
 from ncet_dsl.files import atomic_writer
-from ncet_dsl.solving.results import TIMED_OUT
+from ncet_dsl.search.results import TIMED_OUT
 from ncet_import.cli.reports import Exit
 from ncet_import.cli.verifying.problems import Answer
 from ncet_import.vnnlib.declarations import Variable

@@ -1,0 +1,48 @@
+"""Deciding a property."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+from ncet_dsl.api.searching import searching
+from ncet_dsl.ir.graph import Graph
+from ncet_dsl.options import Count, Seconds, checked
+from ncet_dsl.properties.property import Property, query_of
+from ncet_dsl.search.progress import progress_line
+from ncet_dsl.search.verdicts import Verdict
+from ncet_dsl.search.verification import decide
+
+
+@checked
+def verify(
+    graph: Graph,
+    property: Property,
+    *,
+    time_limit: Seconds = 60.0,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+    repeatable: bool = False,
+) -> Verdict:
+    """Prove a property of a network, or find an input that violates it.
+
+    Args:
+        graph: The network.
+        property: A `Property`, a ready-made one, or the result of `ncet_import.read_vnnlib`.
+        time_limit: Seconds after which the verdict is "unknown". It may be `math.inf`.
+        workers: How many processes to spawn for a hard search; by default none. With an
+            `executor`, how many calls to keep under way; by default its size.
+        executor: Any `concurrent.futures.Executor` to run parts of the search on.
+        progress: Whether to show a line of progress; by default on a terminal, after a second.
+        repeatable: Schedule by counted work in place of the clock, so that every run gives the
+            same answer and point. `time_limit` is then in nominal seconds of that work.
+
+    Returns:
+        "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
+    """
+    with (
+        searching(time_limit, repeatable, workers, executor) as call,
+        progress_line("verify: margin", -1, progress) as report,
+    ):
+        query = query_of(property, graph)
+        call.warn_of_float_faults(query)
+        return replace(decide(query, call.deadline, call.options, report), seconds=call.seconds)

@@ -1,0 +1,78 @@
+"""Merging units whose arguments are equal or opposite.
+
+Networks that compute a minimum or pass a value on as `relu(z) - relu(-z)` are full of them, and so
+are two copies of one network. Relaxed apart, their slacks add up where their values cancel.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.bounding.folded.network import FoldedNetwork
+
+_ALIKE = 1e-13
+
+
+def without_duplicates(network: FoldedNetwork) -> FoldedNetwork:
+    """Use `relu(-z) = relu(z) - z`, in place on the weights. The result must be simplified.
+
+    A duplicate hands its readers to its leader, the earliest unit like it.
+    It is then marked as off if it equals the leader, and
+    as on if it is the opposite, so that simplifying puts in the linear part.
+    """
+    weights, inputs = network.weights, network.inputs
+    error, lower, upper = network.error.copy(), network.lower.copy(), network.upper.copy()
+    magnitudes = np.concatenate([np.ones(inputs), np.maximum(-lower, upper)])
+    direction = magnitudes * np.random.default_rng(0).normal(size=len(magnitudes))
+    keys = network.offset.copy()
+    for layer in network.layers:
+        keys[layer] += weights[layer] @ direction
+        duplicates, leaders = _alike(keys[: layer.stop], layer.start)
+        signs = np.where((keys[duplicates] > 0) == (keys[leaders] > 0), 1.0, -1.0)
+        gaps, allowed = _gaps(network, magnitudes, duplicates, leaders, signs)
+        if not (close := gaps <= allowed).any():
+            continue
+        duplicates, leaders, signs, gaps = (
+            duplicates[close],
+            leaders[close],
+            signs[close],
+            gaps[close],
+        )
+        later = slice(layer.stop, None)
+        through = weights[later, inputs + duplicates]
+        sizes = np.abs(weights[later]) @ magnitudes
+        error[later] += np.abs(through) @ (error[duplicates] + error[leaders] + 2 * gaps)
+        np.add.at(weights[later].T, inputs + leaders, through.T)
+        sizes += np.abs(through) @ magnitudes[inputs + leaders]
+        error[later] += network.rounding * (sizes + error[later])
+        lower[duplicates], upper[duplicates] = (
+            0.0,
+            np.where(signs > 0, 0.0, magnitudes[inputs + duplicates]),
+        )
+        weights[later, inputs + duplicates[signs > 0]] = 0
+    return replace(network, error=error, lower=lower, upper=upper)
+
+
+def _alike(keys: Array, first: int) -> tuple[IndexArray, IndexArray]:
+    """The keys from `first` on that about repeat an earlier one's size, and the earliest such."""
+    order = np.argsort(np.abs(keys))
+    ranked = np.abs(keys[order])
+    is_new = ~(np.diff(ranked, prepend=-np.inf) <= 1e3 * _ALIKE * ranked)
+    leaders = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
+    repeats = (order != leaders) & (order >= first)
+    return order[repeats], leaders[repeats]
+
+
+def _gaps(
+    network: FoldedNetwork,
+    magnitudes: Array,
+    duplicates: IndexArray,
+    leaders: IndexArray,
+    signs: Array,
+) -> tuple[Array, Array]:
+    """How far the rows of each pair can differ, and how much of that is down to rounding."""
+    weights, offset = network.weights, network.offset
+    gaps = np.abs(weights[duplicates] - signs[:, None] * weights[leaders]) @ magnitudes
+    sizes = np.abs(weights[duplicates]) @ magnitudes + np.abs(offset[duplicates])
+    return gaps + np.abs(offset[duplicates] - signs * offset[leaders]), _ALIKE * sizes

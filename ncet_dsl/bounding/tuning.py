@@ -1,0 +1,73 @@
+"""The heuristic numbers of the bounds, each with its reason. None affects soundness.
+
+Work is counted in multiplications, of which one core does about 1e10 in a second.
+"""
+
+# Descent on slopes and multipliers
+MULTIPLIER_ADAM = (0.7, 0.95, 2.0)
+"""Momentum, memory and lookahead. A bound has kinks, so short memories settle soonest."""
+ALPHA_RATE = 0.2
+"""A slope lies between 0 and 1, and should be able to cross that in a few steps."""
+BETA_RATE = 0.2
+"""The same for a split's multiplier, relative to the coefficient that reaches its unit."""
+BETA_GROWTH_RATE = 0.3
+"""The logarithm of how much all of a domain's split multipliers may grow in one step."""
+MIX_RATE = 0.5
+"""The same for the weight of one row of a case."""
+RATE_DECAY = 0.93
+"""Steps shrink to under half over a dozen, which is the usual length of a descent."""
+CONSTRAINT_HANDICAP = 2.0
+"""A constraint starts with this much less log-weight than the objective, as most are slack."""
+MIX_RANGE = (-10.0, 25.0)
+"""How far a log-weight may move: not so low that it cannot return, nor so high as to overflow."""
+PASS_WORK = 2e6
+"""What the Python around one pass costs, for the count of work."""
+
+# Folded networks
+MOST_FOLDED_WEIGHTS = 40_000_000
+"""A larger matrix would take over a gigabyte with its copies, and seconds for each batch."""
+FOLDING_ELEMENTS = 1 << 19
+"""Rows are multiplied out in chunks of this many numbers, which stay in the cache."""
+FOLDED_ROWS = 128
+"""Rows that are bounded together. More gain nothing in BLAS."""
+BOX_PASS_ELEMENTS = 1 << 14
+"""The same for the pairs of a box and a unit, whose passes are limited by memory traffic."""
+TILE_INPUTS = 192
+"""The inputs in one tile: few enough that most units skip it, and enough for BLAS."""
+DENSE_SHARE = 0.4
+"""The share of non-zero weights above which one dense product is as fast as tiles."""
+DERIVATIVE_ELEMENTS = 1 << 18
+"""Derivatives are bounded in chunks of this many numbers."""
+DERIVATIVE_WORK = 1e9
+"""Past this, derivatives get interval bounds only."""
+FIXING_PROGRESS = 0.98
+"""Fixing monotone inputs stops after a round that leaves this share of them free."""
+
+# Programs
+HIDDEN_STEPS = 20
+"""The steps of descent that alpha-CROWN takes for each intermediate bound."""
+OUTPUT_STEPS = 40
+"""The same for the outputs, which are few and matter most."""
+ALPHA_RATES = (0.4, 0.02)
+"""The first and last step of that descent: across half the range, and then a fine finish."""
+ALPHA_ADAM = (0.6, 0.9)
+"""Its momentum and memory."""
+TUNED_VALUE_WORK = 5e7
+"""A hidden value that takes more is tightened without descent when a user reads it."""
+MOST_SLOT_WORK = 2e11
+"""A slot that would take more for one box keeps the bounds that it has."""
+CHEAP_SLOT_WORK = 2e6
+"""Below this, bounding both ends at once is faster than trying the nearer end first."""
+RECEPTIVE_FIELD_WORK = 3e7
+"""Below this, cutting out receptive fields costs more than it saves."""
+RECEPTIVE_FIELD_SHARE = 0.7
+"""Receptive fields are used if they take less than this share of the whole pass."""
+RECEPTIVE_FIELD_ROWS = 32
+"""Neighbouring units that share one field: enough for BLAS, and few enough to keep it small."""
+LEAST_REACH, LAYER_PASSES = 32, 20_000
+"""A pass goes back through at least so many layers, and all passes together through about so
+many, so that time grows with the depth and not with its square."""
+BLAS_ROWS, CACHED_ELEMENTS, CHUNK_ELEMENTS = 32, 1 << 15, 1 << 22
+"""A chunk of rows is at least the first, fills the cache if it can, and never passes the last."""
+BOX_BATCH_ELEMENTS = 1 << 18
+"""The values of all the boxes that are bounded together."""

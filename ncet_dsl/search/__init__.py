@@ -1,0 +1,1 @@
+"""The one search behind verification and optimisation: attacks, branch and bound, a MILP."""

@@ -1,0 +1,1 @@
+"""Ways to find good points. They prove nothing."""

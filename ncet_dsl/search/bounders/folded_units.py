@@ -1,0 +1,114 @@
+"""Branching on the ReLUs of a folded network, with the splits as multipliers (beta-CROWN)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.bounding.folded.backward import BackwardPass, Lines
+from ncet_dsl.bounding.folded.multipliers import Descent, Multipliers, Subproblems, descend
+from ncet_dsl.bounding.folded.network import FoldedNetwork
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.search import tuning
+from ncet_dsl.search.bounders.bounder import Bounded, Bounder, BranchingRule
+from ncet_dsl.search.bounders.lp_help import LpBudget, TriangleLp, piece_multipliers
+from ncet_dsl.search.domains import SignDomains, Split
+
+
+class FoldedUnitBounder(Bounder[SignDomains]):
+    """Each domain is one case, with the signs of some units fixed.
+
+    Args:
+        network: What to bound.
+        limits: An upper bound of each case.
+        lp_help: Whether to ask an LP for multipliers where descent stalls.
+    """
+
+    def __init__(self, network: FoldedNetwork, limits: Array, *, lp_help: bool) -> None:
+        self._network, self._limits = network, limits
+        width = network.units + network.inputs // 4 + 1
+        self.batch = int(np.clip(tuning.BATCH_ELEMENTS // width, *tuning.SIGN_DOMAINS))
+        self.rule = BranchingRule()
+        self._steps = tuning.SPARSE_SPLIT_STEPS if network.tile_of.any() else tuning.SPLIT_STEPS
+        self._lines = Lines.between(network.lower[:, None], network.upper[:, None])
+        self._has_lp = lp_help and network.units <= tuning.MOST_LP_UNITS and network.region is None
+        self._budget = LpBudget()
+        self._lp: TriangleLp | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lp": None, "_budget": LpBudget()}
+
+    def root(self) -> SignDomains:
+        cases = np.arange(len(self._network.cases))
+        signs: NDArray[Any] = np.zeros((self._network.units, len(cases)), np.int8)
+        start = self._problems(cases, signs).initial()
+        return SignDomains(self._limits, cases, signs, start.alpha, start.beta, start.mix)
+
+    def split(self, domains: SignDomains, choices: IndexArray) -> Split:
+        return Split(choices, np.zeros(len(choices)))
+
+    def bound(
+        self, domains: SignDomains, threshold: float, deadline: Deadline
+    ) -> Bounded[SignDomains]:
+        network, problems = self._network, self._problems(domains.case, domains.signs)
+        start = Multipliers(domains.alpha, domains.beta, domains.mix)
+        descent = descend(problems, start, self._steps, deadline)
+        linear = problems.backward(descent.multipliers)
+        bound = np.fmin(domains.bound, problems.maximum(linear))
+        bounded = replace(domains, bound=bound, **vars(descent.multipliers))
+        if self._has_lp:
+            self._ask_lp(bounded, domains.bound, threshold, deadline)
+        candidates = network.single.best_points(np.hstack([problems.maximizer(linear), descent.t]))
+        if len(leaves := np.flatnonzero(~(bound < threshold) & domains.signs.all(axis=0))):
+            points = self._settle_leaves(bounded, leaves, deadline)
+            candidates = np.vstack([candidates, network.best_points(points)])
+        kept = np.flatnonzero(~(bound < threshold))
+        scores = np.nan_to_num(_scores(problems, linear, descent).take(kept, axis=1))
+        bounded = bounded.take(kept)
+        return Bounded(bounded, np.where(bounded.signs == 0, scores, -np.inf), candidates)
+
+    def _problems(self, cases: IndexArray, signs: Array) -> Subproblems:
+        free, active, root = signs == 0, signs > 0, self._lines
+        lines = Lines(root.below, root.above * free + active, root.intercept * free)
+        return Subproblems(self._network, self._network.case_rows(cases), lines, signs)
+
+    def _ask_lp(
+        self, domains: SignDomains, before: Array, threshold: float, deadline: Deadline
+    ) -> None:
+        """Near the peak, what is left of a bound is mostly the error in its multipliers."""
+        left = domains.bound - threshold
+        stalled = np.flatnonzero(left > tuning.STALLED * (before - threshold))
+        chosen = stalled[np.argsort(left[stalled])][: self._budget.allowed(len(domains))]
+        if len(chosen):
+            # Domains that are alike go one after another, so that the last basis is a good start.
+            chosen = chosen[np.lexsort([*domains.signs[:, chosen], domains.case[chosen]])]
+            self._lp = self._lp or TriangleLp(self._network)
+            signs, cases = domains.signs[:, chosen], domains.case[chosen]
+            self._adopt(domains, chosen, self._lp.multipliers(cases, signs, threshold, deadline))
+            self._budget.spend(len(chosen), np.count_nonzero(domains.bound[chosen] < threshold))
+
+    def _settle_leaves(self, domains: SignDomains, leaves: IndexArray, deadline: Deadline) -> Array:
+        """With every unit fixed the network is linear, so an LP gives the best multipliers."""
+        signs, cases = domains.signs[:, leaves], domains.case[leaves]
+        multipliers, points = piece_multipliers(self._network, cases, signs, deadline)
+        self._adopt(domains, leaves, multipliers)
+        return points
+
+    def _adopt(self, domains: SignDomains, chosen: IndexArray, found: Multipliers) -> None:
+        """An LP only suggests multipliers. The bound is that of a backward pass with them."""
+        problems = self._problems(domains.case[chosen], domains.signs[:, chosen])
+        bound = problems.maximum(problems.backward(found))
+        better = bound < domains.bound[chosen]
+        domains.bound[chosen[better]] = bound[better]
+        for name, values in vars(found).items():
+            getattr(domains, name)[:, chosen[better]] = values[:, better]
+
+
+def _scores(problems: Subproblems, linear: BackwardPass, descent: Descent) -> Array:
+    """How much of the bound each unit's chord accounts for, near the relaxation's optimum."""
+    lines = problems.lines
+    gap = np.maximum(lines.above * descent.z + lines.intercept - np.maximum(descent.z, 0), 0)
+    weight = np.maximum(linear.on_units, 0) + tuning.TIE_WEIGHT * np.abs(linear.on_units)
+    return np.asarray(weight * (gap + tuning.WIDEST_GAP_WEIGHT * lines.intercept))

@@ -1,0 +1,1 @@
+"""The MILP as a complete method of the portfolio."""

@@ -1,0 +1,124 @@
+"""CROWN and alpha-CROWN on the whole input set of a problem."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, Interval, SlotBounds
+from ncet_dsl.bounding import tuning as bounding_tuning
+from ncet_dsl.bounding.cases import Cases
+from ncet_dsl.bounding.intervals import finite_or
+from ncet_dsl.bounding.program.alpha_crown import Effort
+from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound
+from ncet_dsl.bounding.program.intersection import single_elements
+from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
+from ncet_dsl.bounding.program.refinement import refined
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.primitives.program import Program
+from ncet_dsl.search.bounders.clipping import padded
+from ncet_dsl.search.problem import Problem
+
+_TINY = float(np.finfo(np.float64).smallest_subnormal)
+
+
+class RootBounds:
+    """The bounds of a program's slots over one input set, which many problems can share."""
+
+    def __init__(self, program: Program, region: Region, deadline: Deadline) -> None:
+        self._program, self._region, self._is_optimised = program, region, False
+        self._enclosure = enclose(program, region, deadline=deadline)
+
+    @property
+    def slots(self) -> SlotBounds:
+        intervals = map(self._enclosure.interval, range(len(self._program.steps)))
+        return [(lower[0], upper[0]) for lower, upper in intervals]
+
+    def optimise(self, deadline: Deadline) -> None:
+        """Tighten the slots with optimised slopes, unless that has been done."""
+        if self._is_optimised:
+            return
+        known, self._is_optimised = self._enclosure.bounds, True
+        self._enclosure = enclose(
+            self._program, self._region, "alpha-crown", known=known, deadline=deadline
+        )
+
+    def limits(
+        self, problem: Problem, threshold: float = 0.0, until: Deadline | None = None
+    ) -> Array:
+        """An upper bound of each case. With `until`, slopes are optimised until then."""
+        rows = problem.on_outputs
+        if until is None:
+            linear = upper_bounds(self._enclosure, rows)
+        else:
+            steps, target = bounding_tuning.OUTPUT_STEPS, threshold - problem.offset
+            linear = upper_bounds(
+                self._enclosure, rows, iterations=steps, target=target, deadline=until
+            )
+        direct = np.fmin(linear.upper, single_elements(self._enclosure, rows))
+        return _case_limits(problem, self._enclosure, linear, direct, 0)
+
+    def floor(self, problem: Problem) -> float:
+        """A lower bound of the objective that holds wherever it is defined."""
+        rows = np.unique(problem.cases.rows[~problem.cases.is_constraint])
+        return -float(
+            self.limits(replace(problem.negated(), cases=Cases.of_single_rows(rows))).max()
+        )
+
+    def output_bounds(self, deadline: Deadline) -> Interval:
+        """The bounds of the flat output, by CROWN."""
+        lower, upper = refined(self._enclosure, self._program.output, None, Effort(0, deadline))
+        return lower[0], upper[0]
+
+
+class SharedRoots:
+    """Makes root bounds. With `keep`, problems of one program over one set share them."""
+
+    def __init__(self, *, keep: bool = False) -> None:
+        self._keep = keep
+        self._first: tuple[Program, RootBounds] | None = None
+
+    def of(self, problem: Problem, deadline: Deadline) -> RootBounds:
+        if self._first is not None and self._first[0] is problem.program:
+            return self._first[1]
+        root = RootBounds(problem.program, problem.region, deadline)
+        if self._keep and self._first is None:
+            self._first = problem.program, root
+        return root
+
+
+def screen(problems: Sequence[Problem], deadline: Deadline) -> Array:
+    """An upper bound of each of many problems of one program, from batches of their boxes."""
+    limits, size = np.full(len(problems), np.inf), problems[0].boxes_per_batch
+    for first in range(0, len(problems), size):
+        if deadline.expired:
+            break
+        batch, program = problems[first : first + size], problems[0].program
+        region = Region(np.stack([p.lower for p in batch]), np.stack([p.upper for p in batch]))
+        enclosure = enclose(program, region, deadline=deadline)
+        rows = np.zeros((len(batch), max(len(p.offset) for p in batch), program.output_size))
+        for box, problem in enumerate(batch):
+            rows[box, : len(problem.offset)] = problem.on_outputs
+        linear = upper_bounds(enclosure, rows)
+        direct = np.fmin(linear.upper, single_elements(enclosure, rows))
+        for box, problem in enumerate(batch):
+            limits[first + box] = _case_limits(problem, enclosure, linear, direct, box).max()
+    return limits
+
+
+def _case_limits(
+    problem: Problem, enclosure: Enclosure, linear: LinearBound, direct: Array, box: int
+) -> Array:
+    """From linear and constant upper bounds of the rows' terms in the outputs."""
+    count = len(problem.offset)
+    # Rounding a sum never changes its sign, so a tie can be told from a violation.
+    total = direct[box, :count] + problem.offset
+    rows = np.where(problem.strict & (total == 0), -_TINY, np.nextafter(total, np.inf))
+    if problem.on_inputs is not None:
+        slopes = linear.slopes[box, :count] + problem.on_inputs
+        offsets = linear.offset[box, :count] + problem.offset
+        offsets = padded(problem.lower[:, None], problem.upper[:, None], slopes.T, offsets)
+        joint = np.nextafter(problem.region.maximum(slopes[None])[0] + offsets, np.inf)
+        rows = np.where(problem.on_inputs.any(axis=1), finite_or(joint, np.inf), rows)
+    return problem.cases.limits(rows)

@@ -1,0 +1,1 @@
+"""Running parts of a search in other processes or on other machines."""

@@ -1,1 +1,0 @@
-"""Gradient search and branch and bound, for verification and for optimisation alike."""
