@@ -166,7 +166,7 @@ from .api.optimize import maximize as maximize
 from .api.optimize import minimize as minimize
 from .api.optimize import output_range as output_range
 from .search.results import Result as Result
-from .solving.solve import solve as solve
+from .api.solve import solve as solve
 
 # Verifying
 from .properties.conditions import Condition as Condition

@@ -65,7 +65,7 @@ class FloatingPointWarning(UserWarning):
 
 
 class ToleranceWarning(UserWarning):
-    """A default tolerance is large beside the range of what it applies to."""
+    """A default tolerance, ours or a solver's, is large beside the values that it applies to."""
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, encoding_of
 from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope
-from ncet_dsl.milp.cvxpy.trial import check_by_trial
+from ncet_dsl.milp.cvxpy.plain_solve import check_plain_solve
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.milp.encode.formulations import Formulation, FormulationName
 from ncet_dsl.milp.encode.products import IntegerProducts
@@ -114,7 +114,7 @@ def embed(
         binding = CvxpyBinding(encoder, copy, region, exact=exact)
         if all(encoder is not earlier.encoder for earlier in bindings):
             warn_of_float_faults(copy.graph, region.box, known=encoder.bounds, deadline=deadline)
-            check_by_trial(binding)
+            check_plain_solve(binding)
         bindings.append(binding)
     return encoding_of(embedding, bindings)
 

@@ -1,9 +1,11 @@
 """The one sparse model that encoders build and solvers take."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.lp.forms import Rows
@@ -44,8 +46,19 @@ class SparseModel:
     def is_linear(self) -> bool:
         return self.curvature is None and not self.cones
 
+    def curvature_blocks(self) -> csr_array:
+        """For each set of columns that the quadratic part ties together, a row that marks them."""
+        if self.curvature is None:
+            return csr_array((0, self.width))
+        (used,) = np.nonzero(self.curvature.diagonal())
+        count, labels = connected_components(self.curvature[used][:, used], directed=False)
+        return csr_array((np.ones(len(used)), (labels, used)), shape=(count, self.width))
+
     def with_columns(self, lower: Array, upper: Array) -> "SparseModel":
-        """The linear model with more continuous columns, which are in no row and have no cost."""
+        """The model with more continuous columns, which are in no row and have no cost."""
+        curvature: Any = None if self.curvature is None else self.curvature.copy()
+        if curvature is not None:
+            curvature.resize((self.width + len(lower),) * 2)
         return replace(
             self,
             lower=np.append(self.lower, lower),
@@ -53,6 +66,7 @@ class SparseModel:
             integer=np.append(self.integer, np.zeros(len(lower), dtype=np.bool_)),
             rows=Rows.join([self.rows], self.width + len(lower)),
             objective=np.append(self.objective, np.zeros(len(lower))),
+            curvature=curvature,
         )
 
     def with_rows(self, rows: Rows) -> "SparseModel":

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
-from scipy.sparse.csgraph import connected_components
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.lp.forms import Form, Rows
@@ -18,12 +17,19 @@ _TOLERANCE = 1e-10
 class OuterApproximation:
     """Its columns are the model's, then one for each separate term of the quadratic part."""
 
-    def __init__(self, model: SparseModel, near: Array | None, deadline: Deadline) -> None:
+    def __init__(
+        self,
+        model: SparseModel,
+        near: Array | None,
+        deadline: Deadline,
+        *,
+        tolerance: float = _TOLERANCE,
+    ) -> None:
         """The first tangents are at and around the point `near`."""
         self._model, width = model, len(model.lower)
-        self._terms = _terms(model)
+        self._terms, self._tolerance = model.curvature_blocks(), tolerance
         count = self._terms.shape[0]
-        self.lp = LpSession(deadline, tolerance=_TOLERANCE)
+        self.lp = LpSession(deadline, tolerance=tolerance)
         self.lp.extend(
             np.append(model.lower, np.zeros(count)),
             np.append(model.upper, np.full(count, np.inf)),
@@ -49,7 +55,7 @@ class OuterApproximation:
                     break
                 point = self.lp.last.point
                 rows = self._tangents(point[: self._model.width])
-                (violated,) = np.nonzero(rows.matrix @ point - rows.upper > 10 * _TOLERANCE)
+                (violated,) = np.nonzero(rows.matrix @ point - rows.upper > 10 * self._tolerance)
                 if not len(violated):
                     break
                 self._add(rows[violated])
@@ -57,6 +63,10 @@ class OuterApproximation:
         except ProvenInfeasibleError:
             return -np.inf
         return bound
+
+    def cut_off(self, value: float) -> None:
+        """Keep only the points whose objective is at least `value`."""
+        self._add(Rows.of(self._objective.matrix, lower=value - self._model.constant))
 
     def forces(self) -> Array:
         """What a unit change of each column does to the objective, were nothing to balance it."""
@@ -79,12 +89,3 @@ class OuterApproximation:
             entries = np.append(-1.0, point[cone[1:]] / length), cone, [0, len(cone)]
             parts.append(Rows.of(widened(csr_array(entries), len(point)), upper=0.0))
         return Rows.join(parts, len(self.lp.lower))
-
-
-def _terms(model: SparseModel) -> csr_array:
-    """For each set of columns that the quadratic part ties together, a row that marks them."""
-    if model.curvature is None:
-        return csr_array((0, len(model.lower)))
-    (used,) = np.nonzero(model.curvature.diagonal())
-    count, labels = connected_components(model.curvature[used][:, used], directed=False)
-    return csr_array((np.ones(len(used)), (labels, used)), shape=(count, len(model.lower)))

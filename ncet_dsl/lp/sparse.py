@@ -38,3 +38,11 @@ def row_sums(matrix: csr_array, data: Array) -> Array:
     filled = starts < matrix.indptr[1:]
     sums[filled] = np.add.reduceat(data, starts[filled])
     return sums
+
+
+def row_maxima(matrix: csr_array, data: Array) -> Array:
+    """The largest in each row of one number for each stored entry. It is zero for an empty row."""
+    largest, starts = np.zeros(matrix.shape[0]), matrix.indptr[:-1]
+    filled = starts < matrix.indptr[1:]
+    largest[filled] = np.maximum.reduceat(data, starts[filled])
+    return largest

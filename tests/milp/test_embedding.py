@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
-from ncet_dsl.milp.cvxpy.encoding import binding_of
-from ncet_dsl.milp.cvxpy.retightening import retighten
 from tests.support.milp import (
     enumerated_maximum,
     graph_of,
@@ -100,31 +98,11 @@ def test_parameters_never_leave_stale_bounds(style):
         centre.value = value
         expected = output_range(nd.form_milp(GRAPH, (value - 0.1, value + 0.1)))
         assert output_range(encoding) == pytest.approx(expected, abs=1e-6)
-        extra = retighten([binding_of(encoding)], encoding.constraints)
-        assert extra and output_range(encoding, extra) == pytest.approx(expected, abs=1e-6)
+        problem = cp.Problem(cp.Maximize(encoding.outputs[0][0]), encoding.constraints)
+        assert nd.solve(problem, encoding).value == pytest.approx(expected[1], abs=1e-4)
     centre.value = np.array([0.0, 1.2, 0.0])
     with pytest.raises(nd.InvalidBoundsError, match="outside the box"):
-        retighten([binding_of(encoding)], encoding.constraints)
-
-
-def test_retightening_fixes_the_binaries_of_later_copies():
-    step, state = network(random_layers(2, (2, 4, 2))), cp.Parameter(2, value=[0.2, -0.4])
-    first = nd.form_milp(step, (-1, 1), inputs=state)
-    second = nd.form_milp(step, first.output_bounds)
-    constraints = [*first.constraints, *second.constraints, second.inputs["x"] == first.outputs[0]]
-    extra = retighten([binding_of(second), binding_of(first)], constraints)
-    switches = second.binaries["h0"]
-    active = step.run_all(step.run(state.value)["y"])["h0"][switches.flat_indices] > 0
-    for sense in (cp.Minimize, cp.Maximize):
-        assert optimum(sense, cp.sum(switches.variable), extra) == active.sum()
-
-
-def test_retightening_follows_constraints_through_other_variables():
-    x, between, limit = cp.Variable(1), cp.Variable(1), cp.Parameter(value=-0.5)
-    encoding = nd.form_milp(graph_of(lambda x: nd.relu(x).named("h"), (1,)), (-1, 1), inputs=x)
-    users = [between <= limit, cp.Variable() >= limit, x <= between]
-    extra = retighten([binding_of(encoding)], encoding.constraints + users)
-    assert optimum(cp.Maximize, encoding.binaries["h"].variable[0], extra) == 0
+        nd.solve(problem, encoding)
 
 
 X = cp.Variable(3)

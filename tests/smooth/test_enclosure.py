@@ -80,9 +80,11 @@ def test_it_is_marked_and_its_optimum_is_only_a_bound(tmp_path):
     assert not enc.exact
     assert "NOT exact" in repr(enc)
     assert enc.write(tmp_path / "model.lp")
-    result = nd.solve(cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints), enc)
-    assert result.status != "optimal"
-    assert result.bound >= 0.36  # the network's own maximum
+    problem = cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints)
+    assert problem.solve(solver=cp.HIGHS) > 0.4
+    result = nd.solve(problem, enc, relative_gap=0.01)
+    assert (result.status, result.value) == ("optimal", pytest.approx(0.36, rel=1e-2))
+    assert result.bound >= 0.36 and not enc.exact  # the network's own maximum
 
 
 def test_one_segment_needs_no_binary_and_none_is_refused():
@@ -99,11 +101,11 @@ def test_solve_reports_only_values_that_the_network_attains(name, sense, sign):
     enc = nd.form_relaxation(graph, (-1, 1), segments=2)
     problem = cp.Problem(sense(enc.outputs[0]), enc.constraints)
     relaxed = problem.solve(solver=cp.HIGHS)
-    result = nd.solve(problem, enc)
+    result = nd.solve(problem, enc, absolute_gap=0.25)
     assert result.value == pytest.approx(graph.run(result.inputs)["y"], abs=1e-6)
     assert problem.value == pytest.approx(result.value, abs=1e-6)
     assert sign * result.bound >= sign * result.value - 1e-6
-    assert result.status == "feasible" or abs(relaxed - result.value) < 1e-3
+    assert result.status == "optimal" and sign * (relaxed - result.value) >= -1e-6
 
 
 def test_a_constraint_that_only_the_relaxation_meets_gives_no_point():

@@ -14,7 +14,7 @@ from ncet_dsl.lp.solvers import gurobi, highs, scip
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search.bounders.folded_inputs import FoldedInputBounder
-from ncet_dsl.solving.compilation import compile_problem
+from ncet_dsl.embedded.master.compilation import Compiled
 from tests.support.milp import enumerated_maximum, network, random_layers
 from tests.support.solving import SOLVERS, assert_maximum, replace_highs, solved
 
@@ -81,7 +81,7 @@ def test_a_time_out_without_a_point_is_unknown(solver):
 @pytest.mark.parametrize("adapter", [highs, scip, gurobi])
 def test_each_solvers_own_time_out_gives_no_zeros_and_no_infeasible(monkeypatch, adapter):
     monkeypatch.setattr(Deadline, "seconds_left", 1e-9)
-    outcome = adapter.run(compile_problem(hard_problem()[0]).task, Settings(), Event())
+    outcome = adapter.run(Compiled(hard_problem()[0]).model, Settings(), Event())
     assert (outcome.ending, outcome.point, outcome.bound) == ("stopped", None, np.inf)
 
 

@@ -3,7 +3,6 @@
 import pickle
 import signal
 from dataclasses import replace
-from importlib import import_module
 
 import cvxpy as cp
 import numpy as np
@@ -52,7 +51,7 @@ def test_a_small_maximum_on_a_wide_box(seed, reach):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_peak_that_solvers_miss_on_a_wide_box(monkeypatch, solver):
-    monkeypatch.setattr("ncet_dsl.api.milp.check_by_trial", lambda binding: None)
+    monkeypatch.setattr("ncet_dsl.api.milp.check_plain_solve", lambda binding: None)
     layers = with_cone(random_layers(5, (2, 5, 5, 1)), 30.0)
     expected = exact_maximum(linear_pieces(layers, -1e6, 1e6), [0, 0, 1])
     assert_maximum(solved(network(layers), (-1e6, 1e6), ONE, solver=solver), expected)
@@ -154,21 +153,20 @@ def test_a_problem_with_a_network_can_be_pickled():
 
 
 def test_unbounded_needs_a_ray(monkeypatch):
-    enc, calls = nd.form_milp(STEP, (-3, 3)), []
-    enc.inputs["x"].value = np.zeros(1)
+    enc = nd.form_milp(STEP, (-3, 3))
 
-    def answer(task, settings, real):
-        calls.append(task)
-        is_first_or_ray = len(calls) == 1 or np.abs([task.lower, task.upper]).max() <= 1
-        return real() if is_first_or_ray else replace(real(), ending="no optimum")
+    def answer(model, settings, real):
+        is_the_search_for_a_ray = not (model.lower.any() or model.upper.any())
+        return real() if is_the_search_for_a_ray else replace(real(), ending="no optimum")
 
     replace_highs(monkeypatch, answer)
-    assert solve(enc, cp.Maximize(enc.outputs[0][0]), solver="highs").status == "feasible"
+    assert solve(enc, cp.Maximize(enc.outputs[0][0]), solver="highs").value == pytest.approx(1)
 
 
 def test_ctrl_c_before_the_solver_starts_gives_unknown(monkeypatch):
-    module = import_module("ncet_dsl.solving.solve")
-    monkeypatch.setattr(module, "retighten", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(
+        cp.Problem, "get_problem_data", lambda *_: signal.raise_signal(signal.SIGINT)
+    )
     enc = nd.form_milp(STEP, (-3, 3))
     result = solve(enc, cp.Minimize(enc.outputs[0][0]))
     assert (result.status, result.bound) == ("unknown", -np.inf) and "Ctrl-C" in result.reason

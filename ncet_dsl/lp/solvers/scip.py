@@ -1,5 +1,6 @@
 """The adapter for SCIP."""
 
+from itertools import pairwise
 from threading import Event
 from typing import Any
 
@@ -34,9 +35,9 @@ def run(model: SparseModel, settings: Settings, interrupt: Event) -> Outcome:
     ]
     if not _add_rows(scip, solver, model, columns, settings):
         return Outcome("stopped")
-    bend = _set_objective(scip, solver, model, columns)
+    bends = _set_objective(scip, solver, model, columns)
     if settings.start is not None:
-        _offer(solver, model, columns, bend, settings.start)
+        _offer(solver, model, columns, bends, settings.start)
     _configure(scip, solver, settings, interrupt, WorkMeter(model, settings.deadline))
     solver.optimize()
     status = solver.getStatus()
@@ -77,27 +78,35 @@ def _add_rows(
     return True
 
 
-def _set_objective(scip: Any, solver: Any, model: SparseModel, columns: list[Any]) -> Any:
-    """SCIP's objective is linear, so the quadratic part gets a column, which is returned."""
+def _set_objective(scip: Any, solver: Any, model: SparseModel, columns: list[Any]) -> list[Any]:
+    """SCIP's objective is linear, so each block of the quadratic part gets a column.
+
+    With one column for them all, SCIP can lose sight of their convexity and branch without end.
+    """
     (used,) = np.nonzero(model.objective)
     objective = _linear(scip, columns, used, model.objective[used]) + model.constant
-    bend = solver.addVar(lb=0.0)
-    if model.curvature is not None:
-        entries = model.curvature.tocoo()
-        products = zip(*entries.coords, entries.data.tolist(), strict=True)
+    blocks, bends = model.curvature_blocks(), []
+    for start, stop in pairwise(blocks.indptr):
+        assert model.curvature is not None
+        members = blocks.indices[start:stop]
+        entries = model.curvature[members].tocoo()
+        products = zip(members[entries.row], entries.col, entries.data.tolist(), strict=True)
+        bends.append(solver.addVar(lb=0.0))
         solver.addCons(
-            scip.quicksum(q / 2 * columns[i] * columns[j] for i, j, q in products) <= bend
+            scip.quicksum(q / 2 * columns[i] * columns[j] for i, j, q in products) <= bends[-1]
         )
-    solver.setObjective(objective - bend, "maximize")
-    return bend
+    solver.setObjective(objective - scip.quicksum(bends), "maximize")
+    return bends
 
 
-def _offer(solver: Any, model: SparseModel, columns: list[Any], bend: Any, start: Array) -> None:
+def _offer(
+    solver: Any, model: SparseModel, columns: list[Any], bends: list[Any], start: Array
+) -> None:
     solution = solver.createSol()
-    for column, value in zip(columns, start.tolist(), strict=True):
+    terms = 0 * start if model.curvature is None else start * (model.curvature @ start) / 2
+    values = np.append(start, np.maximum(model.curvature_blocks() @ terms, 0.0))
+    for column, value in zip(columns + bends, values.tolist(), strict=True):
         solver.setSolVal(solution, column, value)
-    linear_part = float(model.objective @ start) + model.constant
-    solver.setSolVal(solution, bend, max(linear_part - model.value(start), 0.0))
     solver.addSol(solution)
 
 

@@ -1,27 +1,24 @@
 """An encoded program joined to CVXPY. `binding_of(encoding)` gives that of a `MILPEncoding`.
 
 binding.box                      # flat (lower, upper) of the input
-binding.flat_input, .flat_output # CVXPY vectors
+binding.flat_output              # a CVXPY vector
+binding.own_constraints          # the model's rows, and the links to the user's expressions
 binding.assignment(point)        # Variable -> value, for every variable made here, at a flat input
-binding.point(values)            # and back: the flat input, inside the box
 binding.cuts(values)             # ideal cuts that a fractional solution violates
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
-from ncet_dsl.errors import ExactnessContractError
-from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.model import SparseModel
-from ncet_dsl.lp.sparse import row_sums
 from ncet_dsl.milp.cvxpy.embedding import Embedding
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope
-from ncet_dsl.milp.cvxpy.linear_constraints import connected
+from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope
+from ncet_dsl.milp.cvxpy.ports import Link, Port
 from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
 from ncet_dsl.milp.encode.cuts import violated_cuts
 from ncet_dsl.milp.encode.encoder import Encoder
@@ -29,30 +26,6 @@ from ncet_dsl.numerics.rounding import roundoff
 
 _LOOSEST_OUTPUT = 2.0**20
 _MAKER = "_ncet_binding"
-
-
-class Port:
-    """An input or output: one column for each element, with `value = scale * column + origin`.
-
-    Attributes:
-        resolution: The change in each value that a solver's tolerance should be a share of.
-    """
-
-    def __init__(self, name: str, columns: IndexArray, form: Form, resolution: Array) -> None:
-        self.name, self.columns, self.resolution = name, columns, resolution
-        fixed = np.diff(form.matrix.indptr) == 0
-        self.scale = np.where(fixed, 1.0, row_sums(form.matrix, form.matrix.data))
-        self.origin = np.where(fixed, 0.0, form.offset)
-        self.in_own_units = bool(np.all(self.scale == 1) and not self.origin.any())
-
-    def link_weight(self) -> Array:
-        """The factor for rows that tie the columns to values in the user's units."""
-        if self.scale.max() > 2.0**48:
-            raise ExactnessContractError(
-                f"{self.name!r} ranges over {self.scale.max():.1e}, which no solver can tie to "
-                "variables in those units. Rescale it in the network, or narrow its bounds."
-            )
-        return np.asarray(1 / np.maximum(np.clip(self.scale, 2.0**-30, 1.0), self.scale / 2.0**20))
 
 
 class _Maker(list["CvxpyBinding"]):
@@ -87,10 +60,13 @@ class CvxpyBinding:
         self._ends = {slot: self._declare(port) for slot, port in self.ports.items()}
         self.binaries = self._declare_binaries()
         self.variables.declare_rest()
-        self.constraints = self.variables.constraints(self.model.rows) or self._mention_all()
-        for name, expression in embedding.expressions.items():
-            self.constraints.append(self._link(program.slots[name], expression))
-        self.constraints += embedding.constraints
+        self._links = [
+            Link(expression, self._ends[program.slots[name]][0], self.ports[program.slots[name]])
+            for name, expression in embedding.expressions.items()
+        ]
+        self.own_constraints = self.variables.constraints(self.model.rows) or self._mention_all()
+        self.own_constraints += [row for link in self._links for row in link.constraints]
+        self.constraints = [*self.own_constraints, *embedding.constraints]
         self.mark_variables()
 
     def mark_variables(self) -> None:
@@ -152,10 +128,14 @@ class CvxpyBinding:
         """A model with no rows still has to bring its variables into the user's problem."""
         return [flat(v) <= self.model.upper[held] for v, held in self.variables.columns.items()]
 
-    def _link(self, slot: int, expression: cp.Expression) -> cp.Constraint:
-        difference = flat(expression) - flat(self._ends[slot][1])
-        link: cp.Constraint = cp.multiply(self.ports[slot].link_weight(), difference) == 0
-        return link
+    @property
+    def port_variables(self) -> list[cp.Variable]:
+        """The variables that hold the inputs and the outputs."""
+        return [variable for variable, _ in self._ends.values()]
+
+    def exact_links(self) -> list[cp.Constraint]:
+        """The links as plain equations, for a caller that scales the problem itself."""
+        return [link.equation for link in self._links]
 
     def expression(self, name: str) -> cp.Expression:
         """The named value, in its shape."""
@@ -181,30 +161,15 @@ class CvxpyBinding:
         return self.region.box
 
     @property
-    def flat_input(self) -> cp.Expression:
-        """The flat input, over variables made here."""
-        return self._joined(self.encoder.program.input_names)
-
-    @property
     def flat_output(self) -> cp.Expression:
         """The flat output, over variables made here."""
         return self._joined(self.encoder.program.output_names)
 
-    def current_region(self, context: Sequence[cp.Constraint]) -> InputPolytope:
-        """Where the input can be under the user's constraints, at the parameters' values."""
-        spans = [(slice(None), self.flat_input), *self.embedding.spans()]
-        if len(self.embedding.expressions) == len(self.encoder.program.input_names):
-            del spans[0]
-        near = connected([e for _, e in spans], [*self.embedding.constraints, *context])
-        return input_polytope(self.box, spans, near)
-
     def assignment(self, point: Array) -> dict[cp.Variable, Array]:
         """The value of every variable made here, from a forward pass at a flat input."""
-        return self.variables.split(self.encoder.columns_at(point))
-
-    def point(self, values: Mapping[cp.Variable, Array]) -> Array:
-        """The flat input at these values of the variables, moved into the box."""
-        return self.encoder.input_at(self.variables.gather(values))
+        columns = self.encoder.columns_at(point)
+        steps = {v: value for link in self._links for v, value in link.steps_at(columns).items()}
+        return self.variables.split(columns) | steps
 
     def cuts(self, values: Mapping[cp.Variable, Array]) -> list[cp.Constraint]:
         """Valid constraints that these values, of a solution of the LP relaxation, violate."""

@@ -48,7 +48,7 @@ def write_encoding(
     named = _NamedModel(binding)
     signed = weights if maximize else -weights
     costs = np.bincount(named.values(program.output_names), signed, len(named.columns))
-    names, rows = _names(named.columns), [f"r.{name}" for name in _names(named.rows)]
+    names, rows = column_names(named.columns), [f"r.{name}" for name in column_names(named.rows)]
     model = replace(named.model, objective=costs.astype(np.float64))
     write_model(model, path, names, rows, maximize=maximize)
     return dict(zip(names, named.columns, strict=True))
@@ -79,23 +79,23 @@ class _NamedModel:
             size = self.program.input_size
             extra = len(self.columns) + np.arange(polytope.width - size)
             self.model = self.model.with_columns(polytope.lower[size:], polytope.upper[size:])
-            self.columns += _elements("", (len(extra),), "user", np.arange(len(extra)))
+            self.columns += element_labels("", (len(extra),), "user", np.arange(len(extra)))
             place = Form.of_columns(np.concatenate([self.values(self.program.input_names), extra]))
             rows = polytope.rows
             self.model = self.model.with_rows(
                 Rows.of(rows.matrix @ place.matrix, rows.lower, rows.upper)
             )
-            self.rows += _elements("", (len(rows),), "input_constraint", np.arange(len(rows)))
+            self.rows += element_labels("", (len(rows),), "input_constraint", np.arange(len(rows)))
 
     def _labels(self, slot: int, role: str, elements: IndexArray) -> list[Column]:
         name, size = self.program.origins[slot].name, self.program.steps[slot].size
         shape = self.program.shapes.get(name, ())
-        return _elements(name, shape if np.prod(shape) == size else (size,), role, elements)
+        return element_labels(name, shape if np.prod(shape) == size else (size,), role, elements)
 
     def _add_port(self, binding: CvxpyBinding, slot: int) -> IndexArray:
         port = binding.ports[slot]
         shape, elements = self.program.shapes[port.name], np.arange(len(port.columns))
-        labels = _elements(port.name, shape, "value", elements)
+        labels = element_labels(port.name, shape, "value", elements)
         if port.in_own_units:
             for column, label in zip(port.columns, labels, strict=True):
                 self.columns[column] = label
@@ -108,19 +108,20 @@ class _NamedModel:
         link = link.times(port.link_weight())
         self.model = self.model.with_rows(Rows.of(link.matrix, -link.offset, -link.offset))
         self.columns += labels
-        self.rows += _elements(port.name, shape, "unscaled", elements)
+        self.rows += element_labels(port.name, shape, "unscaled", elements)
         return columns
 
     def values(self, names: tuple[str, ...]) -> IndexArray:
         return np.concatenate([self._ports[self.program.slots[name]] for name in names])
 
 
-def _elements(tensor: str, shape: Shape, role: str, positions: IndexArray) -> list[Column]:
+def element_labels(tensor: str, shape: Shape, role: str, positions: IndexArray) -> list[Column]:
+    """A label for each flat position of a tensor."""
     indices = np.column_stack(np.unravel_index(positions, shape or (1,)))[:, : len(shape)]
     return [Column(tensor, tuple(index), role) for index in indices.tolist()]
 
 
-def _names(labels: list[Column]) -> list[str]:
+def column_names(labels: list[Column]) -> list[str]:
     """Unique names that every reader takes, such as `x(0,3)` and `relu.on(7)`."""
     seen: Counter[str] = Counter()
     names = []

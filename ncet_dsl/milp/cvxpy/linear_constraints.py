@@ -6,7 +6,6 @@ import cvxpy as cp
 import numpy as np
 from cvxpy.constraints.nonpos import Inequality
 from cvxpy.constraints.zero import Equality
-from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse import csr_array
 
 from ncet_dsl.arrays import BoolArray, IndexArray
@@ -14,20 +13,6 @@ from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import entry_rows, row_sums
 from ncet_dsl.milp.cvxpy.variables import flat, proven_limits
-
-
-def connected(
-    expressions: Sequence[cp.Expression], constraints: Sequence[cp.Constraint]
-) -> list[cp.Constraint]:
-    """The constraints that reach the expressions through shared variables. No other bounds them."""
-    sets = DisjointSet([None])
-    held = [[variable.id for variable in constraint.variables()] for constraint in constraints]
-    for ids in [[None, *(v.id for e in expressions for v in e.variables())], *held]:
-        for number in ids:
-            sets.add(number)
-            sets.merge(ids[0], number)
-    pairs = zip(constraints, held, strict=True)
-    return [constraint for constraint, ids in pairs if ids and sets.connected(None, ids[0])]
 
 
 def _is_linear(constraint: cp.Constraint) -> bool:

@@ -68,6 +68,11 @@ class Scales:
         """About how far an output moves for a unit change in each element."""
         return np.asarray(self._gains[slot][0])
 
+    def sweep(self, slot: int) -> Array:
+        """About what change in each element moves an output across its spread, or by one."""
+        with np.errstate(all="ignore"):
+            return np.asarray(1 / self._gains[slot][1])
+
     def of(
         self, slot: int, units: IndexArray, width: Array, error: Array, slope: Array | float = 1.0
     ) -> Array:

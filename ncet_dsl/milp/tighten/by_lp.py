@@ -74,6 +74,24 @@ def tighten(
     return tightener.encoder.bounds
 
 
+def deciding_elements(step: Step, operand: Interval) -> BoolArray:
+    """The elements of an operand whose bounds decide a step's binaries or big-Ms."""
+    size = len(operand[0])
+    match step:
+        case Source() | Affine():
+            return np.zeros(size, dtype=np.bool_)
+        case Piecewise():
+            return step.unstable(operand)
+        case Max():
+            kept = step.contenders(*operand)
+            kept &= kept.sum(axis=1, keepdims=True) > 1
+            return np.asarray(np.bincount(step.groups[kept], minlength=size) > 0)
+        case Staircase() | Smooth() | Bilinear() | Rowwise():
+            return np.ones(size, dtype=np.bool_)
+        case _:
+            assert_never(step)
+
+
 class _Tightener:
     def __init__(
         self, encoder: Encoder, lp: LpSession, budget: LpBudget, region: SparseModel | None
@@ -147,27 +165,10 @@ class _Tightener:
     def _tighten_operands(self, step: Step) -> None:
         is_relu = isinstance(step, Piecewise) and step.curve.is_relu
         for slot in step.operands:
-            self._tighten_slot(slot, self._deciding(step, slot), until_signed=is_relu)
-
-    def _deciding(self, step: Step, slot: int) -> BoolArray:
-        """The elements of an operand whose bounds decide a step's binaries or big-Ms."""
-        operand, size = self.encoder.bounds[slot], self.steps[slot].size
-        match step:
-            case Source() | Affine():
-                return np.zeros(size, dtype=np.bool_)
-            case Piecewise():
-                return step.unstable(operand)
-            case Max():
-                kept = step.contenders(*operand)
-                kept &= kept.sum(axis=1, keepdims=True) > 1
-                wanted = np.bincount(step.groups[kept], minlength=size) > 0
-                if slot in self.encoder.switches:  # their own operands have had their turn
-                    wanted[self.encoder.switches[slot].units] = False
-                return wanted
-            case Staircase() | Smooth() | Bilinear() | Rowwise():
-                return np.ones(size, dtype=np.bool_)
-            case _:
-                assert_never(step)
+            wanted = deciding_elements(step, self.encoder.bounds[slot])
+            if isinstance(step, Max) and slot in self.encoder.switches:
+                wanted[self.encoder.switches[slot].units] = False  # their operands had their turn
+            self._tighten_slot(slot, wanted, until_signed=is_relu)
 
     def _interval(self, slot: int) -> Interval:
         builder = self.encoder.builder

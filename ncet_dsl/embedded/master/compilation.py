@@ -1,7 +1,8 @@
-"""From a CVXPY problem to a solver's task, and from a point back to its variables."""
+"""From a CVXPY problem to a sparse model, and from a point back to its variables."""
+
+# mypy: allow-untyped-calls
 
 import warnings
-from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
@@ -13,6 +14,7 @@ from cvxpy.reductions.solvers.conic_solvers.conic_solver import ConicSolver
 from scipy.sparse import csr_array, eye_array, hstack
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.embedded.master.cones import Cones, rotated_cones
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.model import SparseModel
@@ -20,7 +22,7 @@ from ncet_dsl.lp.model import SparseModel
 _CONES: list[Any] = [Zero, NonNeg, SOC]
 
 
-class _Form(ConicSolver):
+class _Target(ConicSolver):
     """What CVXPY compiles for: the cones that a `SparseModel` holds. It never solves anything."""
 
     MIP_CAPABLE = True
@@ -40,48 +42,66 @@ class _Form(ConicSolver):
         return ""
 
     def invert(self, solution: Any, inverse_data: Any) -> Any:
-        return solution
+        return (
+            solution if isinstance(solution, Solution) else super().invert(solution, inverse_data)
+        )
 
     def solve_via_data(self, *arguments: Any, **options: Any) -> Any:
-        raise NotImplementedError("the task goes to run_solver instead")
+        raise NotImplementedError("the model goes to run_solver instead")
 
 
 # CVXPY keeps a problem's compilation for as long as the solver is the same object.
-_FORM = _Form()
+_TARGET = _Target()
 
 
-@dataclass(frozen=True, eq=False)
 class Compiled:
-    """A problem at its parameters' current values, as a maximisation.
+    """A problem that is convex apart from its integers, at its parameters' current values.
 
     Attributes:
-        sign: The problem's objective is `sign` times the task's.
-        units: What one unit of each column of the task is to CVXPY.
-        fine_rows: The task's rows that were scaled up, since their terms are so small.
+        model: The problem as a maximisation, without its cones.
+        cones: The cones, each over columns of its own.
+        sign: The problem's objective is `sign` times the model's.
     """
 
-    problem: cp.Problem
-    task: SparseModel
-    sign: float
-    _program: Any
-    _chain: Any
-    _inverse: Any
-    units: Array | float = 1.0
-    fine_rows: IndexArray = field(default_factory=lambda: np.empty(0, dtype=np.intp))
+    def __init__(self, problem: cp.Problem) -> None:
+        self.problem, self.sign = (
+            problem,
+            1.0 if isinstance(problem.objective, cp.Maximize) else -1.0,
+        )
+        data, self._chain, self._inverse = _problem_data(problem)
+        self._program, self._equalities = data[keys.PARAM_PROB], data[keys.DIMS].zero
+        self._row_mix, self.cones = rotated_cones(csr_array(data[keys.A]), data[keys.DIMS].soc)
+        self.model = _model(data, float(self._inverse[-1][keys.OFFSET]), self._row_mix, self.cones)
 
-    def columns(self, variable: cp.Variable) -> IndexArray:
-        """The column of each element of one of the problem's variables, in its shape."""
+    def columns(self, variable: cp.Variable) -> IndexArray | None:
+        """The column of each element of a variable, in C order, if each has one of its own."""
         identity = variable.id
         for reduction in self._chain.reductions:
             identity = reduction.var_id_map.get(identity, [identity])[0]
-        positions = np.arange(variable.size).reshape(variable.shape, order="F")
+        held = self._program.id_to_var.get(identity)
+        if held is None or held.shape != variable.shape or variable.is_complex():
+            return None
+        positions = np.arange(variable.size).reshape(variable.shape, order="F").ravel()
         return np.asarray(self._program.var_id_to_col[identity] + positions)
 
-    def fill(self, point: Array) -> None:
-        """Give the problem's variables their values at a point of the task."""
-        values = {self._program.x.id: (point * self.units)[: self._program.x.size]}
-        solution = Solution(cp.OPTIMAL, -self.task.value(point), values, {}, {})
+    def fill(self, point: Array) -> float:
+        """Give the variables their values at a point, and return CVXPY's value of the objective."""
+        values = {self._program.x.id: point[: self._program.x.size]}
+        solution = Solution(cp.OPTIMAL, 0.0, values, {}, {})
         self.problem.unpack(self._chain.invert(solution, self._inverse))
+        return float(self.problem.value)
+
+    def set_duals(self, point: Array, multipliers: Array) -> None:
+        """Give the constraints their dual values, from how each row's limit moves the maximum."""
+        duals = self._row_mix.T @ multipliers
+        found = {
+            "status": cp.OPTIMAL,
+            "value": 0.0,
+            "primal": point[: self._program.x.size],
+            "eq_dual": duals[: self._equalities],
+            "ineq_dual": duals[self._equalities :],
+        }
+        self.problem.unpack(self._chain.invert(found, self._inverse))
 
 
 def record(problem: cp.Problem, status: str) -> None:
@@ -99,24 +119,21 @@ def record(problem: cp.Problem, status: str) -> None:
 def forget(problem: cp.Problem) -> None:
     """Clear a problem's values, so that an earlier answer is not taken for the next one."""
     for variable in problem.variables():
-        variable.value = None
+        variable.save_value(None)
     for constraint in problem.constraints:
         for dual in constraint.dual_variables:
-            dual.value = None
+            dual.save_value(None)
     record(problem, cp.USER_LIMIT)
 
 
-def compile_problem(problem: cp.Problem) -> Compiled:
-    """Compile a problem that is convex apart from its integers."""
-    if not problem.variables():
-        raise ArgumentError("solve: the problem has no variables")
+def _problem_data(problem: cp.Problem) -> Any:
     if unset := [p.name() for p in problem.parameters() if p.value is None]:
         raise ArgumentError(f"solve: the parameters {unset} have no value")
     try:
         with warnings.catch_warnings():
             # CVXPY picks the right back end for images, but remarks on it.
             warnings.filterwarnings("ignore", ".*dimension greater than 2")
-            data, chain, inverse = problem.get_problem_data(_FORM)
+            return problem.get_problem_data(_TARGET)
     except cp.error.SolverError as error:
         raise ArgumentError(
             "solve takes linear, quadratic and second-order cone problems, with or without "
@@ -124,30 +141,28 @@ def compile_problem(problem: cp.Problem) -> Compiled:
         ) from error
     except (cp.error.DCPError, cp.error.ParameterError, ValueError) as error:
         raise ArgumentError(f"solve: {error}") from error
-    sign = 1.0 if isinstance(problem.objective, cp.Maximize) else -1.0
-    task = _task(data, float(inverse[-1][keys.OFFSET]))
-    return Compiled(problem, task, sign, data[keys.PARAM_PROB], chain, inverse)
 
 
-def _task(data: dict[str, Any], offset: float) -> SparseModel:
+def _model(data: dict[str, Any], offset: float, row_mix: csr_array, cones: Cones) -> SparseModel:
     """CVXPY's form is: minimise `c . x + x . P x / 2`, with `b - A x` in the cones."""
-    cones, limits, stacked = data[keys.DIMS], data[keys.B], data[keys.PARAM_PROB].x
+    sizes, stacked = data[keys.DIMS], data[keys.PARAM_PROB].x
     numbers = [data[keys.A].data, data[keys.C], [offset]]
-    if np.isnan(limits).any() or not all(np.isfinite(part).all() for part in numbers):
+    if np.isnan(data[keys.B]).any() or not all(np.isfinite(part).all() for part in numbers):
         raise ArgumentError("solve: the problem's data hold NaN or an infinite coefficient")
-    # Each row of a second-order cone gets a column that equals its slack.
-    width, slacks = stacked.size, sum(cones.soc)
-    linear = cones.zero + cones.nonneg
+    # Each row of a cone gets a column that equals its slack.
+    width, slacks, linear = stacked.size, sum(sizes.soc), sizes.zero + sizes.nonneg
+    limits = row_mix @ data[keys.B]
     slack_columns = eye_array(len(limits), slacks, k=-linear)
+    matrix = csr_array(hstack([row_mix @ data[keys.A], slack_columns], format="csr"))
+    matrix.eliminate_zeros()
     row_lower = limits.copy()
-    row_lower[cones.zero : linear] = -np.inf
+    row_lower[sizes.zero : linear] = -np.inf
     lower, upper = np.full(width + slacks, -np.inf), np.full(width + slacks, np.inf)
     for ends, given in ((lower, data[keys.LOWER_BOUNDS]), (upper, data[keys.UPPER_BOUNDS])):
         if given is not None:
             ends[:width] = given
-    heads = width + np.cumsum([0, *cones.soc])[:-1]
     booleans = [index[0] for index in stacked.boolean_idx]
-    lower[heads] = 0.0
+    lower[cones.first] = lower[cones.second] = 0.0
     lower[booleans] = np.maximum(lower[booleans], 0.0)
     upper[booleans] = np.minimum(upper[booleans], 1.0)
     integer = np.zeros(width + slacks, dtype=np.bool_)
@@ -156,12 +171,11 @@ def _task(data: dict[str, Any], offset: float) -> SparseModel:
     if curvature is not None:
         curvature.resize((width + slacks, width + slacks))
     return SparseModel(
-        rows=Rows.of(hstack([data[keys.A], slack_columns], format="csr"), row_lower, limits),
-        lower=lower,
-        upper=upper,
-        integer=integer,
+        lower,
+        upper,
+        integer,
+        Rows.of(matrix, row_lower, limits),
         objective=np.concatenate([-data[keys.C], np.zeros(slacks)]),
         constant=-offset,
         curvature=curvature if curvature is not None and curvature.count_nonzero() else None,
-        cones=tuple(head + np.arange(size) for head, size in zip(heads, cones.soc, strict=True)),
     )

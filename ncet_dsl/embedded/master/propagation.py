@@ -1,0 +1,83 @@
+"""Feasibility-based bound tightening: the bounds that rows and cones imply for their columns."""
+
+import numpy as np
+
+from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.embedded.master.cones import Cones
+from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.sparse import entry_rows, row_sums
+from ncet_dsl.lp.tolerances import FEASIBILITY
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.rounding import roundoff
+
+_MOST_ROUNDS = 50
+_PROGRESS = 0.9
+"""Another round follows if some range fell below this share of itself."""
+
+
+class BoundPropagation:
+    """Bounds on a model's columns, narrowed through its rows.
+
+    Attributes:
+        conflict: Whether a bound was passed over because it left no value. Only a solver says
+            whether such a problem is infeasible, since the conflict may be within its tolerance.
+    """
+
+    def __init__(self, model: SparseModel, cones: Cones) -> None:
+        self._model, self._cones, self._matrix = model, cones, model.rows.matrix
+        self._rows = entry_rows(self._matrix)
+        self._rounding = roundoff(int(np.diff(self._matrix.indptr).max(initial=0)))
+        self.lower, self.upper, self.conflict = model.lower.copy(), model.upper.copy(), False
+
+    def narrow(self, lower: Array, upper: Array) -> None:
+        """Take these bounds of all columns where they are tighter."""
+        whole = self._model.integer
+        lower = np.fmax(self.lower, np.where(whole, np.ceil(lower - FEASIBILITY), lower))
+        upper = np.fmin(self.upper, np.where(whole, np.floor(upper + FEASIBILITY), upper))
+        kept = (lower <= upper) & (lower < np.inf) & (upper > -np.inf)
+        self.conflict |= not kept.all()
+        self.lower[kept], self.upper[kept] = lower[kept], upper[kept]
+
+    def run(self, deadline: Deadline) -> None:
+        """Go through the rows and cones until the bounds hardly move."""
+        with np.errstate(all="ignore"):
+            for _ in range(_MOST_ROUNDS):
+                width, endless = self.upper - self.lower, np.isinf([self.lower, self.upper]).sum()
+                self.narrow(*self._through_rows())
+                self._through_cones()
+                is_narrower = np.any(self.upper - self.lower < _PROGRESS * width)
+                has_moved = is_narrower or np.isinf([self.lower, self.upper]).sum() < endless
+                if not has_moved or deadline.expired:
+                    return
+
+    def _through_rows(self) -> Interval:
+        rows, factors, columns = self._model.rows, self._matrix.data, self._matrix.indices
+        ends = factors * self.lower[columns], factors * self.upper[columns]
+        most, above = self._room(rows.upper, np.minimum(*ends))
+        least, below = self._room(-rows.lower, -np.maximum(*ends))
+        # A term that is known up to rounding is fixed, or that rounding would pass for its range.
+        is_fixed = np.isfinite(most + least) & (most + least <= above + below)
+        middle = np.where(np.abs(most - least) <= above + below, 0.0, (most - least) / 2)
+        ends = (
+            np.where(is_fixed, middle, -least - below) / factors,
+            np.where(is_fixed, middle, most + above) / factors,
+        )
+        lower, upper = np.full(len(self.lower), -np.inf), np.full(len(self.lower), np.inf)
+        np.fmax.at(lower, columns, np.minimum(*ends))
+        np.fmin.at(upper, columns, np.maximum(*ends))
+        return lower, upper
+
+    def _room(self, limits: Array, least: Array) -> tuple[Array, Array]:
+        """The most that each term can be when the others are at their `least`, and its rounding."""
+        matrix, rows, endless = self._matrix, self._rows, np.isinf(least)
+        finite = np.where(endless, 0.0, least)
+        is_open = row_sums(matrix, endless.astype(np.float64))[rows] > endless
+        room = limits[rows] - (row_sums(matrix, finite)[rows] - finite)
+        size = (row_sums(matrix, np.abs(finite)) + np.abs(limits))[rows]
+        return np.where(is_open, np.inf, room), self._rounding * size
+
+    def _through_cones(self) -> None:
+        cones, reach = self._cones, np.full(len(self.lower), np.inf)
+        radius = np.sqrt(self.upper[cones.first] * self.upper[cones.second]) * (1 + self._rounding)
+        reach[cones.rest.indices] = cones.to_rest(radius)
+        self.narrow(-reach, reach)

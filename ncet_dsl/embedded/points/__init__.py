@@ -1,0 +1,1 @@
+"""Finding feasible points through the true networks, and keeping the best."""

@@ -1,0 +1,159 @@
+"""Optimisation-based bound tightening, under all the problem's rows and the incumbent's cutoff.
+
+Each bound comes from an LP over the relaxed whole model, and is proven from its duals. A copy is
+encoded again after each layer, so the next layer's LPs are tighter and smaller.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ncet_dsl.arrays import IndexArray, Interval
+from ncet_dsl.bounding.program.propagation import slot_bounds
+from ncet_dsl.embedded.master.problem import output_limits
+from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
+from ncet_dsl.embedded.points.incumbent import Incumbent
+from ncet_dsl.lp.outer_approximation import OuterApproximation
+from ncet_dsl.lp.ranges import tighten_form
+from ncet_dsl.lp.session import ProvenInfeasibleError
+from ncet_dsl.lp.tolerances import LP_FEASIBILITY
+from ncet_dsl.milp.tighten.by_lp import deciding_elements
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.primitives.steps import Affine, Piecewise, Source
+
+METHOD = "linear program"
+_TANGENT_ROUNDS = 8
+_FEW_INPUTS = 64
+"""With more, an LP for each input would cost more than the narrower box gains."""
+_SMALL_MODEL = 25_000
+"""Up to so many nonzeros, every copy is in every LP."""
+_ROOM = 1e-5
+"""The share of its range that a bound is eased by, so that solvers' points stay within it."""
+
+
+class Tightening:
+    """The copies' bounds, which hold at every point that is as good as the incumbent.
+
+    Attributes:
+        networks: Each copy, with its bounds so far.
+        box: The bounds of the master's columns.
+    """
+
+    def __init__(self, incumbent: Incumbent) -> None:
+        self._incumbent, self._master = incumbent, incumbent.master
+        master = incumbent.master
+        self.networks = [
+            BoundedCopy(*pair) for pair in zip(master.copies, master.bounds, strict=True)
+        ]
+        self.box = master.box[0].copy(), master.box[1].copy()
+        self._ancestors = _ancestors(incumbent)
+
+    def whole_model(self, segments: int | None = None) -> WholeModel:
+        """The model for these bounds, with smooth curves cut into so many segments."""
+        networks = [network.with_segments(segments) for network in self.networks]
+        return WholeModel(self._master, networks, self.box)
+
+    @property
+    def unstable(self) -> int:
+        """How many units are not affine within their bounds."""
+        return sum(network.unstable for network in self.networks)
+
+    def run(self, deadline: Deadline) -> float:
+        """Tighten each copy in turn. Give the mean share of their ranges that the units lost."""
+        shares: list[float] = []
+        try:
+            for number, network in enumerate(self.networks):
+                if network.is_rigid and not network.copy.binding.exact:
+                    continue
+                for slot, until_signed in self._slots(number):
+                    if deadline.expired or self._incumbent.is_settled:
+                        break
+                    shares += self._tighten(number, slot, until_signed, deadline)
+        except ProvenInfeasibleError:
+            self._incumbent.prove(METHOD, self._incumbent.value)
+        return float(np.mean(shares)) if shares else 0.0
+
+    def _slots(self, number: int) -> list[tuple[int, bool]]:
+        """The slots to tighten, and whether a known sign is all that matters of each."""
+        program = self.networks[number].copy.program
+        slots = dict.fromkeys(
+            range(len(program.input_names) if program.input_size <= _FEW_INPUTS else 0), False
+        )
+        for step in program.steps:
+            is_relu = isinstance(step, Piecewise) and step.curve.is_relu
+            if not isinstance(step, Source | Affine):
+                slots |= {slot: slots.get(slot, True) and is_relu for slot in step.operands}
+        return sorted(slots.items())
+
+    def _wanted(self, network: BoundedCopy, slot: int) -> IndexArray:
+        program, (lower, upper) = network.copy.program, network.bounds[slot]
+        wanted = np.full(
+            len(lower), slot < len(program.input_names) and program.input_size <= _FEW_INPUTS
+        )
+        for step in program.steps:
+            if slot in step.operands and not isinstance(step, Source | Affine):
+                wanted |= deciding_elements(step, (lower, upper))
+        return np.flatnonzero(wanted & (lower < upper))
+
+    def _tighten(
+        self, number: int, slot: int, until_signed: bool, deadline: Deadline
+    ) -> list[float]:
+        network = self.networks[number] = self.networks[number].with_segments(1)
+        if not len(units := self._wanted(network, slot)):
+            return []
+        is_small = (
+            sum(n.copy.binding.model.rows.matrix.nnz * n.unstable_share for n in self.networks)
+            <= _SMALL_MODEL
+        )
+        present = (
+            list(range(len(self.networks))) if is_small else [*self._ancestors[number], number]
+        )
+        whole = WholeModel(
+            self._master, [self.networks[k].with_segments(1) for k in present], self.box
+        )
+        outer = self._relaxation(whole, deadline)
+        if self._incumbent.is_settled:
+            return []
+        lower, upper = (end.copy() for end in network.bounds[slot])
+        before = lower[units], upper[units]
+        form = whole.form(present.index(number), network.encoder.forms[slot][units])
+        low, high = tighten_form(outer.lp, form, before, until_signed=until_signed)
+        room, width = _ROOM * np.abs(high - low), before[1] - before[0]
+        lower[units] = np.clip(np.minimum(low, high) - room, *before)
+        upper[units] = np.clip(np.maximum(low, high) + room, *before)
+        self._carry_forward(number, slot, (lower, upper), deadline)
+        return list(1 - (upper - lower)[units] / width)
+
+    def _relaxation(self, whole: WholeModel, deadline: Deadline) -> OuterApproximation:
+        incumbent = self._incumbent
+        near = None if incumbent.point is None else whole.lifted(incumbent.point)
+        outer = OuterApproximation(whole.model, near, deadline, tolerance=LP_FEASIBILITY)
+        bound = max(outer.bound(_TANGENT_ROUNDS, incumbent.value), incumbent.value)
+        incumbent.prove(METHOD, min(bound, incumbent.bound_by(METHOD)))
+        if incumbent.point is not None:
+            outer.cut_off(incumbent.value - incumbent.gap.at(incumbent.value) / 100)
+        return outer
+
+    def _carry_forward(self, number: int, slot: int, ends: Interval, deadline: Deadline) -> None:
+        network = self.networks[number]
+        program, known = network.copy.program, list(network.bounds)
+        known[slot] = ends
+        box = np.hstack(known[: len(program.input_names)])
+        bounds = slot_bounds(program, box[0], box[1], known=known, deadline=deadline)
+        if any(np.any(low > high) for low, high in bounds):
+            return  # the next LP will show whether no point is left
+        self.networks[number] = replace(network, bounds=bounds)
+        low, high = output_limits(network.copy, bounds, len(self.box[0]))
+        low, high = np.maximum(self.box[0], low), np.minimum(self.box[1], high)
+        self.box = np.where(low <= high, low, self.box[0]), np.where(low <= high, high, self.box[1])
+
+
+def _ancestors(incumbent: Incumbent) -> list[list[int]]:
+    """For each copy, the earlier ones whose outputs reach its input."""
+    copies, found = incumbent.master.copies, list[list[int]]()
+    owner = np.full(incumbent.master.model.width, -1)
+    for number, (copy, form) in enumerate(zip(copies, incumbent.space.inputs, strict=True)):
+        parents = set(owner[form.matrix.indices].tolist()) - {-1}
+        found.append(sorted(parents.union(*(found[parent] for parent in parents))))
+        owner[copy.results] = number
+    return found

@@ -1,1 +1,0 @@
-"""Search, solver adapters, results, properties and verdicts."""
