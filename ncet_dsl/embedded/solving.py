@@ -23,6 +23,7 @@ from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
 from ncet_dsl.milp.cvxpy.binding import bindings_in
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, bindings_of, leading_axis
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.properties.tolerances import warn_if_coarse
 from ncet_dsl.search.results import INTERRUPTED, Result, judged, negated
 
 _BOUNDS_SHARE = 0.2
@@ -107,6 +108,9 @@ class _Solve:
             found = Result("feasible", value, bound, inputs, outputs, method, driver.reason)
             if incumbent.is_settled:
                 found = replace(found, reason="the gap is finer than the objective's rounding")
+            if option := self._gap.default_at(value):
+                seen = value - unit * np.array([0.0, self._master.scaling.objective_range])
+                warn_if_coarse(option, self._gap.at(value), seen, "the objective")
             return judged(found, self._gap)
         if bound > -np.inf:
             return Result("unknown", None, bound, method=method, reason=driver.reason)

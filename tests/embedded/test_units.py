@@ -125,3 +125,16 @@ def test_an_encoding_takes_its_values_when_it_is_made():
     inputs.clear()
     assert_maximum(nd.solve(cp.Problem(cp.Maximize(enc.outputs[0][0]), enc.constraints), enc), 1.5)
     assert x.value == pytest.approx([0.5])
+
+
+@pytest.mark.parametrize(
+    ("unit", "base", "option"), [(1, 101325, "relative"), (1e-9, 0, "absolute")]
+)
+def test_a_default_gap_that_is_large_beside_the_objective_is_warned_of(unit, base, option):
+    enc = nd.form_milp(graph_of(lambda x: 5 - nd.abs(x - 1), (1,)), (-5, 5))
+    problem = cp.Problem(cp.Maximize(base + unit * enc.outputs[0][0]), enc.constraints)
+    with pytest.warns(nd.ToleranceWarning, match=f"{option}_gap"):
+        assert (nd.solve(problem, enc).value - base) / unit == pytest.approx(5, abs=1e-3)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        nd.solve(problem, enc, relative_gap=1e-9, absolute_gap=1e-4 * unit)

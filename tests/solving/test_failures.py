@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.embedded.master.compilation import Compiled
 from ncet_dsl.lp.solvers import gurobi, highs, scip
 from ncet_dsl.lp.solvers.settings import Outcome, Settings
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search.bounders.folded_inputs import FoldedInputBounder
-from ncet_dsl.embedded.master.compilation import Compiled
 from tests.support.milp import enumerated_maximum, network, random_layers
 from tests.support.solving import SOLVERS, assert_maximum, replace_highs, solved
 
