@@ -60,6 +60,8 @@ nav:
       - operators/attention.md
   - Reference:
       - reference/api.md
+      - reference/modules.md
+      - reference/builder.md
       - reference/operators.md
       - reference/command-line.md
       - reference/errors.md
