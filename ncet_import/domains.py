@@ -5,8 +5,13 @@ from collections.abc import Container
 from ncet_dsl import Builder, Node, Ref
 from ncet_dsl.errors import ExactnessContractError
 
-_CAN_FAIL = frozenset({"log", "sqrt", "reciprocal", "pow", "div", "exp", "square"})
-"""These have a domain, or overflow on inputs of an ordinary size."""
+_CAN_FAIL = frozenset(
+    """
+    log sqrt reciprocal pow div exp square mul matmul linear sparse_linear conv conv_transpose
+    batch_norm
+    """.split()  # noqa: SIM905
+)
+"""These have a domain, or can overflow on inputs of an ordinary size, as a large weight does."""
 _STAND_INS = ("refused", "input")
 
 
@@ -22,11 +27,7 @@ def unguarded_test(
 
     def can_fail(node: Node) -> bool:
         kind = node.operator.kind
-        if kind in ("mul", "matmul"):
-            return all(map(graph.depends_on_input, node.operands))
-        return kind in _STAND_INS or (
-            kind in _CAN_FAIL and graph.depends_on_input(node.operands[-1])
-        )
+        return kind in _STAND_INS or (kind in _CAN_FAIL and graph.depends_on_input(node.name))
 
     if not any(can_fail(node) and node.name not in kept for node in graph.nodes):
         return None

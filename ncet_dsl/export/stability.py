@@ -6,21 +6,20 @@ import numpy as np
 
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.bounds import Bounds
-from ncet_dsl.graph.stability import units_of
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import flat_box, input_bounds, input_box
 from ncet_dsl.ir.lowering import lower
-from ncet_dsl.primitives.steps import Max, Piecewise
+from ncet_dsl.primitives.steps import Max, Piecewise, Staircase
 
 
 def unstable_units(graph: Graph, bounds: Mapping[str, Bounds]) -> dict[str, tuple[int, int]]:
-    """`(unstable, all)` units of each piecewise-linear node, given the bounds of every value."""
+    """`(unstable, all)` units of each kink or step, given the bounds of every value."""
     program = lower(graph)
     known = [(np.full(step.size, -np.inf), np.full(step.size, np.inf)) for step in program.steps]
     switching = [
         (step, graph.node(origin.name))
         for step, origin in zip(program.steps, program.origins, strict=True)
-        if isinstance(step, Piecewise | Max)
+        if isinstance(step, Piecewise | Max | Staircase)
     ]
     # Only these are read, as `propagate_bounds` tightens each value on its first use.
     for name in (k for _, node in switching for k in node.operands if graph.depends_on_input(k)):
@@ -31,7 +30,7 @@ def unstable_units(graph: Graph, bounds: Mapping[str, Bounds]) -> dict[str, tupl
     intervals = slot_bounds(program, *flat_box(inputs), "ibp", known=known)
     counts: dict[str, tuple[int, int]] = {}
     for step, node in switching:
-        stable = int(units_of(step, *intervals[step.operands[0]]).is_stable.sum())
+        switches = int(step.unstable(intervals[step.operands[0]]).sum())
         unstable, total = counts.get(node.name, (0, 0))
-        counts[node.name] = unstable + step.size - stable, total + step.size
+        counts[node.name] = unstable + switches, total + step.size
     return counts

@@ -17,6 +17,7 @@ from ncet_dsl.ops.affine import Linear, MatMul
 from ncet_dsl.ops.convolution import Conv, ConvTranspose
 from ncet_dsl.ops.pooling import AvgPool, MaxPool
 from ncet_dsl.ops.rearrange import Identity, Rearrangement, Reshape
+from ncet_dsl.ops.sparse import SparseLinear
 from ncet_dsl.options import checked
 
 _REPEATS = 5
@@ -74,6 +75,8 @@ def _operations(graph: Graph, node: Node) -> int:
         return 0
     if isinstance(operator, Linear | MatMul):
         return size * shapes[0][-1]
+    if isinstance(operator, SparseLinear):
+        return size // operator.height * len(operator.values)
     if isinstance(operator, Conv | ConvTranspose):
         return (size if isinstance(operator, Conv) else prod(shapes[0])) * prod(shapes[1][1:])
     if isinstance(operator, MaxPool | AvgPool):
@@ -85,6 +88,10 @@ def _stored(graph: Graph, names: frozenset[str]) -> tuple[int, int]:
     """The elements of the named leaves that are parameters, and of those that are literals."""
     parameters = sum(graph.parameters[name].size for name in names if name in graph.parameters)
     return parameters, sum(prod(graph.node(name).shape) for name in names) - parameters
+
+
+def _sparse_entries(node: Node) -> int:
+    return len(node.operator.values) if isinstance(node.operator, SparseLinear) else 0
 
 
 def _seconds(graph: Graph) -> dict[str, float]:
@@ -121,8 +128,10 @@ def summary(graph: Graph, *, measure: bool = False) -> Summary:
         if not graph.depends_on_input(node.name):
             sources[node.name] = weights
             continue
-        costs = *_stored(graph, weights), _operations(graph, node), seconds.get(node.name)
-        rows.append(Row(node.name, node.operator.kind, node.shape, *costs))
+        parameters, literals = _stored(graph, weights)
+        costs = literals + _sparse_entries(node), _operations(graph, node), seconds.get(node.name)
+        rows.append(Row(node.name, node.operator.kind, node.shape, parameters, *costs))
     parameters = sum(value.size for value in graph.parameters.values())
     _, literals = _stored(graph, frozenset().union(*sources.values()))
+    literals += sum(map(_sparse_entries, graph.nodes))
     return Summary(tuple(rows), parameters, literals, sum(row.operations for row in rows))

@@ -12,7 +12,13 @@ from ncet_dsl.errors import ArgumentError
 from ncet_import.scikit_learn.predictors import PREDICTORS, predicted
 from ncet_import.scikit_learn.transformers import TRANSFORMERS, Weights
 
-COMPOSITES = ("Pipeline", "ColumnTransformer", "TransformedTargetRegressor", "MultiOutputRegressor")
+COMPOSITES = (
+    "Pipeline",
+    "ColumnTransformer",
+    "TransformedTargetRegressor",
+    "MultiOutputRegressor",
+    "RANSACRegressor",
+)
 # The `inverse_func`s of a TransformedTargetRegressor that have a form.
 _INVERSE_FUNCTIONS: list[tuple[object, Callable[[Ref], Ref]]] = [
     (None, lambda y: y),
@@ -39,6 +45,8 @@ def parts(estimator: Any) -> list[tuple[str, Any]]:
             return [("regressor", estimator.regressor_), ("transformer", estimator.transformer_)]
         case "MultiOutputRegressor":
             return [(f"output{n}", part) for n, part in enumerate(estimator.estimators_)]
+        case "RANSACRegressor":
+            return [("estimator", estimator.estimator_)]
     return []
 
 
@@ -84,7 +92,7 @@ def applied(estimator: Any, x: Ref, weights: Weights) -> Ref:
             return applied(part, value, weights)
 
     match name := class_name(estimator):
-        case "Pipeline":
+        case "Pipeline" | "RANSACRegressor":
             for step in parts(estimator):
                 x = within(*step, x)
             return x

@@ -17,7 +17,7 @@ KERAS = """t = Transpose<perm=[1,0,2]>(x) s = Shape<end=1>(x) d = Concat<axis=0>
             row = Gather(t, n) a = MatMul(row, v) b = MatMul(h, u) z = Add(a, b) new = Relu(z)
             copy = Identity(new) next = Add(n, one) more = Less(next, steps)
         }>
-    y = Transpose<perm=[1,0,2]>(all)"""
+    shifted = Add(all, last) y = Transpose<perm=[1,0,2]>(shifted)"""
 
 
 def keras(outputs="float[?] y, float[?] last", body=KERAS, **changes):

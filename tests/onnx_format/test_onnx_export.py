@@ -12,6 +12,7 @@ import ncet_import as ni
 from ncet_dsl.export.onnx_operators import WRITERS
 from ncet_dsl.ir.operator import OPERATORS, Leaf
 from ncet_dsl.ops.rearrange import Identity
+from tests.support.every_operator import SAMPLE, every_operator
 from tests.support.onnx_models import session_of
 from tests.support.onnx_models import weights as w
 from tests.support.random_graphs import random_graph
@@ -187,3 +188,14 @@ def test_a_failure_with_the_weights_leaves_the_old_model(tmp_path):
 def test_wrong_options(options, message):
     with pytest.raises(nd.ArgumentError, match=message):
         nd.to_onnx(graph_of(nd.relu), **options)
+
+
+def test_every_operator_is_valid_in_the_oldest_opset():
+    graph = every_operator()
+    refused = {problem.name for problem in nd.check_support(graph, "onnx")}
+    graph = nd.compose.extract(graph, [k for k, v in graph.outputs.items() if v not in refused])
+    model = nd.to_onnx(graph, opset=11)
+    onnx.checker.check_model(model, full_check=True)
+    theirs = session_of(model).run(None, {"x": np.float32([SAMPLE])})
+    for ours, result in zip(graph.run(SAMPLE).values(), theirs, strict=True):
+        np.testing.assert_allclose(result[0], ours, rtol=1e-3, atol=1e-4)

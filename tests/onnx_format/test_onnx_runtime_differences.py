@@ -106,3 +106,20 @@ def test_a_weight_is_rounded_by_its_cast():
 def test_the_largest_float32_is_a_real_limit_in_float64():
     model = model_of("double[N,1] x", "y = Clip(x, , b)", "double[?] y", b=np.array(1e50))
     assert ni.from_onnx(model).run([1e60])["y"] == 1e50
+
+
+@pytest.mark.parametrize(("batch", "options"), [("N", {}), ("4", {"batch_axis": 0})])
+def test_a_batch_size_that_shows_only_far_out(batch, options):
+    body = "s = Shape<end=1>(x) n = Cast<to=1>(s) m = Mul(x, n) d = Sub(m, far) y = Relu(d)"
+    with pytest.raises(nd.GraphCaptureError, match="'n' is computed from the size of the batch"):
+        ni.from_onnx(model_of(f"float[{batch},3] x", body, far=1e6), **options)
+
+
+def test_a_guard_that_the_box_would_set_off_is_never_silent():
+    body = "h = Mul(x, k) e = {}(h) i = IsInf(e) y = Where(i, k, {})"
+    for curve, factor in [("Exp", 0.01), ("Abs", 1e35)]:
+        with pytest.raises(nd.ExactnessContractError, match="overflows"):
+            ni.from_onnx(model_of("float[N,1] x", body.format(curve, "x"), k=factor))
+        graph = ni.from_onnx(model_of("float[N,1] x", body.format(curve, "e"), k=factor))
+        with pytest.warns(UserWarning, match="float32"):
+            nd.verify(graph, nd.Property((1, 1e4), nd.symbols(graph)["y"] >= -1e30))

@@ -152,3 +152,17 @@ def test_sums_that_some_processors_saturate_are_right_or_named():
     else:
         with pytest.raises(nd.GraphCaptureError, match=r"QLinearMatMul 'p'.*reduce_range"):
             ni.from_onnx(model)
+
+
+def test_a_claim_about_a_quantised_model_is_decided_as_by_enumeration():
+    body = """q = QuantizeLinear(x, tenth) d = DequantizeLinear(q, tenth) h = Sub(d, half)
+        a = Abs(h)
+        r = QuantizeLinear(a, half) e = DequantizeLinear(r, half) y = Sub(e, a)"""
+    model = of_points(body)
+    graph, grid = ni.from_onnx(model), np.float32(np.arange(21)[:, None] / 10)
+    largest = unfused(model).run(None, {"x": grid})[0].max()
+    y = nd.symbols(graph)["y"]
+    statuses = [
+        nd.verify(graph, nd.Property((0, 2), y <= largest + d)).status for d in (0.01, -0.01)
+    ]
+    assert statuses == ["holds", "violated"]

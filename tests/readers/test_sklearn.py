@@ -64,6 +64,7 @@ def assert_close(ours, theirs, tolerance=1e-9):
         (lm.LinearRegression(fit_intercept=False), PAIR),
         (lm.Lasso(0.01), Y),
         (lm.BayesianRidge(), Y),
+        (lm.RANSACRegressor(random_state=0), PAIR),
         (scaled(lm.SGDRegressor()), Y),
         (scaled(lm.PoissonRegressor()), POSITIVE),
         (scaled(lm.TweedieRegressor(power=0)), Y),

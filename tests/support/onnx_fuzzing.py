@@ -25,9 +25,22 @@ def seed_models():
         y = ReduceSum<keepdims=0>(u, one)"""
     switches = """h = Mul(x, w)\nc = Greater(h, low)\nn = Not(c)\nk = Where(n, low, h)\ns = Sign(k)
         a = Mul(s, k)\ny = Col2Im<pads=[1,0], strides=[1], dilations=[1]>(a, size, block)"""
+    loop = """last, all = Loop(axis, go, x) <body = b (int64 i, bool c, float[?,2] h)
+        => (bool d, float[?,2] g, float[?,2] o) { d = Identity(c) g = Mul(h, w) o = Floor(g) }>
+        y = Add(last, all)"""
+    others = """s = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x) q = QuantizeLinear<axis=1>(s, w)
+        d = DequantizeLinear<axis=1>(q, w) e = ai.onnx.ml.ArrayFeatureExtractor(d, picks)
+        g = com.microsoft.FusedGemm<activation="Relu", transB=1>(e, m)
+        y = ai.onnx.ml.LinearRegressor<coefficients=[1.0, 2.0], targets=1>(g)"""
+    foreign = model_of("float[N,2] x", others, w=weights(2) ** 2, m=weights(2, 2), picks=[1, 0])
+    foreign.opset_import.extend(
+        onnx.helper.make_opsetid(k, 1) for k in ("ai.onnx.ml", "com.microsoft")
+    )
     filters = {"w": weights(2, 2, 2, 2), "b": weights(2), "v": weights(2) ** 2}
     indices = {"zero": [0], "one": [1], "rest": [-1], "picks": [4, 0], "pads": [0, 1, 0, 0]}
     return [
+        foreign,
+        model_of("float[1,2] x", loop, w=weights(2), axis=2, go=True),
         model_of("float[N,2,4,4] x", images, scales=np.float32([1, 1, 2, 1]), **filters),
         model_of("float[N,2,3] x", shapes, twice=[1, 2], w=weights(2, 3), **indices),
         model_of("float[1,2,3] x", rows, w=weights(2, 2), low=-1.0, high=1.0, one=[1], axis=2),
@@ -60,7 +73,7 @@ def _edit_node(model, generator):
     names = ["", *(name for other in model.graph.node for name in other.input)]
     choice = generator.randrange(3)
     if choice == 0:
-        node.op_type = generator.choice(sorted(CONVERTERS))
+        node.domain, _, node.op_type = generator.choice(sorted(CONVERTERS)).rpartition("::")
         if generator.random() < 0.7:
             node.ClearField("attribute")
     elif choice == 1 and node.input:

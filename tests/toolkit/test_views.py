@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import scipy
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -151,3 +152,12 @@ def test_names_stay_text_in_plots():
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         nd.plot_bound_widths(graph, (-1, 1)).savefig(file, format="svg")
     assert r"$\frac$ <b>" in texts(file.getvalue())
+
+
+def test_sparse_products_are_counted_and_steps_are_coloured():
+    b = nd.Builder()
+    matrix = scipy.sparse.csr_array(np.eye(4, 3) + np.eye(4, 3, k=-1))
+    graph = b.build(y=nd.floor(nd.linear(b.input("x", (2, 3)), matrix)))
+    summary = nd.summary(graph)
+    assert (summary.literals, summary.rows[1].operations) == (6, 12)
+    assert "4 of 8 unstable" in nd.draw(graph, format="dot", bounds=(0.3, 0.6))

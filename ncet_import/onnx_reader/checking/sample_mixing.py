@@ -14,17 +14,23 @@ Run = Callable[[Mapping[str, NDArray[Any]]], list[NDArray[Any]]]
 _FAR = 1e8
 
 
+def trial_batch(model_inputs: Sequence[ModelInput], batch: int) -> dict[str, NDArray[Any]]:
+    """Positive random inputs, in the shapes and types of the file."""
+    random = np.random.default_rng(0)
+    feeds = {}
+    for entry in model_inputs:
+        shape = [batch if axis == entry.axis else size for axis, size in enumerate(entry.shape)]
+        feeds[entry.name] = random.uniform(0.5, 1, shape).astype(dtype_of(entry.element))
+    return feeds
+
+
 def first_mixed(run: Run, model_inputs: Sequence[ModelInput], batch: int) -> int | None:
     """The position of the first result that has an element which two samples can each change.
 
     Results are compared bit by bit, so it does not matter how small a share of the output they
     get, nor where the samples lie in them.
     """
-    random = np.random.default_rng(0)
-    feeds = {}
-    for entry in model_inputs:
-        shape = [batch if axis == entry.axis else size for axis, size in enumerate(entry.shape)]
-        feeds[entry.name] = random.uniform(0.5, 1, shape).astype(dtype_of(entry.element))
+    feeds = trial_batch(model_inputs, batch)
     before = run(feeds)
 
     def changed_by(sample: int) -> list[NDArray[np.bool_]]:

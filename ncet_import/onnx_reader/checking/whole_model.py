@@ -12,11 +12,11 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.errors import FormatError, GraphCaptureError
 from ncet_dsl.ir.graph import Graph
 from ncet_import.onnx_reader.checking.runtime import IR_VERSION, Runtime
-from ncet_import.onnx_reader.checking.sample_mixing import first_mixed
+from ncet_import.onnx_reader.checking.sample_mixing import first_mixed, trial_batch
 from ncet_import.onnx_reader.conversion.walk import Conversion
 from ncet_import.onnx_reader.model.inputs import ModelInput
 from ncet_import.onnx_reader.model.simplification import names_used
-from ncet_import.onnx_reader.model.tensors import FLOAT32, FLOAT64, dtype_of
+from ncet_import.onnx_reader.model.tensors import FLOAT32, FLOAT64, PRECISIONS, dtype_of
 from ncet_import.onnx_reader.nodes.refusals import node_label
 from ncet_import.onnx_reader.nodes.values import Value
 from ncet_import.selfcheck import self_check
@@ -44,6 +44,39 @@ def check_against_runtime(graph: Graph, model: onnx.ModelProto, conversion: Conv
     )
     if not source.one_at_a_time:
         _refuse_mixing(model, conversion, batches[0])
+        _refuse_batch_size(model, conversion, batches[0])
+
+
+def _refuse_batch_size(model: onnx.ModelProto, conversion: Conversion, batch: int) -> None:
+    """A number that is computed from a shape became a constant, for a batch of one."""
+    from_shapes: set[str] = set()
+    used: list[str] = []
+    for node in model.graph.node:
+        operands = {name: conversion.values[name] for name in node.input if name}
+        if node.op_type in ("Shape", "Size"):
+            from_shapes.update(node.output)
+        elif any(conversion.values[name].is_variable for name in node.output if name):
+            used += [k for k, x in operands.items() if k in from_shapes and x.element in PRECISIONS]
+        elif from_shapes.intersection(operands):
+            from_shapes.update(node.output)
+    if not (used := list(dict.fromkeys(used))):
+        return
+    feeds = trial_batch(conversion.model_inputs.entries, batch)
+    for name, theirs in zip(
+        used, _BatchedModel(model, conversion, used).runtime(feeds), strict=True
+    ):
+        ours = conversion.values[name].array
+        if ours.size and not np.allclose(
+            *(_extremes(x) for x in (theirs, ours)), rtol=1e-2, atol=0
+        ):
+            raise GraphCaptureError(
+                f"the value {name!r} is computed from the size of the batch, so the model is not "
+                "a function of one sample. Make it a constant."
+            )
+
+
+def _extremes(array: NDArray[Any]) -> list[float]:
+    return [float(array.min()), float(array.max())]
 
 
 def _refuse_mixing(model: onnx.ModelProto, conversion: Conversion, batch: int) -> None:

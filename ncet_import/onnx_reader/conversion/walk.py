@@ -144,14 +144,14 @@ class Conversion:
         array, name = decoded(tensor), tensor.name
         if tensor.data_type not in PRECISIONS or not array.ndim or not array.size:
             return literal(self.builder, array)
-        trainable, builder = name not in self._statistics, self.builder
+        trainable, builder, source = name not in self._statistics, self.builder, self.source
         # Two subgraphs may give one name to different weights.
         while name in self._parameters and not np.array_equal(self._parameters[name].array, array):
             name += "'"
 
         @cache
         def make() -> Ref:
-            with builder.at(self.source, scope=""):
+            with builder.at(source, scope=""):
                 return builder.param(name, array.shape, array.astype(float), trainable=trainable)
 
         weight = Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
