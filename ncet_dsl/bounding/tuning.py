@@ -20,8 +20,9 @@ CONSTRAINT_HANDICAP = 2.0
 """A constraint starts with this much less log-weight than the objective, as most are slack."""
 MIX_RANGE = (-10.0, 25.0)
 """How far a log-weight may move: not so low that it cannot return, nor so high as to overflow."""
-PASS_WORK = 2e6
-"""What the Python around one pass costs, for the count of work."""
+PASS_WORK, STEP_WORK, CURVE_WORK, ENCLOSING_PASSES = 2e6, 4e5, 1000, 8
+"""For counting work: the Python of a folded pass and of one step of a program, the planes of one
+element of a curve, and the passes that intervals and relaxations are worth."""
 
 # Folded networks
 MOST_FOLDED_WEIGHTS = 40_000_000

@@ -63,15 +63,18 @@ class Incumbent(ABC):
                 self._offer_restored(batch, rows)
 
     def _offer_restored(self, points: Array, rows: Array) -> None:
-        """Repair the few points that would be improvements but for the constraints."""
+        """Of the points that would be improvements, repair the best and the nearest to feasible."""
         problem = self.problem
-        promising = problem.cases.values(rows, penalty=0.0) > self.value
-        merits = problem.cases.values(rows, penalty=tuning.REPAIR_PENALTY)
-        merits = np.where(promising & np.isfinite(merits), merits, -np.inf)
-        chosen = np.argsort(-merits.max(axis=0))[: tuning.REPAIRED_POINTS]
-        if len(chosen := chosen[merits.max(axis=0)[chosen] > -np.inf]):
-            cases = merits.argmax(axis=0)[chosen]
-            moved = restored(problem, points[chosen], cases, self.resolution)
+        objectives = problem.cases.values(rows, penalty=0.0)
+        violations = objectives - problem.cases.values(rows, penalty=1.0)
+        cases, members = np.nonzero(
+            (objectives > self.value) & np.isfinite(objectives + violations)
+        )
+        if len(members):
+            objectives, violations = objectives[cases, members], violations[cases, members]
+            merits = objectives - tuning.REPAIR_PENALTY * violations
+            chosen = np.unique([merits.argmax(), violations.argmin()])
+            moved = restored(problem, points[members[chosen]], cases[chosen], self.resolution)
             self.consider(moved, problem.scores(moved, problem.evaluate(moved)))
 
     def consider(self, points: Array, scores: Array) -> None:

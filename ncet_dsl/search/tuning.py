@@ -72,7 +72,7 @@ REPLAYS = 3
 """How many points of a batch are replayed through the graph, which is slower than the program."""
 OFFERED_ELEMENTS = 1 << 22
 """Points are evaluated in chunks of about 30 MB."""
-REPAIRED_POINTS, REPAIRED_ROWS, REPAIR_STEPS = 2, 64, 12
+REPAIRED_ROWS, REPAIR_STEPS = 64, 12
 """Repair costs the square of the rows, and converges in a few steps or not at all."""
 REPAIR_PENALTY = 10.0
 """Infeasible points are ranked as if a broken constraint cost this much for each unit."""

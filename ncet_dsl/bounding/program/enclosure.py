@@ -128,7 +128,8 @@ class Enclosure:
 
     def pass_work(self, slot: int, rows: int) -> float:
         """About how many operations a backward pass of so many rows from a slot takes."""
-        return tuning.PASS_WORK + rows * self.plan.work[slot]
+        steps, curved = self.plan.step_counts[slot], self.plan.curved_sizes[slot]
+        return tuning.STEP_WORK * steps + rows * (self.plan.work[slot] + tuning.CURVE_WORK * curved)
 
     def objective(self, weights: Mapping[int, Array]) -> Objective:
         """The objective with these `(boxes, rows, size)` weights on some slots."""

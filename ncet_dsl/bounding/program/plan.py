@@ -46,6 +46,16 @@ class Plan:
         return tuple(accumulate(map(_width, self.steps), max))
 
     @cached_property
+    def step_counts(self) -> tuple[int, ...]:
+        """The steps up to each slot. One without an exact MILP has the Python of five."""
+        return tuple(accumulate(1 if step.has_exact_milp else 5 for step in self.steps))
+
+    @cached_property
+    def curved_sizes(self) -> tuple[int, ...]:
+        """The number of elements of such steps, up to each slot."""
+        return tuple(accumulate(step.size * (not step.has_exact_milp) for step in self.steps))
+
+    @cached_property
     def sizes(self) -> tuple[int, ...]:
         """The number of elements up to each slot."""
         return tuple(accumulate(step.size for step in self.steps))

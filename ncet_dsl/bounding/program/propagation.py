@@ -64,6 +64,7 @@ def enclose(
         # Intervals see only the box around the set, so every method gives the first layer the set.
         first = plan.exact & {*plan.deciding, *whole} - set(range(plan.inputs))
         wanted |= {slot: plan.deciding.get(slot) if region.dear else None for slot in first}
+    deadline.charge(tuning.ENCLOSING_PASSES * enclosure.pass_work(plan.output, enclosure.boxes))
     with np.errstate(all="ignore"):
         for slot in sorted({*plan.live, *whole}):
             enclosure.interval(slot)

@@ -63,7 +63,7 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         candidates = network.single.best_points(np.hstack([problems.maximizer(linear), descent.t]))
         if len(leaves := np.flatnonzero(~(bound < threshold) & domains.signs.all(axis=0))):
             points = self._settle_leaves(bounded, leaves, deadline)
-            candidates = np.vstack([candidates, network.best_points(points)])
+            candidates = np.vstack([candidates, network.points(points)])
         kept = np.flatnonzero(~(bound < threshold))
         scores = np.nan_to_num(_scores(problems, linear, descent).take(kept, axis=1))
         bounded = bounded.take(kept)

@@ -104,7 +104,10 @@ class InputSplitting(Bounder[BoxDomains]):
         )
         left = (clipped.upper - clipped.lower) / (domains.upper - domains.lower)[:, survivors]
         scores = np.nan_to_num(linear.looseness[:, survivors] * left)
-        scores = np.where(self._splittable(clipped), scores, -np.inf)
+        splittable = self._splittable(clipped)
+        # A box that has just been clipped to a point has not been bounded as one yet.
+        splittable |= self._splittable(domains)[:, survivors] & ~splittable.any(axis=0)
+        scores = np.where(splittable, scores, -np.inf)
         return Bounded(clipped, scores, self.candidates(np.hstack([corners, guesses])))
 
     def _splittable(self, boxes: BoxDomains) -> BoolArray:

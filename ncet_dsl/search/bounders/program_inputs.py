@@ -39,8 +39,7 @@ class ProgramInputBounder(InputSplitting):
         known = self._variables.known(domains.hidden_lower, domains.hidden_upper)
         region = Region(lower.T, upper.T)
         enclosure = enclose(problem.row_program, region, known=known, deadline=deadline)
-        linear = upper_bounds(enclosure, np.eye(len(problem.offset)))
-        deadline.charge(10 * len(domains) * problem.work)
+        linear = upper_bounds(enclosure, np.eye(len(problem.offset)), deadline=deadline)
         own = problem.cases.take(cases)
         slopes, offsets = linear.slopes[boxes, own.rows], linear.offset[boxes, own.rows]
         widths = np.nan_to_num((upper - lower) / (2 * problem.radius[:, None]))

@@ -1,0 +1,169 @@
+"""Constraints and input sets, against one convex solve for each linear piece of the network."""
+
+from functools import cache
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import ncet_dsl as nd
+from tests.support.milp import graph_of
+from tests.support.solving import assert_maximum
+from tests.support.verification import METHODS, force, linear_pieces, network, random_layers
+
+CENTRE, PLANE = np.array([0.2, -0.1, 0.3]), np.array([0.3, 0.7, -1.1])
+BRANCHINGS = [name for name in METHODS if name != "milp"]
+
+
+@cache
+def pieces(seed):
+    return linear_pieces(random_layers(seed))
+
+
+def enumerated(seed, rows=lambda y: np.empty((0, 4))):
+    """The maximum of `y[0]` on `[-1, 1]` where `rows(y) @ [x, 1] >= 0`."""
+    best = -np.inf
+    for y, sides in pieces(seed):
+        table = np.vstack([sides, rows(y)])
+        found = linprog(-y[0, :-1], -table[:, :-1], table[:, -1], bounds=(-1, 1))
+        best = max(best, y[0, -1] - found.fun) if found.status == 0 else best
+    return best
+
+
+def on_ball(seed, norm, radius):
+    x, best = cp.Variable(3), -np.inf
+    for y, sides in pieces(seed):
+        inside = [sides[:, :-1] @ x + sides[:, -1] >= 0, cp.norm(x - CENTRE, norm) <= radius]
+        best = max(
+            best, cp.Problem(cp.Maximize(y[0, :-1] @ x + y[0, -1]), inside).solve("CLARABEL")
+        )
+    return best
+
+
+def second_output_limit(layers):
+    """A limit on `y[1]` that cuts off the unconstrained maximum of `y[0]`, and its side."""
+    graph = network(layers)
+    outputs = graph.run(np.random.default_rng(0).uniform(-1, 1, (500, 3)))["y"]
+    limit = np.median(outputs[:, 1])
+    return limit, np.sign(limit - outputs[outputs[:, 0].argmax(), 1])
+
+
+@pytest.fixture(params=[*BRANCHINGS, None])
+def method(request, monkeypatch):
+    if request.param:
+        force(monkeypatch, request.param)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_constraint_on_an_output(method, seed):
+    layers = random_layers(seed)
+    graph, (limit, side) = network(layers), second_output_limit(layers)
+    y = nd.symbols(graph)["y"]
+    result = nd.maximize(graph, (-1, 1), [1, 0], subject_to=side * (y[1] - limit) >= 0)
+    assert_maximum(result, enumerated(seed, lambda y: side * (y[1:] - [0, 0, 0, limit])))
+    assert side * (result.outputs["y"][1] - limit) >= 0
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_equality_between_inputs(method, seed):
+    layers, row = random_layers(seed), np.append(PLANE, -0.25)
+    graph, maximum = network(layers), enumerated(seed, lambda _: np.array([row, -row]))
+    x, y = nd.symbols(graph).values()
+    result = nd.maximize(graph, (-1, 1), [1, 0], subject_to=x @ PLANE == 0.25)
+    assert_maximum(result, maximum)
+    assert result.inputs["x"] @ PLANE == pytest.approx(0.25, abs=1e-11)
+    given = (x >= -1) & (x <= 1) & (x @ PLANE == 0.25)
+    assert nd.verify(graph, nd.Property(given, y[0] <= maximum + 1e-3)).status == "holds"
+    found = nd.verify(graph, nd.Property(given, y[0] <= maximum - 1e-3)).counterexample["x"]
+    assert found @ PLANE == pytest.approx(0.25, abs=1e-11)
+    assert graph.run(found)["y"][0] > maximum - 1e-3
+
+
+def test_an_equality_on_an_output():
+    layers = random_layers(1)
+    graph, (limit, _) = network(layers), second_output_limit(layers)
+    result = nd.maximize(graph, (-1, 1), [1, 0], subject_to=nd.symbols(graph)["y"][1] == limit)
+    assert_maximum(result, enumerated(1, lambda y: [[1], [-1]] * (y[1:] - [0, 0, 0, limit])))
+    assert result.outputs["y"][1] == pytest.approx(limit, abs=1e-10)
+
+
+def test_alternatives_and_several_boxes(method):
+    layers = random_layers(2)
+    graph, rows = network(layers), [[1, 1, 0, -1.2], [0, -1, -1, -1.1], [-1, 0, 0, -0.9]]
+    x = nd.symbols(graph)["x"]
+    either = (x[0] + x[1] >= 1.2) | (x[1] + x[2] <= -1.1) | (x[0] <= -0.9)
+    expected = max(enumerated(2, lambda _, row=row: [row]) for row in rows)
+    assert_maximum(nd.maximize(graph, (-1, 1), [1, 0], subject_to=either), expected)
+
+
+def test_constraints_that_nothing_meets(method):
+    layers = random_layers(0)
+    graph, top = network(layers), enumerated(0)
+    beyond = nd.symbols(graph)["y"][0] >= top + 1e-2
+    result = nd.minimize(graph, (-1, 1), [0, 1], subject_to=beyond)
+    assert (result.status, result.value, result.bound) == ("infeasible", None, np.inf)
+    barely = nd.symbols(graph)["y"][0] >= top - 1e-2
+    assert nd.minimize(graph, (-1, 1), [0, 1], subject_to=barely).status == "optimal"
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_balls_by_every_kind_of_branching(monkeypatch, norm):
+    layers = random_layers(4)
+    graph, ball, maximum = network(layers), nd.Ball(CENTRE, 0.7, norm), on_ball(4, norm, 0.7)
+    y = nd.symbols(graph)["y"]
+    for name in [None, *BRANCHINGS]:
+        with monkeypatch.context() as patch:
+            if name:
+                force(patch, name)
+            result = nd.maximize(graph, ball, [1, 0])
+            holds, violated = (
+                nd.verify(graph, nd.Property(ball, y[0] <= maximum + room))
+                for room in (1e-3, -1e-3)
+            )
+        assert result.status == "optimal" and result.value == pytest.approx(maximum, rel=2e-4), name
+        assert result.bound >= maximum - 1e-7 and holds.status == "holds", name
+        for point in (result.inputs["x"], violated.counterexample["x"]):
+            assert np.linalg.norm(point - CENTRE, norm) <= 0.7
+
+
+def test_a_ball_beside_a_box_in_many_dimensions():
+    b, weights = nd.Builder(), np.linspace(-1, 2, 60)
+    x, u = b.input("x", (60,)), b.input("u", (2,))
+    graph = b.build(y=nd.relu(x @ weights) + nd.sum(abs(u)))
+    result = nd.maximize(graph, {"x": nd.Ball(np.zeros(60), 0.5), "u": (-1, 2)})
+    assert_maximum(result, 0.5 * np.linalg.norm(weights) + 4)
+
+
+def test_the_box_of_a_simplex_is_derived():
+    graph = graph_of(lambda x: nd.sum(nd.relu(x * np.array([1.0, 3.0, 2.0]) - 0.5)), (3,))
+    x, y = nd.symbols(graph).values()
+    for simplex in (x >= 0) & (x.sum() <= 1), nd.Polytope((0, np.inf), np.ones(3), 1):
+        assert_maximum(nd.maximize(graph, simplex), 2.5)
+        assert nd.verify(graph, nd.Property(simplex, y <= 2.501)).status == "holds"
+        assert 2.5 <= nd.propagate_bounds(graph, simplex)["y"].upper <= 2.5 + 1e-6
+        assert nd.output_range(graph, simplex)["y"].upper == pytest.approx(2.5, abs=1e-3)
+
+
+def test_a_box_that_only_the_rows_together_imply():
+    graph = graph_of(lambda x: nd.relu(x[0]), (2,))
+    x = nd.symbols(graph)["x"]
+    rows = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    assert_maximum(nd.maximize(graph, rows @ x <= 3), 3.0)
+    with pytest.raises(nd.InvalidBoundsError, match="infinite"):
+        nd.maximize(graph, rows[:3] @ x <= 3)
+
+
+def test_a_smooth_network_under_a_smooth_constraint():
+    b = nd.Builder()
+    x = b.input("x", (2,))
+    graph = b.build(f=x[0] * x[1], g=nd.sum(nd.square(x)))
+    result = nd.maximize(graph, (-2, 3), {"f": 1}, subject_to=nd.symbols(graph)["g"] <= 2)
+    assert_maximum(result, 1.0)
+    assert result.outputs["g"] <= 2
+
+
+def test_the_range_of_an_empty_set_is_refused():
+    graph = graph_of(nd.relu, (1,))
+    with pytest.raises(nd.InvalidBoundsError, match="no input meets"):
+        nd.output_range(graph, (-1, 1), subject_to=nd.symbols(graph)["y"] >= 2)
