@@ -6,6 +6,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.properties.formulas import AllOf, Formula, Rows
+from ncet_dsl.search.problem import EQUALITY_TOLERANCE
 from ncet_import.vnnlib.matching import Call
 from ncet_import.vnnlib.terms import ONE, Product
 
@@ -26,7 +27,11 @@ class Assertions:
     is_integer: BoolArray
 
     def are_met(self, inputs: Array, values: Array) -> bool:
-        """Whether these flat inputs and values are unsafe, with no tolerance."""
+        """Whether these flat inputs and values are unsafe.
+
+        There is no tolerance, but for rounding in a comparison of several inputs alone: often no
+        floats at all meet an equation such as `x + y == 0.3`.
+        """
         known = len(inputs) + len(values)
         point = np.concatenate([inputs, values, np.zeros(len(self.products)), [1.0]])
         with np.errstate(all="ignore"):
@@ -35,12 +40,19 @@ class Assertions:
                 point[column] = left * right
         whole = inputs[self.is_integer]
         is_valid = np.isfinite(point).all() and np.array_equal(whole, np.round(whole))
-        return bool(is_valid) and _is_true(self.formula, point[:ONE])
+        return bool(is_valid) and _is_true(self.formula, point[:ONE], len(inputs))
 
 
-def _is_true(formula: Formula, point: Array) -> bool:
-    if isinstance(formula, Rows):
-        left = formula.matrix @ point[: formula.matrix.shape[1]]
-        return bool(np.where(formula.strict, left < formula.limit, left <= formula.limit).all())
-    parts = (_is_true(part, point) for part in formula.parts)
-    return all(parts) if isinstance(formula, AllOf) else any(parts)
+def _is_true(formula: Formula, point: Array, inputs: int) -> bool:
+    if not isinstance(formula, Rows):
+        parts = (_is_true(part, point, inputs) for part in formula.parts)
+        return all(parts) if isinstance(formula, AllOf) else any(parts)
+    matrix, limit, point = formula.matrix, formula.limit, point[: formula.matrix.shape[1]]
+    left = matrix @ point
+    is_met = np.where(formula.strict, left < limit, left <= limit)
+    is_lenient = ~formula.strict & (np.diff(matrix.indptr) > 1)
+    if is_met.all() or not (is_met | is_lenient).all():
+        return bool(is_met.all())
+    missed = matrix[np.flatnonzero(~is_met)]
+    slack = 2 * EQUALITY_TOLERANCE * (abs(missed) @ np.abs(point) + np.abs(limit[~is_met]))
+    return bool((missed.indices < inputs).all() and ((left - limit)[~is_met] <= slack).all())

@@ -10,6 +10,7 @@ from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.files import FilePath
 from ncet_dsl.properties.conditions import flat_sizes
 from ncet_dsl.properties.formulas import is_empty, regions_of
+from ncet_dsl.properties.implied_box import with_implied_box
 from ncet_dsl.properties.property import DerivedProperty, Property, UnsafeSet
 from ncet_dsl.properties.unsafe import UnsafeRegion
 from ncet_import.vnnlib import integers
@@ -51,7 +52,7 @@ def _on_whole_numbers(
 def _possible(
     regions: Sequence[UnsafeRegion], groups: IndexArray, variables: Variables, path: FilePath
 ) -> tuple[UnsafeRegion, ...]:
-    """The regions that are not empty. Each input needs limits, or rows that may imply them."""
+    """The regions that are not empty. Each input needs limits, or rows that imply them."""
 
     def described(wrong: BoolArray, problem: str) -> str:
         name, line = variables.input_at(int(wrong[groups].argmax()))
@@ -64,16 +65,12 @@ def _possible(
         if isinstance(variables, FlatVariables):
             raise InvalidBoundsError(message)
         warnings.warn(f"{message}, so no input meets the query", stacklevel=1)
+    narrowed = (
+        r if np.isfinite([r.lower, r.upper]).all() else with_implied_box(r) for r in possible
+    )
+    possible = tuple(region for region in narrowed if not is_empty(region))
     for region in possible:
-        for ends, sign, side in ((region.lower, -1, "lower"), (region.upper, 1, "upper")):
-            if np.isinf(ends).any() and (wrong := np.isinf(ends) & ~_limited(region, sign)).any():
+        for ends, side in ((region.lower, "lower"), (region.upper, "upper")):
+            if (wrong := np.isinf(ends)).any():
                 raise InvalidBoundsError(described(wrong, f"is unbounded: it has no {side} bound"))
     return possible
-
-
-def _limited(region: UnsafeRegion, sign: int) -> BoolArray:
-    """The inputs that some row limits from above, or for the sign -1 from below, in every case."""
-    limited = np.ones(len(region.lower), dtype=bool)
-    for part in region.conjunctions:
-        limited &= False if part.on_inputs is None else (sign * part.on_inputs > 0).any(axis=0)
-    return limited

@@ -63,6 +63,14 @@ def test_a_witness_lists_every_variable_as_onnxruntime_computes_it(cli):
     assert ran.code == 1 and "float32, but it is answered over the reals" in ran.err
 
 
+def test_an_equation_between_inputs_is_met_up_to_rounding(cli):
+    query = "(declare-network f (declare-input X real [2]) (declare-output Y real [2]))"
+    inputs = "(assert (<= 0.1 X[0] 0.1)) (assert (== (+ X[0] (* 3 X[1])) 0.7))"
+    Path("q.vnnlib").write_text(f"{query} {inputs} (assert (> Y[1] 0.29))")
+    x, _ = witness(cli("verify q.vnnlib --network f=f.onnx").out).values()
+    assert x == pytest.approx([0.1, 0.2], abs=1e-11)
+
+
 def test_the_other_answers_are_one_word(cli):
     assert cli("verify same.vnnlib --network f=f.onnx").out == "unsat\n"
     assert cli("verify same.vnnlib --network f=f.onnx --timeout 0").out == "timed-out\n"

@@ -134,6 +134,23 @@ def test_verdicts(read, text, expected):
     assert nd.verify(GRAPH, read(text)).status == expected
 
 
+@pytest.mark.parametrize(
+    ("first", "expected"), [("B[0,0]", "holds"), ("(- B[0,0] 0.1)", "violated")]
+)
+def test_an_input_may_be_bounded_only_through_another(read, first, expected):
+    tied = f"(assert (and (<= -1.0 {first} A[0,0]) (== A[0,1] B[0,1])))"
+    text = VERSION + F + G + within("A[0,0]", "A[0,1]") + tied
+    assert nd.verify(GRAPH, read(f"{text}(assert (< (+ P[0] 0.01) Q[0]))")).status == expected
+    with pytest.raises(nd.InvalidBoundsError, match=r":4: B\[0,0\] is unbounded.*lower"):
+        read(text.replace("<= -1.0 ", "<= "))
+
+
+def test_an_integer_may_be_bounded_only_through_another_input(read):
+    declared = "(declare-const X_0 Int) (declare-const X_1 Real)"
+    claim = read(f"{declared}(assert (<= 0 X_1 2.5)) (assert (<= 1.1 X_0 X_1))")
+    assert nd.verify(GRAPH, claim).counterexample["x"][0] == 2
+
+
 def test_several_graphs_are_given_by_name(read):
     text = VERSION + F + G.replace("equal", "isomorphic") + within("A[0,0]", "A[0,1]") + SAME_INPUTS
     graphs = {"g": network(1.1), "f": GRAPH}
@@ -272,10 +289,6 @@ def with_integers(top, unsafe):
     ],
 )
 def test_an_integer_input_is_honoured(read, top, unsafe, found):
-    claim = read(with_integers(top, unsafe.replace("TOP", str(top))))
-    if found is None and top > 1024:  # too many to enumerate, and a proof is not assured
-        assert nd.verify(GRAPH, claim, time_limit=0.3).status != "violated"
-        return
-    verdict = nd.verify(GRAPH, claim)
+    verdict = nd.verify(GRAPH, read(with_integers(top, unsafe.replace("TOP", str(top)))))
     assert verdict.status == ("holds" if found is None else "violated")
     assert found is None or verdict.counterexample["x"][0] == found
