@@ -97,7 +97,12 @@ class Entrants:
     def retire_if_blurred(self, method: Method) -> None:
         """End a maximisation's branching once its bound is as near as its rounding allows."""
         best, problem = self._incumbent, self._cases.problem
-        if best.gap is None or method not in self._own or method.spent <= tuning.PATIENCE_SECONDS:
+        if (
+            best.gap is None
+            or method.obstacle
+            or method not in self._own
+            or method.spent <= tuning.PATIENCE_SECONDS
+        ):
             return
         is_vast = np.abs([problem.lower, problem.upper]).max() > _WIDEST_BOX
         drift = self._derivatives.drift if self._derivatives else np.inf if is_vast else 0.0

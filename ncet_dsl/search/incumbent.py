@@ -16,6 +16,7 @@ class Incumbent(ABC):
 
     Attributes:
         value: The objective at `point`, or minus infinity while no feasible point is known.
+        attempt: The best of the points that were last tried, even if it was no improvement.
         cutoff: A value that was attained elsewhere, such as in another box of the same question.
         floor: A proven lower bound of the objective. A part whose bound is below it is infeasible.
         resolution: The relative rounding that a point must survive and still be feasible.
@@ -26,6 +27,7 @@ class Incumbent(ABC):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.point: Array = problem.lower / 2 + problem.upper / 2
+        self.attempt = self.point
         self.value = self.cutoff = self.floor = -np.inf
 
     @property
@@ -80,8 +82,9 @@ class Incumbent(ABC):
     def consider(self, points: Array, scores: Array) -> None:
         """Keep the best of points whose scores are known."""
         best = np.where(np.isnan(scores), -np.inf, scores).argmax()
+        self.attempt = points[best].copy()
         if scores[best] > self.value:
-            self.point, self.value = points[best].copy(), float(scores[best])
+            self.point, self.value = self.attempt, float(scores[best])
 
 
 class Maximum(Incumbent):

@@ -57,6 +57,11 @@ class Method(ABC):
         """Take a turn, which should end about `turn` and must end by `deadline`."""
 
     @property
+    def claim(self) -> float:
+        """Its share as things stand."""
+        return self.share
+
+    @property
     def turn_seconds(self) -> float:
         """How long its next turn should be. Infinity means that it has nothing to do for now."""
         return float(np.clip(tuning.TURN_GROWTH * self.spent, *tuning.TURN_SECONDS))

@@ -79,7 +79,7 @@ class Portfolio:
         with np.errstate(all="ignore"):
             if self._local_search is None or self.incumbent.satisfied:
                 self._pgd.polish(deadline)
-            elif self._local_search.turn_seconds < np.inf:
+            elif not self._local_search.is_at_peak:
                 self._local_search.run(deadline.within(0.0), deadline)
 
     def close(self) -> None:

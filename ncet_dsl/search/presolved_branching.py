@@ -22,8 +22,8 @@ from ncet_dsl.search.workers.pool import Workers
 class PresolvedBranching(Method):
     """Presolve tightens and probes the units, and fixes monotone inputs.
 
-    It gets time in proportion to what it last gained. The tree starts again once the gain is
-    worth the work that would be lost.
+    It gets time in proportion to what it last gained, and less as the tree gains by itself. The
+    tree starts again once presolve's gain is worth the work that would be lost.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class PresolvedBranching(Method):
     ) -> None:
         super().__init__(UNIT_BRANCHING, 1.0)
         self._network, self._limits, self._incumbent, self._pool = network, limits, incumbent, pool
-        self._presolve_seconds = self._presolve_due = self._branch_seconds = 0.0
+        self._presolve_seconds = self._last_round = self._branch_seconds = 0.0
         self._presolve_share, self._rounds = 1.0, 0
         self._restart()
 
@@ -40,17 +40,25 @@ class PresolvedBranching(Method):
         return float(self._limits.max(initial=-np.inf))
 
     def run(self, turn: Deadline, deadline: Deadline) -> None:
-        start = deadline.now
-        if self._presolve_due <= self._branch_seconds and self._rounds < tuning.PRESOLVE_ROUNDS:
-            self._presolve(deadline.share(tuning.PRESOLVE_SHARE))
+        start, wait = deadline.now, self._seconds_until_presolve
+        if wait <= 0:
+            longest = tuning.ROUND_GROWTH * self._last_round if self._rounds > 1 else np.inf
+            self._presolve(deadline.share(tuning.PRESOLVE_SHARE).within(longest))
         else:
-            wait = self._presolve_due - self._branch_seconds
-            self._tree.run(turn.within(wait) if wait > 0 else turn, deadline)
+            self._tree.run(turn.within(max(wait, tuning.LEAST_TREE_SECONDS)), deadline)
             self._tree.spent += (seconds := deadline.now - start)
             self._branch_seconds += seconds
             self.obstacle = self._tree.obstacle
         self.bound = min(self.bound, self._root_bound, self._tree.bound)
         self.level = self._incumbent.threshold
+
+    @property
+    def _seconds_until_presolve(self) -> float:
+        if self._rounds >= tuning.PRESOLVE_ROUNDS:
+            return np.inf
+        left = 1 - self._gain(self._bound_at_restart, min(self._tree.bound, self._bound_at_restart))
+        share = max(self._presolve_share * left, tuning.PRESOLVE_SHARES[0])
+        return float((self._presolve_seconds + self._last_round) / share - self._branch_seconds)
 
     def _restart(self) -> None:
         make = partial(FoldedUnitBounder, self._network, self._limits, lp_help=True)
@@ -67,11 +75,12 @@ class PresolvedBranching(Method):
         share = tuning.LATER_FIXING_SHARE if effort else tuning.FIRST_FIXING_SHARE
         self._fix_inputs(deadline.within(share * (deadline.now - start)), deadline)
         self._rounds, seconds = effort + 1, deadline.now - start
-        self._presolve_seconds += seconds
-        earned = max(tuning.SHARE_PER_GAIN * self._gain(before), self._presolve_share / 3)
+        self._presolve_seconds, self._last_round = self._presolve_seconds + seconds, seconds
+        earned = max(
+            tuning.SHARE_PER_GAIN * self._gain(before, self._root_bound), self._presolve_share / 3
+        )
         self._presolve_share = float(np.clip(earned, *tuning.PRESOLVE_SHARES))
-        self._presolve_due = (self._presolve_seconds + seconds) / self._presolve_share
-        worth = self._gain(self._bound_at_restart) * self._presolve_seconds
+        worth = self._gain(self._bound_at_restart, self._root_bound) * self._presolve_seconds
         if worth >= tuning.RESTART_COST * self._tree.spent:
             self._restart()
 
@@ -99,9 +108,9 @@ class PresolvedBranching(Method):
             if len(self._limits) == count:
                 return
 
-    def _gain(self, before: float) -> float:
+    def _gain(self, before: float, after: float) -> float:
         """The share of the way from an earlier bound to the threshold that has been gone."""
         threshold = self._incumbent.threshold
         if not 0 < before - threshold < np.inf:
             return 0.0
-        return 1 - max(self._root_bound - threshold, 0) / (before - threshold)
+        return 1 - max(after - threshold, 0) / (before - threshold)

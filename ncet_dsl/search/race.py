@@ -26,9 +26,9 @@ class Race:
 
     def take_turn(self, deadline: Deadline) -> Method:
         """Run the method that is furthest behind its share."""
-        shares = {m: min(m.share * self._standing(m), 1.0) for m in self.provers if not m.obstacle}
+        shares = {m: min(m.claim * self._standing(m), 1.0) for m in self.provers if not m.obstacle}
         lead = max(shares.values())
-        shares |= {m: m.share * lead for m in self._attacks if not m.obstacle}
+        shares |= {m: m.claim * lead for m in self._attacks if not m.obstacle}
         method = min(shares, key=lambda m: (m.spent + m.turn_seconds) / shares[m])
         start, before = deadline.now, method.bound
         try:

@@ -42,8 +42,9 @@ TURN_WORK = 1e7
 # Attacks
 PGD_SHARE, PGD_BESIDE_SMOOTHED_SHARE, SMOOTHED_SHARE = 0.1, 0.03, 0.07
 """Most counterexamples fall to the first rounds, so later ones get about a tenth of the time."""
-LOCAL_SEARCH_SHARE, DECISION_LOCAL_SEARCH_SHARE = 0.2, 0.03
-"""A better point prunes the tree of a maximisation, but only one past zero helps a decision."""
+LOCAL_SEARCH_SHARE, DECISION_LOCAL_SEARCH_SHARE, RESTARTS_SHARE = 0.2, 0.05, 0.04
+"""A better point prunes the tree of a maximisation, but only one past zero helps a decision.
+Climbing from a worse point than the incumbent pays less often still."""
 LOCAL_SEARCH_SECONDS, SMOOTHED_TURN_SECONDS = 0.02, 0.01
 """About what their shortest useful turns take."""
 ATTACK_ELEMENTS, MOST_ATTACK_ELEMENTS = 1 << 15, 1 << 24
@@ -118,6 +119,8 @@ TIGHTENING_STEPS, PROBE_DEPTH = 6, 3
 """The descent of the first round, and how many levels deeper each later round probes."""
 SHARE_PER_GAIN, PRESOLVE_SHARES = 12.0, (0.15, 4.0)
 """A round that removes a twelfth of the excess earns as much time as branching."""
+ROUND_GROWTH, LEAST_TREE_SECONDS = 8.0, 0.015
+"""A round is cut off at so many times the last. Between two, the tree gets to show its worth."""
 RESTART_COST = 0.04
 """The tree starts again when presolve's gain, times its time, is this share of the tree's time."""
 FIRST_FIXING_SHARE, LATER_FIXING_SHARE = 1.5, 0.2

@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search import tuning
@@ -17,24 +18,35 @@ _ON_THE_KINK = 1e-7
 
 
 class LpLocalSearch(Method):
-    """Climbs from the incumbent, and then waits until another method has moved that."""
+    """Climbs from each new incumbent and, with less of the time, from other methods' attempts."""
 
     def __init__(self, incumbent: Incumbent, share: float) -> None:
         super().__init__(ATTACK, share)
         self._incumbent, self._peak = incumbent, np.nan
+        self._tried: Array | None = None
+
+    @property
+    def is_at_peak(self) -> bool:
+        """Whether it has climbed as far as it can from the incumbent."""
+        return self._incumbent.value <= self._peak
 
     @property
     def turn_seconds(self) -> float:
-        if self._incumbent.value <= self._peak:
-            return np.inf
-        return tuning.LOCAL_SEARCH_SECONDS + tuning.TURN_GROWTH * self.spent
+        seconds = tuning.LOCAL_SEARCH_SECONDS + tuning.TURN_GROWTH * self.spent
+        return np.inf if self.is_at_peak and self._incumbent.attempt is self._tried else seconds
+
+    @property
+    def claim(self) -> float:
+        return min(self.share, tuning.RESTARTS_SHARE) if self.is_at_peak else self.share
 
     def run(self, turn: Deadline, deadline: Deadline) -> None:
-        if self._climb(turn, deadline):
-            self._peak = self._incumbent.value
+        best = self._incumbent
+        if self._climb(best.attempt if self.is_at_peak else best.point, turn, deadline):
+            self._peak = best.value
+        self._tried = best.attempt
 
     @abstractmethod
-    def _climb(self, turn: Deadline, deadline: Deadline) -> bool:
+    def _climb(self, start: Array, turn: Deadline, deadline: Deadline) -> bool:
         """Whether a peak was reached within the turn."""
 
     def _is_small(self, gain: float) -> bool:
@@ -49,9 +61,9 @@ class ActivationPatternSearch(LpLocalSearch):
         super().__init__(incumbent, share)
         self._network = network
 
-    def _climb(self, turn: Deadline, deadline: Deadline) -> bool:
+    def _climb(self, start: Array, turn: Deadline, deadline: Deadline) -> bool:
         network, best, units = self._network, self._incumbent, self._network.units
-        z = network.rows_at(network.coordinates(best.point)[:, None])
+        z = network.rows_at(network.coordinates(start)[:, None])
         case = int(network.cases.values(z[units:], penalty=tuning.REPAIR_PENALTY).argmax())
         active, height, first = z[:units, 0] > 0, -np.inf, best.value
         while not best.satisfied and (top := best_on_piece(network, case, active, deadline)):
@@ -69,8 +81,10 @@ class ActivationPatternSearch(LpLocalSearch):
 class TrustRegionSearch(LpLocalSearch):
     """Solves LPs on the program's gradients, in a box that shrinks when a step fails."""
 
-    def _climb(self, turn: Deadline, deadline: Deadline) -> bool:
+    def _climb(self, start: Array, turn: Deadline, deadline: Deadline) -> bool:
         best, reach = self._incumbent, tuning.TRUST_REGIONS[0]
+        if start is not best.point:  # a step counts only if it improves on the incumbent
+            return True
         problem, cuts = (
             best.problem,
             None if best.problem.region.is_box else best.problem.region.cuts,

@@ -23,7 +23,7 @@ class FoldedUnitBounder(Bounder[SignDomains]):
     Args:
         network: What to bound.
         limits: An upper bound of each case.
-        lp_help: Whether to ask an LP for multipliers where descent stalls.
+        lp_help: Whether to ask an LP for multipliers at leaves, and where descent stalls.
     """
 
     def __init__(self, network: FoldedNetwork, limits: Array, *, lp_help: bool) -> None:
@@ -34,7 +34,7 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         self._steps = tuning.SPARSE_SPLIT_STEPS if network.tile_of.any() else tuning.SPLIT_STEPS
         self._lines = Lines.between(network.lower[:, None], network.upper[:, None])
         self._has_lp = lp_help and network.units <= tuning.MOST_LP_UNITS and network.region is None
-        self._budget = LpBudget()
+        self._lp_help, self._budget = lp_help, LpBudget()
         self._lp: TriangleLp | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -61,7 +61,8 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         if self._has_lp:
             self._ask_lp(bounded, domains.bound, threshold, deadline)
         candidates = network.single.best_points(np.hstack([problems.maximizer(linear), descent.t]))
-        if len(leaves := np.flatnonzero(~(bound < threshold) & domains.signs.all(axis=0))):
+        leaves = np.flatnonzero(~(bound < threshold) & domains.signs.all(axis=0))
+        if len(leaves) and self._lp_help:
             points = self._settle_leaves(bounded, leaves, deadline)
             candidates = np.vstack([candidates, network.points(points)])
         kept = np.flatnonzero(~(bound < threshold))
