@@ -46,6 +46,7 @@ nav:
       - guides/embed.md
       - guides/optimise.md
       - guides/verify.md
+      - guides/derivatives.md
       - guides/edit-graphs.md
       - guides/many-machines.md
       - guides/migrate.md
@@ -58,6 +59,8 @@ nav:
       - operators/rearrange.md
       - operators/smooth.md
       - operators/attention.md
+      - operators/steps.md
+      - operators/derivatives.md
   - Reference:
       - reference/api.md
       - reference/modules.md

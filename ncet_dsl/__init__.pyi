@@ -149,6 +149,7 @@ from .api.bounds import output_bounds as output_bounds
 from .api.bounds import propagate_bounds as propagate_bounds
 from .api.bounds import LinearBounds as LinearBounds
 from .api.bounds import linear_bounds as linear_bounds
+from .api.lipschitz import lipschitz_bound as lipschitz_bound
 from .properties.input_sets import Ball as Ball
 from .properties.input_sets import Polytope as Polytope
 
