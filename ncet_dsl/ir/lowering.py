@@ -229,7 +229,7 @@ def _lower_node(
             return target.join([operand(node.name)])
         with np.errstate(all="ignore"):  # what is not finite is refused by name instead
             if whole is not None:
-                return lower_whole(target, whole, slots[whole.rows.name])
+                return lower_whole(target, whole, slots)
             return node.operator.lower(target, *map(operand, node.operands))
     except NCETError as error:
         message = f"{node.name!r} ({node.operator.kind}): {error}"

@@ -10,7 +10,7 @@ import scipy  # its submodules load on first use, which keeps them out of a mypy
 from ncet_dsl.arrays import Array, BoolArray, Interval
 from ncet_dsl.primitives.base import PrimitiveBase, midpoints
 
-RowKind: TypeAlias = Literal["softmax", "log_softmax", "normalize", "rms", "l1", "share"]
+RowKind: TypeAlias = Literal["softmax", "log_softmax", "normalize", "rms", "l1", "share", "ratio"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Rowwise(PrimitiveBase):
     | "normalize" | The same, after the row's mean is taken from it, as in LayerNorm |
     | "l1" | `mean(abs(x))` |
     | "share" | Its last element, which must be the sum of the others |
+    | "ratio" | Its last element, which must be a norm of the others, so at least the size of each |
 
     A sum is passed in, and not computed here, because its bounds are then tightened as a whole.
     `eps`, `floor` and `offset` are within `COEFFICIENT_ERROR` of the real ones, relatively.
@@ -50,7 +51,7 @@ class Rowwise(PrimitiveBase):
 
     def scale(self, rows: Array) -> tuple[Array, Array]:
         """The scale of rows that are already `centred`, and its gradient."""
-        if self.kind == "share":
+        if self.kind in ("share", "ratio"):
             return rows[..., -1:], np.eye(1, self.width, self.width - 1)
         if self.kind == "l1":
             return np.abs(rows).mean(axis=-1, keepdims=True), np.sign(rows) / self.width
@@ -73,7 +74,7 @@ class Rowwise(PrimitiveBase):
                 pulled = y * (g - (g * y).sum(axis=1, keepdims=True))
             case "log_softmax":
                 pulled = g - np.exp(y) * g.sum(axis=1, keepdims=True)
-            case "normalize" | "rms" | "l1" | "share":
+            case "normalize" | "rms" | "l1" | "share" | "ratio":
                 scale, slopes = self.scale(self.centred(values[0].reshape(-1, self.width)))
                 through_scale = (g * y).sum(axis=1, keepdims=True) * slopes * (scale >= self.floor)
                 pulled = self.centred(g - through_scale) / self.divisor(scale)

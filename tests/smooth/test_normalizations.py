@@ -54,7 +54,12 @@ SPELLINGS = {  # each with the largest absolute value that it can take
     "floored squares": (lambda x: x * nd.rsqrt(nd.maximum(total(abs(x) ** 2), 0.5)), 1),
     "one element": (lambda x: x[:, 1] / nd.clamp(nd.norm(x, 2, 1), 2.0), 1),
     "l1": (lambda x: nd.normalize(x, 1, 0), 1),
-    "share": (lambda x: (s := nd.softplus(x)) / total(s), 1),
+    "largest": (lambda x: nd.normalize(x, np.inf, 1), 1),
+    "cubes": (lambda x: nd.normalize(x, 3, 0), 1),
+    "inner product": (lambda x: x[1] / nd.sqrt(x[1] @ x[1] + 0.1), 1),
+    "inner products": (lambda x: x * nd.rsqrt((x[:, None] @ x[..., None])[:, 0] + 0.1), 1),
+    "by logsumexp": (lambda x: nd.exp(x - nd.logsumexp(x, 0)), 1),
+    "share": (lambda x: nd.softplus(x) / total(nd.softplus(x)), 1),
     "guarded share": (lambda x: (s := 2 * nd.relu(x)) / (mean(s, 0) + 1e-8), 3),
     "floored share": (lambda x: (s := x * x) / nd.clamp(total(s), 0.5), 1),
     "softmax": (lambda x: nd.exp(x) / total(nd.exp(x)), 1),
@@ -74,6 +79,8 @@ LOOKALIKES = {
     "part of the row": lambda x: nd.exp(x) / total(nd.exp(x)[:, :3]),
     "uneven eps": lambda x: x / nd.sqrt(mean(x**2) + np.array([[1], [2], [3]])),
     "capped": lambda x: x / nd.clamp(nd.norm(x, 2, 1, True), 0.5, 1.0),
+    "two vectors": lambda x: x[0] / nd.sqrt(nd.relu(x[0] @ x[1]) + 1),
+    "signed maximum": lambda x: x / nd.clamp(nd.amax(x, 1, True), 0.5),
     "no root": lambda x: x / (mean(x**2) + 1),
     "times the norm": lambda x: x * nd.sqrt(mean(x**2) + 1),
     "another shift": lambda x: x - (mean(x) + nd.log(total(nd.exp(x - nd.amax(x, 1, True))))),
@@ -120,7 +127,9 @@ def test_a_lookalike_keeps_its_own_meaning(name):
     assert {node.name for node in graph.nodes} == {*lower(graph).slots, *graph.constants} - {"y"}
 
 
-@pytest.mark.parametrize("name", ["by std", "unit vector", "one element", "l1", "floored share"])
+@pytest.mark.parametrize(
+    "name", ["by std", "unit vector", "one element", "l1", "floored share", "largest"]
+)
 def test_the_relaxation_contains_the_graph(name):
     assert_contains_the_graph(graph_of(SPELLINGS[name][0]))
 

@@ -28,7 +28,7 @@ class RowwiseRelaxation(BlendedRelaxation):
 def interval(step: Rowwise, origin: Origin, bounds: Interval) -> Interval:
     """Bounds of the step's value. An operand that may leave its domain is refused."""
     rows = _rows(step, bounds)
-    if step.kind == "share":
+    if step.kind in ("share", "ratio"):
         shares.check_domain(step, origin, *rows)
     elif step.kind in ("normalize", "rms", "l1"):
         normalization.check_domain(step, origin, *rows)
@@ -49,7 +49,7 @@ def sandwich(step: Rowwise, bounds: Interval, anchor: float = CENTRE) -> Sandwic
             planes = softmax.planes(step.kind, box, *rows, anchor)
         case "normalize" | "rms" | "l1":
             planes = normalization.planes(step, box)
-        case "share":
+        case "share" | "ratio":
             planes = shares.planes(step, box, *rows)
         case _:
             assert_never(step.kind)
@@ -67,7 +67,7 @@ def _row_interval(step: Rowwise, rows: Interval) -> Interval:
             return softmax.interval(step.kind, *rows)
         case "normalize" | "rms" | "l1":
             return normalization.interval(step, *rows)
-        case "share":
+        case "share" | "ratio":
             return shares.interval(step, *rows)
         case _:
             assert_never(step.kind)

@@ -1,4 +1,4 @@
-"""Bounds of each element's share of its row's sum. The sum is the row's last element."""
+"""Bounds of a row that is divided by its last element, which is the others' sum or norm."""
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.rowwise import Rowwise
 from ncet_dsl.primitives.smooth_curves import Reciprocal
 
+_LARGEST_RATIO = 1 + 2.0**-40
+"""The exponent `1 / p` of a norm is rounded, which moves no float's root by this much."""
+
 
 def check_domain(step: Rowwise, origin: Origin, lower: Array, upper: Array) -> None:
     """Refuse rows whose divisor can be zero."""
@@ -20,9 +23,12 @@ def check_domain(step: Rowwise, origin: Origin, lower: Array, upper: Array) -> N
 
 
 def interval(step: Rowwise, lower: Array, upper: Array) -> Interval:
-    """Bounds of each element, which are within 0 and 1 if the row cannot be negative."""
+    """Bounds of each element, which is within 1 of zero unless a share's row can be negative."""
     divisors = _divisors(step, lower[..., -1:], upper[..., -1:])
     least, greatest = _quotients((lower, upper), divisors)
+    if step.kind == "ratio":
+        limit = np.where(np.isfinite(magnitude(lower, upper)), _LARGEST_RATIO, np.inf)
+        return np.maximum(least, -limit), np.minimum(greatest, limit)
     own = lower[..., :-1], upper[..., :-1]
     error = roundoff(step.width)
     others = (
@@ -56,7 +62,7 @@ def planes(step: Rowwise, box: Box, lower: Array, upper: Array) -> tuple[Plane, 
     terms = radius[..., :-1].sum(axis=-1, keepdims=True)
     terms = terms + np.abs(centre[..., :-1].sum(axis=-1, keepdims=True) - total)
     by_terms = np.abs(1 - follows) * radius + np.abs(follows) * (terms - radius)
-    by_terms[..., -1] = np.inf
+    by_terms[..., -1 if step.kind == "share" else slice(None)] = np.inf
     swing = np.fmin(radius + np.abs(follows) * reach, by_terms)
     largest = np.abs(middle) + spread
     sizes = box.magnitude.sum(axis=-1, keepdims=True) + abs(step.offset) + magnitude(low, high)

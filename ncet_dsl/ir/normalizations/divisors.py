@@ -98,7 +98,7 @@ def read_divisor(tracer: Tracer, elements: Elements, power: int) -> Divisor | No
         if peeled := without_factor(tracer, elements):
             elements, factor = peeled
             factors.append(Factor(factor.values, factor.power * power))
-        elif _exponent(tracer, elements) == -1:
+        elif exponent_of(tracer, elements) == -1:
             elements, power = tracer.operands(elements)[0], -power
         elif kind == "div" and tracer.kind((pair := tracer.operands(elements))[0]) == "constant":
             factors.append(Factor(tracer.values(pair[0]), power))
@@ -106,7 +106,7 @@ def read_divisor(tracer: Tracer, elements: Elements, power: int) -> Divisor | No
         else:
             break
     elements, outer = _chain(tracer, elements) if power == -1 else (elements, [])
-    if _exponent(tracer, elements) == -power / 2:
+    if exponent_of(tracer, elements) == -power / 2:
         base, inner = _chain(tracer, tracer.operands(elements)[0])
         return Divisor(base, inner, outer, factors)
     return Divisor(elements, None, outer, factors) if power == -1 else None
@@ -114,7 +114,7 @@ def read_divisor(tracer: Tracer, elements: Elements, power: int) -> Divisor | No
 
 def square_root_of(tracer: Tracer, elements: Elements) -> Elements | None:
     """What the elements are the squares of."""
-    if _exponent(tracer, elements) == 2:
+    if exponent_of(tracer, elements) == 2:
         root = tracer.operands(elements)[0]
     elif tracer.kind(elements) == "mul" and (pair := tracer.operands(elements))[0].equals(pair[1]):
         root = pair[0]
@@ -123,7 +123,8 @@ def square_root_of(tracer: Tracer, elements: Elements) -> Elements | None:
     return tracer.operands(root)[0] if tracer.kind(root) == "abs" else root
 
 
-def _exponent(tracer: Tracer, elements: Elements) -> float | None:
+def exponent_of(tracer: Tracer, elements: Elements) -> float | None:
+    """The power that the elements are of their operand, if they are one."""
     if (kind := tracer.kind(elements)) == "pow":
         return float(tracer.operator(elements).exponent)
     return {"square": 2.0, "sqrt": 0.5, "reciprocal": -1.0}.get(kind)

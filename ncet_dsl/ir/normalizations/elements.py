@@ -14,8 +14,6 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.ir.graph import Graph
 
 _IN_PLACE, _MOVING = ("identity", "reshape"), ("permute", "expand", "slice", "take")
-_REPEATED = (*_IN_PLACE, *_MOVING, "add", "sub", "mul", "div", "sum", "mean", "amax", "exp", "abs")
-"""The kinds of node that a formula may compute twice, as in `exp(x) / exp(x).sum()`."""
 
 
 class Elements(NamedTuple):
@@ -48,7 +46,8 @@ class Tracer:
         seen: dict[Hashable, str] = {}
         for node in graph.nodes:
             key: Hashable = node.name
-            if node.operator.kind in _REPEATED:
+            # A formula may compute one value twice, as in `exp(x) / exp(x).sum()`.
+            if node.operands and type(node.operator).__module__.startswith("ncet_dsl."):
                 key = node.operator, *(self._first[name] for name in node.operands)
             elif node.name in graph.constants and prod(node.shape) == 1:
                 key = node.shape, graph.constants[node.name].item()
@@ -77,6 +76,30 @@ class Tracer:
         (name,) = self._graph.node(elements.name).operands
         members = self.operator(elements).members(self._graph.node(name).shape)
         return self._traced(name, members[elements.positions])
+
+    def factors(self, elements: Elements) -> tuple[Elements, Elements]:
+        """The two vectors whose inner product a matrix product took for each of the elements."""
+        names = self._graph.node(elements.name).operands
+        left, right = map(self._numbered, names)
+        columns = right[None] if right.ndim == 1 else right.swapaxes(-1, -2)
+        stack = np.broadcast_shapes(left.shape[:-2], columns.shape[:-2])
+        rows, columns = (
+            np.broadcast_to(m, stack + m.shape[-2:]) for m in (np.atleast_2d(left), columns)
+        )
+        *place, row, column = np.unravel_index(
+            elements.positions, (*stack, rows.shape[-2], columns.shape[-2])
+        )
+        return self._traced(names[0], rows[*place, row]), self._traced(
+            names[1], columns[*place, column]
+        )
+
+    def rows_around(self, elements: Elements) -> Elements:
+        """What an operator along one axis read for each of the elements, along one more axis."""
+        node = self._graph.node(elements.name)
+        rows = np.moveaxis(self._numbered(node.name), self.operator(elements).dim, -1)
+        rows = rows.reshape(-1, rows.shape[-1])
+        row_of = np.argsort(rows.ravel())[elements.positions] // rows.shape[1]
+        return self._traced(node.operands[0], rows[row_of])
 
     def values(self, elements: Elements) -> Array:
         """The values of constant elements."""

@@ -19,13 +19,20 @@ from ncet_dsl.ir.normalizations.divisors import (
     Divisor,
     Factor,
     read_divisor,
-    square_root_of,
     without_factor,
 )
 from ncet_dsl.ir.normalizations.elements import Elements, Tracer
+from ncet_dsl.ir.normalizations.statistics import (
+    is_mean,
+    other_norm,
+    sum_of_squares,
+    variance_by_moments,
+    without_level,
+)
 from ncet_dsl.primitives.rowwise import RowKind
 
-_SUMS = ("sum", "mean")
+_OVER_ROWS = ("sum", "mean", "amax", "matmul", "log_softmax")
+"""A graph with none of these kinds spells out no normalisation."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,13 @@ class Normalization:
     offset: float = 0.0
     factors: list[Factor] = field(default_factory=list)
     shift: Array | None = None
+    norms: Elements | None = None
+    """For the kind "ratio", the norm of each row."""
+
+    @property
+    def sources(self) -> list[str]:
+        """The values that it reads."""
+        return [self.rows.name, *([self.norms.name] if self.norms else [])]
 
 
 class _Numerator(NamedTuple):
@@ -52,7 +66,7 @@ class _Numerator(NamedTuple):
 def find_normalizations(graph: Graph) -> dict[str, Normalization]:
     """The normalisation that each node completes, for the nodes that complete one."""
     varying = [node for node in graph.nodes if graph.depends_on_input(node.name)]
-    if not any(node.operator.kind in _SUMS for node in varying):
+    if not any(node.operator.kind in _OVER_ROWS for node in varying):
         return {}
     tracer, found = Tracer(graph), {}
     for node in varying:
@@ -107,7 +121,13 @@ def _sums(tracer: Tracer, left: Elements, right: Elements) -> Iterator[Normaliza
 
 
 def _differences(tracer: Tracer, x: Elements, other: Elements) -> Iterator[Normalization | None]:
-    """Log-softmax: `x - log(sum(exp(x)))`, or `x - (m + log(sum(exp(x - m))))`."""
+    """Log-softmax: `x - log(sum(exp(x)))`, with or without a number taken out of the sum."""
+    if tracer.kind(other) == "sub":  # `logsumexp` is any element less its log-softmax
+        member, logs = tracer.operands(other)
+        if tracer.kind(logs) == "log_softmax" and tracer.operands(logs)[0].equals(member):
+            distinct, row_of = _distinct(logs)
+            picks = _picks(x, rows := tracer.rows_around(distinct), row_of)
+            yield None if picks is None else Normalization("log_softmax", rows, picks)
     readings: list[tuple[Elements, Elements | None]] = [(other, None)]
     if tracer.kind(other) == "add":
         left, right = tracer.operands(other)
@@ -119,7 +139,7 @@ def _differences(tracer: Tracer, x: Elements, other: Elements) -> Iterator[Norma
         if tracer.kind(terms := tracer.terms(distinct)) != "exp":
             continue
         (rows,) = tracer.operands(terms)
-        bare, level = _without_level(tracer, rows)
+        bare, level = without_level(tracer, rows)
         if added is None or (level is not None and level.at(row_of).equals(added)):
             picks = _picks(x, rows if added is None else bare, row_of)
             yield None if picks is None else Normalization("log_softmax", bare, picks)
@@ -146,10 +166,13 @@ def _divided(tracer: Tracer, top: _Numerator, divisor: Divisor) -> Normalization
             and tracer.kind(rows) == "exp"
             and (guard.floor or 0) <= 0 == guard.offset
         ):
-            kind, rows = "softmax", _without_level(tracer, tracer.operands(rows)[0])[0]
+            kind, rows = "softmax", without_level(tracer, tracer.operands(rows)[0])[0]
         factors = [Factor(np.array(float(1 / guard.gain)), 1)] * (guard.gain != 1) + divisor.factors
         floor = -inf if guard.floor is None else float(guard.floor)
-        return Normalization(kind, rows, picks, eps, floor, float(guard.offset), factors)
+        norms = base if kind == "ratio" else None
+        return Normalization(
+            kind, rows, picks, eps, floor, float(guard.offset), factors, None, norms
+        )
     return None
 
 
@@ -165,23 +188,25 @@ def _readings(
         if top.centre is None:
             return None
         pairs = np.unique(np.stack([top.centre.positions, row_of]), axis=1)
-        is_mean = _is_mean(tracer, Elements(top.centre.name, pairs[0]), rows.at(pairs[1]))
-        return _picks(top.x, rows, row_of) if is_mean else None
+        is_centred = is_mean(tracer, Elements(top.centre.name, pairs[0]), rows.at(pairs[1]))
+        return _picks(top.x, rows, row_of) if is_centred else None
 
-    if tracer.kind(base) not in _SUMS:
-        if has_root and (rows := _variance_by_moments(tracer, base)):
-            yield "normalize", rows, Fraction(1), centred_picks(rows)
-        return
-    terms = tracer.terms(base)
-    width = terms.positions.shape[1]
-    gain = Fraction(width if tracer.kind(base) == "sum" else 1)
-    if not has_root:
+    if not has_root and tracer.kind(base) in ("sum", "mean"):
+        terms = tracer.terms(base)
+        width = terms.positions.shape[1]
+        gain = Fraction(width if tracer.kind(base) == "sum" else 1)
         yield "share", terms, gain / width, picks(terms)
         if tracer.kind(terms) == "abs":
-            yield "l1", (rows := tracer.operands(terms)[0]), gain, picks(rows)
-    elif rows := square_root_of(tracer, terms):
-        bare, level = _without_level(tracer, rows)
-        if level is not None and _is_mean(tracer, level, bare):
+            yield "l1", (sizes := tracer.operands(terms)[0]), gain, picks(sizes)
+    elif not has_root:
+        if rows := other_norm(tracer, base):
+            yield "ratio", rows, Fraction(1), picks(rows)
+    elif rows := variance_by_moments(tracer, base):
+        yield "normalize", rows, Fraction(1), centred_picks(rows)
+    elif squares := sum_of_squares(tracer, base):
+        rows, gain = squares
+        bare, level = without_level(tracer, rows)
+        if level is not None and is_mean(tracer, level, bare):
             yield "normalize", bare, gain, picks(rows)
             yield "normalize", bare, gain, centred_picks(bare)
         yield "rms", rows, gain, picks(rows)
@@ -202,39 +227,3 @@ def _picks(x: Elements, rows: Elements, row_of: IndexArray) -> IndexArray | None
     order, wanted = np.argsort(keys), x.positions + stride * row_of
     picks = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
     return picks if (keys[picks] == wanted).all() else None
-
-
-def _without_level(tracer: Tracer, rows: Elements) -> tuple[Elements, Elements | None]:
-    """The rows before one element was taken from each of them, and that element."""
-    if tracer.kind(rows) == "sub":
-        bare, level = tracer.operands(rows)
-        if (level.positions == level.positions[:, :1]).all():
-            return bare, level.at((slice(None), 0))
-    return rows, None
-
-
-def _averaged(tracer: Tracer, elements: Elements) -> Elements | None:
-    """The rows that the elements are the means of."""
-    if tracer.kind(elements) == "mean":
-        return tracer.terms(elements)
-    for kind, power in (("div", 1), ("mul", -1)):
-        if (parts := tracer.split(elements, kind)) and tracer.kind(parts[0]) == "sum":
-            terms = tracer.terms(parts[0])
-            if tracer.number(parts[1]) == Fraction(terms.positions.shape[1]) ** power:
-                return terms
-    return None
-
-
-def _is_mean(tracer: Tracer, elements: Elements, rows: Elements) -> bool:
-    terms = _averaged(tracer, elements)
-    return terms is not None and terms.permutes(rows)
-
-
-def _variance_by_moments(tracer: Tracer, elements: Elements) -> Elements | None:
-    """The rows `x` for which the elements are `mean(x ** 2) - mean(x) ** 2`."""
-    if tracer.kind(elements) != "sub":
-        return None
-    first, second = tracer.operands(elements)
-    squares, mean = _averaged(tracer, first), square_root_of(tracer, second)
-    rows = squares and square_root_of(tracer, squares)
-    return rows if rows and mean and _is_mean(tracer, mean, rows) else None

@@ -24,18 +24,25 @@ def inner_nodes(graph: Graph, found: Mapping[str, Normalization]) -> set[str]:
             needed.update(node.operands)
         else:
             spelling.update(node.operands)
-            needed.update([found[node.name].rows.name] if is_kept else [])
+            needed.update(found[node.name].sources if is_kept else [])
     return spelling - needed
 
 
-def lower_whole(target: "Lowering", match: Normalization, slot: int) -> int:
-    """The slot of the normalisation's result. `slot` holds the value that its rows come from."""
-    source, positions, picks = target.flat(slot), match.rows.positions, match.picks
+def lower_whole(target: "Lowering", match: Normalization, slots: Mapping[str, int]) -> int:
+    """The slot of the normalisation's result, given the slots of the values that it reads."""
+    source, positions, picks = (
+        target.flat(slots[match.rows.name]),
+        match.rows.positions,
+        match.picks,
+    )
     count, width = positions.shape
-    if match.kind == "share":  # each row gets its sum as a last element
-        sums = target.affine([(source, Sparse(rows_of(np.ones(1), positions, source.size)))])
+    if match.kind in ("share", "ratio"):  # each row gets its scale as a last element
+        if match.norms:
+            scales = target.gather(target.flat(slots[match.norms.name]), match.norms.positions)
+        else:
+            scales = target.affine([(source, Sparse(rows_of(np.ones(1), positions, source.size)))])
         positions = np.column_stack([positions, source.size + np.arange(count)])
-        source = target.flat(target.join([source, target.flat(sums)]))
+        source = target.flat(target.join([source, target.flat(scales)]))
         picks, width = picks + picks // width, width + 1
     rows, guards = target.gather(source, positions), (match.eps, match.floor, match.offset)
     slot = target.add(Rowwise((rows,), count * width, width, match.kind, *guards))

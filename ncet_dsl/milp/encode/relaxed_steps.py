@@ -158,4 +158,5 @@ _ROWS = {
     "rms": _enclose_normalized,
     "l1": _enclose_normalized,
     "share": _enclose_share,
+    "ratio": _enclose_share,
 }
