@@ -5,7 +5,7 @@ from math import inf
 import numpy as np
 
 from ncet_dsl.api.bounds import output_bounds
-from ncet_dsl.api.input_sets import InputSet, read_region
+from ncet_dsl.api.optimize import maximize
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.bounding.spectral import spectral_bound
 from ncet_dsl.errors import ArgumentError
@@ -16,8 +16,8 @@ from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.options import Seconds, checked
 from ncet_dsl.primitives.steps import Staircase
-from ncet_dsl.solving.optimize import maximize
-from ncet_dsl.solving.results import RelativeGap
+from ncet_dsl.properties.input_sets import InputSet, read_region
+from ncet_dsl.search.results import RelativeGap
 
 _FIRST_SHARE = 0.25
 """The share of the time for each of the bounds that come before the search."""
