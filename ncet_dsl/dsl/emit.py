@@ -1,56 +1,18 @@
 """The one path by which an operator is applied to `Ref`s."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterable, Sequence
-from typing import ParamSpec, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, ArrayLike
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.literals import as_ref
+from ncet_dsl.dsl.locating import names_user_line as names_user_line
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError, NCETError, suggestion
+from ncet_dsl.errors import ArgumentError, ExactnessContractError, GraphError
 from ncet_dsl.ir.node import check_constant_operands
 from ncet_dsl.ir.operator import Operator
 from ncet_dsl.shapes.dims import Shape
-from ncet_dsl.source import located, user_line
-
-Parameters = ParamSpec("Parameters")
-Returned = TypeVar("Returned")
-
-
-def names_user_line(function: Callable[Parameters, Returned]) -> Callable[Parameters, Returned]:
-    """Add the user's line, once, to any error of ours that `function` raises.
-
-    A misspelt keyword becomes such an error too.
-    """
-
-    @functools.wraps(function)
-    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Returned:
-        try:
-            return function(*args, **kwargs)
-        except NCETError as error:
-            if "\n  at " not in str(error):
-                error.args = (located(error, user_line()),)
-            raise
-        except TypeError:
-            _check_keywords(function, kwargs)
-            raise
-
-    return call
-
-
-def _check_keywords(function: Callable[..., object], given: Iterable[str]) -> None:
-    known = inspect.signature(function).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
-        return
-    for name in given:
-        if name not in known:
-            hint = suggestion(name, list(known)) or f" It takes {', '.join(known)}."
-            problem = f"{function.__qualname__} has no option {name!r}.{hint}"
-            raise ArgumentError(located(problem, user_line())) from None
 
 
 @names_user_line

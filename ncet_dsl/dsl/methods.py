@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from inspect import isfunction
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal, Self, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 import ncet_dsl as nd  # its names load on first use, so the functions can import Ref
 from ncet_dsl.arrays import ArrayLike
+from ncet_dsl.dsl.locating import names_user_line
+from ncet_dsl.errors import ShapeError
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import axis_of
 
@@ -16,12 +19,22 @@ if TYPE_CHECKING:
     from ncet_dsl.dsl.functions.ordering import Extreme
     from ncet_dsl.dsl.ref import Ref
 
+Class = TypeVar("Class")
+
 
 def _listed(sizes: tuple[Any, ...]) -> Any:
     """Torch takes `x.view(2, 3)` and `x.view((2, 3))` alike."""
     return sizes[0] if len(sizes) == 1 else sizes
 
 
+def _naming_user_lines(cls: type[Class]) -> type[Class]:
+    for name, member in list(vars(cls).items()):
+        if isfunction(member):
+            setattr(cls, name, names_user_line(member))
+    return cls
+
+
+@_naming_user_lines
 class TensorMethods:
     """Axes are per sample, so `x.size(0)` and `x.flatten(1)` do not see a batch."""
 
@@ -75,11 +88,13 @@ class TensorMethods:
         return nd.transpose(self, dim0, dim1)
 
     def t(self) -> Ref:
-        return nd.transpose(self, 0, -1)
+        if len(self._shape) > 2:
+            raise ShapeError(f"t() takes at most two axes, but the shape is {self._shape}")
+        return self.transpose(0, -1)
 
     @property
     def mT(self) -> Ref:
-        return nd.transpose(self, -1, -2)
+        return self.transpose(-1, -2)
 
     def movedim(self, source: int, destination: int) -> Ref:
         return nd.movedim(self, source, destination)

@@ -9,9 +9,9 @@ from reprlib import recursive_repr
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar
 
-from ncet_dsl.arrays import ArrayLike, as_numpy, read_only
+from ncet_dsl.arrays import ArrayLike, as_numpy, is_torch, read_only
 from ncet_dsl.dsl.builder import Builder
-from ncet_dsl.dsl.emit import names_user_line
+from ncet_dsl.dsl.locating import add_user_line, names_user_line
 from ncet_dsl.dsl.parameter import RUNNING, Buffer, Parameter, StoredMask
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.dsl.sparse import sparse_constant
@@ -19,7 +19,6 @@ from ncet_dsl.errors import ArgumentError, GraphError, NCETError
 from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import SymbolicSize
 from ncet_dsl.shapes.static import Known_co
-from ncet_dsl.source import located, user_line
 
 Arguments = ParamSpec("Arguments")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -137,6 +136,16 @@ class Module(Generic[Known_co]):
         """The module itself, which is always in evaluation mode."""
         return self
 
+    if not TYPE_CHECKING:  # a checker would take every name for known
+
+        def __getattr__(self, name):
+            if name in ("state_dict", "load_state_dict", "parameters", "named_parameters"):
+                raise AttributeError(
+                    f"an nd.Module has no {name}, as the weights live in the graph. Build it, then "
+                    "use graph.parameters, ni.load_weights(graph, state_dict) or graph.to_torch()."
+                )
+            return object.__getattribute__(self, name)
+
     def _members(self) -> Mapping[str, object]:
         """The values that may be or hold modules and parameters, by name."""
         return vars(self)
@@ -145,6 +154,11 @@ class Module(Generic[Known_co]):
         for path, value in _leaves(self._members()):
             if isinstance(value, Module | Parameter):
                 yield ".".join([*path[:-1], value._prefix or path[-1]]), value
+            elif is_torch(value) and value.requires_grad:  # it would be a literal, and never load
+                raise ArgumentError(
+                    f"{'.'.join(path)!r} of {type(self).__name__} is a parameter of torch. Write "
+                    "nd.Parameter in its place."
+                )
 
     def _settings(self) -> str:
         """The constructor's plain arguments that are kept as attributes, unless at the default."""
@@ -173,7 +187,7 @@ class Module(Generic[Known_co]):
 
 def _leaves(
     value: object, path: tuple[str, ...] = (), within: tuple[int, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], object]]:
+) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each value within nested lists, tuples, dicts and dataclasses, with the keys to it."""
     items: Iterable[tuple[object, object]]
     if isinstance(value, Mapping):
@@ -217,8 +231,7 @@ def _running(module: Module, refs: list[Ref]) -> Iterator[None]:
         try:
             yield
         except NCETError as error:
-            if "\n  at " not in str(error):
-                error.args = (located(error, user_line()),)
+            add_user_line(error)
             if scope and not hasattr(error, "__notes__"):
                 error.add_note(f"  in {scope!r}, a {type(module).__name__}({module._settings()})")
             raise

@@ -75,11 +75,6 @@ class Parameter(Ref[Known_co]):
         """True, as a weight depends on no input."""
         return True
 
-    @property
-    def name(self) -> str:
-        """The name of the weight in the graph."""
-        return self._resolved().name
-
     def _declare(self, builder: Builder, scope: str, key: str) -> None:
         with builder.at(self._source, scope=scope):
             self._latest = builder.param(key, self.shape, self._start, trainable=self.requires_grad)

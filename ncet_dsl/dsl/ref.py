@@ -53,11 +53,13 @@ class Ref(TensorMethods, Generic[Known_co]):
     @property
     def name(self) -> str:
         """The name of the value in the graph."""
-        return self._interpreter.name_of(self)
+        ref = self._resolved()
+        return ref._interpreter.name_of(ref)
 
     def named(self, name: str) -> Self:
         """Give the value a name within the current scope, and return it."""
-        self._interpreter.rename(self, name)
+        ref = self._resolved()
+        ref._interpreter.rename(ref, name)
         return self
 
     def _resolved(self) -> "Ref":
@@ -190,6 +192,8 @@ class Ref(TensorMethods, Generic[Known_co]):
             hint = ""
             if name in ncet_dsl.__all__ and name.islower():
                 hint = f" It is a function: write nd.{name}(x)."
+            elif name in ("to", "float", "double", "type_as", "cpu", "cuda", "detach"):
+                hint = " It has no device, precision or tape of gradients: leave the call out."
             elif not name.startswith("_"):
                 hint = suggestion(name, (known for known in dir(self) if known[0] != "_"))
             raise AttributeError(f"a Ref has no attribute {name!r}.{hint}")

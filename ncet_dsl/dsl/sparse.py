@@ -9,7 +9,7 @@ from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ShapeError
 from ncet_dsl.ops.sparse import SparseLinear
-from ncet_dsl.shapes.rules import check_shape
+from ncet_dsl.shapes.rules import axis_of, check_shape
 
 
 class SparseConstant(Ref):
@@ -28,6 +28,9 @@ class SparseConstant(Ref):
     @cached_property
     def T(self) -> "SparseConstant":
         return SparseConstant(self._operator.matrix.T)
+
+    def transpose(self, dim0: int, dim1: int) -> Ref:
+        return self if axis_of(dim0, 2) == axis_of(dim1, 2) else self.T
 
     def applied_to(self, x: ArrayLike, dim: int) -> Ref:
         """The matrix times each vector along axis `dim` of `x`."""

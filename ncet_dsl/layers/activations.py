@@ -220,13 +220,25 @@ class LogSoftmax(Layer[Known_co]):
 
 @dataclass(eq=False, repr=False)
 class Dropout(Layer[Known_co]):
-    """Dropout in evaluation mode, which changes nothing. It also stands for `Dropout2d`."""
+    """Dropout in evaluation mode, which changes nothing."""
 
     p: float = 0.5
     inplace: bool = False
 
     def forward(self, x: Ref) -> Ref:
         return modes.dropout(x, self.p)
+
+
+class Dropout1d(Dropout[Known_co]):
+    """Dropout of whole channels in evaluation mode, which changes nothing."""
+
+
+class Dropout2d(Dropout[Known_co]):
+    """Dropout of whole channels in evaluation mode, which changes nothing."""
+
+
+class Dropout3d(Dropout[Known_co]):
+    """Dropout of whole channels in evaluation mode, which changes nothing."""
 
 
 class Identity(Layer[Known_co]):

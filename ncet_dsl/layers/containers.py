@@ -1,8 +1,8 @@
 """Layers that are made of other layers, and lists and dicts of modules."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, Self, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 
 from typing_extensions import TypeVar
 
@@ -78,6 +78,28 @@ class Sequential(_Container[Known_co]):
         """Add a step at the end."""
         self.add_module(str(len(self)), module)
         return self
+
+    def extend(self, modules: Iterable[Step]) -> Self:
+        """Add steps at the end."""
+        for module in list(modules):
+            self.append(module)
+        return self
+
+    def __setitem__(self, position: int, module: Step) -> None:
+        self.add_module(list(self._steps)[position], module)
+
+    if not TYPE_CHECKING:  # as in torch, the steps are also attributes
+
+        def __getattr__(self, name):
+            steps = vars(self).get("_steps", {})
+            return steps[name] if name in steps else super().__getattr__(name)
+
+        def __setattr__(self, name, value):
+            steps = vars(self).get("_steps")
+            if steps is not None and (name in steps or isinstance(value, Module)):
+                self.add_module(name, value)
+            else:
+                super().__setattr__(name, value)
 
     def __len__(self) -> int:
         return len(self._steps)

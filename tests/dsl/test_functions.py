@@ -128,6 +128,9 @@ def test_heads_may_be_of_any_size():
         ("x[:1].var(0)", "1 elements are too few"),
         ("x.masked_fill(mask, -inf) / 2", "straight into softmax"),
         ("x[0, 0].masked_fill(mask, 0)", "the mask is larger"),
+        ("x.sum(axis=1)", "sum has no option 'axis'. It takes dim, keepdim"),
+        ("x.size(3)", "there is no axis 3"),
+        ("x.t()", "at most two axes"),
         ("x.norm(0)", "jumps"),
         ("x.roll((1, 2), 0)", "2 shifts for 1 axes"),
         ("nd.group_norm(x, 3)", "4 channels do not form 3 groups"),
@@ -151,6 +154,7 @@ def test_a_mistake_is_explained_with_its_line(expression, words):
         ("nd.layers.Conv2D", "Did you mean 'Conv2d'"),
         ("nd.layers.ModuleList", "Did you mean 'nd.ModuleList'"),
         ("x.reshpae", "Did you mean 'reshape'"),
+        ("x.to", "leave the call out"),
         ("x.gelu", r"write nd.gelu\(x\)"),
     ],
 )

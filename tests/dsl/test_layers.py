@@ -21,6 +21,7 @@ SPATIAL = [
     "ConvTranspose{}d(4, 6, 3, 2, 1, 1, 2, True, 2)",
     "MaxPool{}d(3, 2, 1, 1, False, True)",
     "AvgPool{}d(3, 2, 1, True, False)",
+    "Dropout{}d()",
     "AdaptiveMaxPool{}d(2)",
     "AdaptiveAvgPool{}d(3)",
     "BatchNorm{}d(4, 1e-3)",

@@ -130,7 +130,11 @@ def test_a_sequential_takes_names_and_grows():
     net = Sequential({"fc": Linear(3, 4), "act": nd.relu}).append(Linear(4, 2))
     assert list(built(net).parameters) == ["fc.weight", "fc.bias", "2.weight", "2.bias"]
     assert built(net[:2]).output_shapes == {"y": (4,)}
-    assert len(net) == 3
+    assert len(net) == 3 and net.fc is net[0]
+    net[-1], net.fc, net.last = Linear(5, 6), Linear(3, 5), Linear(6, 7)
+    assert built(net.extend([nd.tanh])).output_shapes == {"y": (7,)}
+    with pytest.raises(AttributeError, match="the weights live in the graph"):
+        net.load_state_dict({})
 
 
 def test_an_error_names_the_line_and_the_layer():
@@ -141,6 +145,9 @@ def test_an_error_names_the_line_and_the_layer():
 
 
 class Nameless(nd.Module):
+    def __init__(self, held=None):
+        self.held = held
+
     def forward(self, x):
         return x * nd.Parameter((3,))
 
@@ -153,6 +160,7 @@ class Nameless(nd.Module):
         (lambda: nd.Parameter([np.nan]), "not finite"),
         (lambda: nd.Buffer([True, False]), "looks like a mask"),
         (lambda: nd.Parameter((2,)) + 1, "keeps its weights in a Builder"),
+        (lambda: built(Nameless(nn.Parameter(torch.ones(3)))), "a parameter of torch"),
         (lambda: built(Nameless()), "not an attribute of a module"),
     ],
 )

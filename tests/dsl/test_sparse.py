@@ -17,7 +17,7 @@ FORMS = [sp.csr_array, sp.coo_matrix, sp.dia_array, lambda a: torch.tensor(a).to
 USES = {
     "left": lambda b, a, x: a @ x,
     "vector": lambda b, a, x: nd.matmul(a, x[0, 0]),
-    "right": lambda b, a, x: x @ b.const(a).T,
+    "right": lambda b, a, x: x @ b.const(a).T.t().mT,
     "linear": lambda b, a, x: nd.linear(x, a, DENSE[:, 0]),
     "const": lambda b, a, x: b.const(a) @ x + b.const(a),
 }
