@@ -1,27 +1,25 @@
-"""The schedule of one `solve`: points first, then tighter bounds, then the proof."""
+"""The schedule of one `solve`: points first, and then the two ways to a proof, in turns."""
 
 from dataclasses import replace
 
+import numpy as np
+
 from ncet_dsl.arrays import Array
-from ncet_dsl.embedded.master.whole_model import FIRST_SEGMENTS
+from ncet_dsl.embedded import tuning
+from ncet_dsl.embedded.master.whole_model import FIRST_SEGMENTS, WholeModel
 from ncet_dsl.embedded.points.activation_patterns import climb_patterns, dive
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.local_search import LocalSearch
 from ncet_dsl.embedded.points.starts import multistart, offer_user_start
-from ncet_dsl.embedded.points.tangent_rows import search_with_tangent_rows
+from ncet_dsl.embedded.points.tangent_rows import search_with_integers
+from ncet_dsl.embedded.proofs.decomposition import lagrangian_cuts
+from ncet_dsl.embedded.proofs.graph_search import BRANCHING, GraphSearch
 from ncet_dsl.embedded.proofs.milp import MilpRun
 from ncet_dsl.embedded.proofs.tightening import Tightening
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import Gap
+from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search.results import INTERRUPTED, TIMED_OUT
-
-_EASY = 24
-"""With so few unstable units, the solver is done before more preparation would pay."""
-_POINTS_SHARE, _TIGHTENING_SHARE = 0.3, 0.5
-_PATIENCE = 8
-_WORTH_A_ROUND = 0.08
-"""Tightening goes on while a round takes this share off the units' ranges."""
-_MOST_SEGMENTS = 256
 
 
 class Driver:
@@ -35,69 +33,121 @@ class Driver:
     def __init__(self, incumbent: Incumbent, settings: Settings, finest: Gap) -> None:
         """The solver is not doubted over any difference within the gap `finest`."""
         self._incumbent, self._settings, self._finest = incumbent, settings, finest
-        self._tightening = Tightening(incumbent)
-        self._is_smooth = any(copy.is_relaxed for copy in incumbent.master.copies)
-        self.is_unbounded, self.reason = False, TIMED_OUT
+        self._master, self._tightening = incumbent.master, Tightening(incumbent)
+        self._is_relaxed = any(copy.is_relaxed for copy in self._master.copies)
+        self._segments: int | None = None
+        self._solver_is_done, self.is_unbounded, self.reason = False, False, TIMED_OUT
 
-    def run(self, start: Array) -> None:
+    def run(self, start: Array, *, may_branch: bool) -> None:
         """`start` has the user's values, and NaN where there are none."""
         try:
             self._find_points(offer_user_start(self._incumbent, start, self._settings))
-            self._prove()
+            self._decompose()
+            self._prove(may_branch=may_branch)
         except KeyboardInterrupt:
             self.reason = INTERRUPTED
 
     @property
     def _is_over(self) -> bool:
-        return self._incumbent.is_settled or self._settings.deadline.expired
+        return self._incumbent.is_settled or self.is_unbounded or self._settings.deadline.expired
 
-    def _for_share(self, share: float) -> Settings:
-        return replace(self._settings, deadline=self._settings.deadline.share(share))
+    @property
+    def _is_easy(self) -> bool:
+        return self._tightening.unstable <= tuning.EASY_UNITS
+
+    def _share(self, share: float) -> Settings:
+        deadline = self._settings.deadline
+        seconds = share * min(deadline.seconds_left, tuning.LONGEST_PLAN_SECONDS)
+        return replace(self._settings, deadline=deadline.within(seconds))
 
     def _find_points(self, start: Array | None) -> None:
         incumbent, search = self._incumbent, LocalSearch(self._incumbent)
         if self._is_over or not self._tightening.unstable:
             return
-        is_easy = self._tightening.unstable <= _EASY
         if search.applies:
+            first, later = self._share(tuning.FIRST_POINT_SHARE), self._share(tuning.POINTS_SHARE)
             if start is not None:
-                search.climb(start, self._settings)
-            if not len(incumbent.master.integers):
-                multistart(incumbent, self._for_share(_POINTS_SHARE), 1 if is_easy else _PATIENCE)
-            elif not is_easy:
-                search_with_tangent_rows(incumbent, self._for_share(_POINTS_SHARE))
-        if incumbent.point is None or not search.applies:
-            self._climb_patterns(start)
-
-    def _climb_patterns(self, start: Array | None) -> None:
-        if self._is_over:
+                search.climb(start, first)
+            if not len(self._master.integers):
+                multistart(incumbent, first, later, 1 if self._is_easy else tuning.PATIENCE)
+            elif not self._is_easy:
+                search_with_integers(incumbent, first, later)
+        if self._is_over or (
+            search.applies and incumbent.point is not None and not self._may_polish
+        ):
             return
-        whole, settings = self._tightening.whole_model(), self._for_share(_POINTS_SHARE)
+        settings = self._share(tuning.POINTS_SHARE)
+        whole = self._tightening.whole_model(None, settings.deadline)
+        if search.applies and incumbent.point is not None:
+            climb_patterns(whole, incumbent, incumbent.point, settings, free_integers=False)
+            return
         for point in (start, dive(whole, settings)):
             if point is not None:
-                climb_patterns(whole, self._incumbent, point, settings, free_integers=True)
+                climb_patterns(whole, incumbent, point, settings, free_integers=True)
 
-    def _tighten(self) -> None:
-        deadline = self._settings.deadline.share(_TIGHTENING_SHARE)
-        while self._tightening.unstable > _EASY and not (self._is_over or deadline.expired):
-            if self._tightening.run(deadline) < _WORTH_A_ROUND:
+    @property
+    def _may_polish(self) -> bool:
+        """Tangent steps stall on a kink, just short of its optimum. Only a fine gap minds that."""
+        is_fine = self._incumbent.gap.relative < tuning.FINE_GAP
+        return is_fine and not (self._is_easy or self._is_relaxed)
+
+    def _decompose(self) -> None:
+        """With integers of the user's own, the master and its cuts may do without the networks."""
+        incumbent, tightening = self._incumbent, self._tightening
+        if (
+            incumbent.point is None
+            or not len(self._master.integers)
+            or self._master.has_hidden_columns
+        ):
+            return
+        if self._is_over or self._is_easy:
+            return
+        deadline = self._share(tuning.DECOMPOSITION_SHARE).deadline
+        cuts = lagrangian_cuts(incumbent, tightening.model, tightening.networks, deadline)
+        tightening.model = tightening.model.with_rows(cuts)
+        settings = replace(self._share(tuning.MASTER_SHARE), verbose=False)
+        MilpRun(WholeModel(tightening.model, []), incumbent, settings, self._finest).run()
+
+    def _prove(self, *, may_branch: bool) -> None:
+        """A solver cannot pause, so turns grow, and its last one takes most of what it has had."""
+        deadline, turn = self._settings.deadline, tuning.FIRST_TURN_SECONDS
+        search = GraphSearch(self._incumbent, self._settings)
+        search.is_over |= not (self._is_relaxed or (may_branch and not self._is_easy))
+        try:
+            while not (self._is_over or (search.is_over and self._solver_is_done)):
+                leads = self._incumbent.method in (BRANCHING, "") or self._solver_is_done
+                pause = deadline.within(turn * (tuning.LEADER_TURNS if leads else 1))
+                while not (search.is_over or self._is_over or pause.expired):
+                    search.advance(pause.within(tuning.SEARCH_STEP_SECONDS))
+                leads = self._incumbent.method != BRANCHING
+                seconds = turn * (tuning.LEADER_TURNS if leads else 1)
+                self._use_solver(deadline.within(np.inf if search.is_over else seconds))
+                turn *= 2
+        finally:
+            search.close()
+        if deadline.expired and not self._solver_is_done:
+            self.reason = TIMED_OUT
+
+    def _use_solver(self, until: Deadline) -> None:
+        """Tighten while that pays, and then solve. A relaxation that falls short is made finer."""
+        tightening = self._tightening
+        is_last_turn = until.at == self._settings.deadline.at
+        while not (self._is_over or self._solver_is_done or until.expired):
+            share = self._share(tuning.TIGHTENING_SHARE).deadline if is_last_turn else until
+            tightening.advance(share, least_units=0 if self._segments else tuning.EASY_UNITS)
+            if self._is_over or until.expired:
                 return
-
-    def _prove(self) -> None:
-        """A relaxation of smooth curves is made finer for as long as it leaves the gap open."""
-        segments = None
-        while not self._is_over and (segments or 0) <= _MOST_SEGMENTS:
-            self._tighten()
-            if self._is_over:
-                break
-            whole = self._tightening.whole_model(segments)
-            milp = MilpRun(whole, self._incumbent, self._settings, self._finest)
+            whole = tightening.whole_model(self._segments, until)
+            milp = MilpRun(
+                whole, self._incumbent, replace(self._settings, deadline=until), self._finest
+            )
             milp.run()
             self.is_unbounded, self.reason = milp.is_unbounded, milp.reason
-            is_rigid = any(network.is_rigid for network in whole.networks)
-            if not self._is_smooth or is_rigid or self.is_unbounded:
+            if milp.reason == TIMED_OUT and not is_last_turn:
                 return
-            self._tightening.run(self._settings.deadline.share(_TIGHTENING_SHARE))
-            segments = 2 * (segments or FIRST_SEGMENTS)
-        if self._settings.deadline.expired:
-            self.reason = TIMED_OUT
+            if not until.expired:
+                self._segments = 2 * (self._segments or FIRST_SEGMENTS)
+                can_refine = any(n.copy.is_relaxed and not n.is_rigid for n in whole.networks)
+                can_refine &= milp.reason != TIMED_OUT and self._segments <= tuning.MOST_SEGMENTS
+                self._solver_is_done = not can_refine
+                tightening.may_pay = True

@@ -9,6 +9,7 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.answers.duals import set_duals
 from ncet_dsl.embedded.answers.infeasibility import cause_of_infeasibility
 from ncet_dsl.embedded.driver import Driver
@@ -26,9 +27,6 @@ from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.properties.tolerances import warn_if_coarse
 from ncet_dsl.search.results import INTERRUPTED, Result, judged, negated
 
-_BOUNDS_SHARE = 0.2
-_LATE_SECONDS = 0.5
-"""How far past the time limit the duals, or the cause of "infeasible", may be sought."""
 _ROUNDING = 1e-12
 _CVXPY_STATUS = {
     "optimal": cp.OPTIMAL,
@@ -65,12 +63,14 @@ def solve_embedded(
     if problem not in _MEMORIES:
         _MEMORIES[problem] = _Memory(without_networks(problem, bindings))
     memory, values = _MEMORIES[problem], values_of(problem)
+    # Whoever names a solver or its options wants that solver to do the work.
+    may_branch = solver is None and not settings.options
     forget(problem)
     try:
-        master = Master(memory.master, bindings, settings.deadline.share(_BOUNDS_SHARE))
+        master = Master(memory.master, bindings, settings.deadline.share(tuning.BOUNDS_SHARE))
         settings = replace(settings, solver=chosen_solver(solver, linear=master.model.is_linear))
         start, rank = read_start(master, values, memory.last_answer)
-        result = _Solve(master, rank, gap, settings).result(start, shown)
+        result = _Solve(master, rank, gap, settings).result(start, shown, may_branch=may_branch)
     except KeyboardInterrupt:
         result = Result("unknown", None, np.inf, reason=INTERRUPTED)
     except Exception:
@@ -91,13 +91,13 @@ class _Solve:
         self._settings = replace(settings, report=lambda _, bound: incumbent.report(bound))
         self._driver = Driver(incumbent, self._settings, _scaled(Gap(), master))
 
-    def result(self, start: Array, shown: Sequence[MILPEncoding]) -> Result:
+    def result(self, start: Array, shown: Sequence[MILPEncoding], *, may_branch: bool) -> Result:
         """The answer, as that of a maximisation."""
         incumbent, driver, unit = self._incumbent, self._driver, self._master.scaling.objective_unit
         if self._master.has_conflict:
             self._check_parameters()
-        driver.run(start)
-        late = Deadline(self._settings.deadline.at + _LATE_SECONDS)
+        driver.run(start, may_branch=may_branch)
+        late = Deadline(self._settings.deadline.at + tuning.LATE_SECONDS)
         late = late.within(0.0) if driver.reason == INTERRUPTED else late
         bound, method = unit * incumbent.bound, incumbent.method or self._settings.solver
         if driver.is_unbounded:

@@ -31,8 +31,13 @@ class LpBranchAndBound:
         near: Array | None,
         offer: Callable[[Array], object],
         enough: Callable[[], float],
+        leaf_bound: Callable[[Array], float] = lambda integers: np.inf,
     ) -> None:
-        """Promising points go to `offer`. A bound of `enough()` needs no more work."""
+        """Promising points go to `offer`. A bound of `enough()` needs no more work.
+
+        `leaf_bound` may know more than the model does about given values of all its integers.
+        """
+        self._leaf_bound = leaf_bound
         self._offer, self._enough, self._order = offer, enough, count()
         self._outer = OuterApproximation(model, near, NEVER)
         (self._whole,) = np.nonzero(model.integer)
@@ -79,7 +84,7 @@ class LpBranchAndBound:
             values = outer.point[self._whole]
             if is_leaf or np.abs(values - np.round(values)).max() <= FEASIBILITY:
                 self._offer(outer.point)
-        return bound
+        return min(bound, self._leaf_bound(lower)) if is_leaf and bound > self._enough() else bound
 
     def _halves(self, lower: Array, upper: Array) -> list[tuple[Array, Array]]:
         point = self._outer.point

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.embedded import tuning
 from tests.support.milp import graph_of, network, random_layers
 from tests.support.rescaled_problems import KINDS, RandomProblem
 from tests.support.solving import assert_maximum
@@ -15,12 +16,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::ncet_dsl.ToleranceWarning")
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(KINDS)))
-def test_rescaling_and_shifting_every_quantity_against_enumeration(seed, kind):
+def test_rescaling_and_shifting_every_quantity_against_enumeration(seed, kind, monkeypatch):
     stated = RandomProblem(seed, kind)
     expected = stated.optimum()
-    for variant in range(3):
+    # The first goes straight to a solver, the second to the search, and the third is tightened.
+    for variant, (easy, solver) in enumerate([(24, None), (0, None), (0, "scip")]):
+        monkeypatch.setattr(tuning, "EASY_UNITS", easy)
         problem, encoding, in_own_units = stated.restated(100 * seed + variant)
-        result = nd.solve(problem, encoding)
+        result = nd.solve(problem, encoding, solver=solver)
         assert result.status == "optimal", result.reason
         assert in_own_units(result.value) == pytest.approx(expected, rel=1e-3, abs=1e-3)
         assert in_own_units(result.bound) <= expected + 1e-5

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.bounding.program.propagation import slot_bounds
+from ncet_dsl.embedded.master.copies import Copy
 from ncet_dsl.embedded.master.problem import Master
 from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
 from ncet_dsl.embedded.points.activation_patterns import on_pattern
@@ -12,6 +14,7 @@ from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.session import LpSession
 from ncet_dsl.lp.solvers.clarabel import solve_conic
+from ncet_dsl.milp.encode.size import encoding_cost
 from ncet_dsl.numerics.deadline import Deadline
 
 _EASED = 1e-5
@@ -22,7 +25,7 @@ _NEAR = 1e-3
 
 def set_duals(master: Master, point: Array, deadline: Deadline) -> None:
     """Give the constraints their dual values at a feasible point, if there is time."""
-    model = _convex_problem(master, point)
+    model = _convex_problem(master, point, deadline)
     if model.is_linear:
         solution = LpSession.of(model, deadline).maximize(model.objective, prove=False)
     else:
@@ -33,18 +36,18 @@ def set_duals(master: Master, point: Array, deadline: Deadline) -> None:
         master.compiled.set_duals(master.unscaled(point), duals)
 
 
-def _convex_problem(master: Master, point: Array) -> SparseModel:
+def _convex_problem(master: Master, point: Array, deadline: Deadline) -> SparseModel:
     """It has the bounds that the user stated: one that was derived could take a row's price."""
     exact = [copy for copy in master.copies if not copy.is_relaxed or len(copy.hidden)]
-    networks = [BoundedCopy(copy, copy.binding.encoder.bounds) for copy in exact]
-    whole = WholeModel(master, networks, (master.model.lower, master.model.upper))
+    lower, upper = master.model.lower.copy(), master.model.upper.copy()
+    for copy in master.copies:
+        columns = copy.inputs.columns
+        lower[columns], upper[columns] = _eased(lower[columns], upper[columns])
+        lower[copy.outputs.columns], upper[copy.outputs.columns] = -np.inf, np.inf
+    eased = replace(master.model, lower=lower, upper=upper)
+    whole = WholeModel(eased, [_on_eased_box(copy, deadline) for copy in exact])
     model = on_pattern(whole, point, free_integers=False)
     lower, upper = model.lower.copy(), model.upper.copy()
-    inner = [start + np.arange(len(c.inputs)) for start, c in zip(whole.starts, exact, strict=True)]
-    for columns in (*inner, *(copy.inputs.columns for copy in master.copies)):
-        room = _EASED * (upper - lower)[columns] * ~model.integer[columns]
-        lower[columns] -= room
-        upper[columns] += room
     for copy in master.copies:
         if copy not in exact:
             columns = copy.inputs.columns
@@ -54,3 +57,16 @@ def _convex_problem(master: Master, point: Array) -> SparseModel:
             plane = copy.tangent(point, np.flatnonzero(master.is_read[copy.outputs.columns]))
             model = model.with_rows(Rows.of(plane.matrix, -plane.offset, -plane.offset))
     return replace(model, lower=lower, upper=upper)
+
+
+def _eased(lower: Array, upper: Array) -> Interval:
+    return lower - _EASED * (upper - lower), upper + _EASED * (upper - lower)
+
+
+def _on_eased_box(copy: Copy, deadline: Deadline) -> BoundedCopy:
+    """A big-M is a derived bound too, so the network is encoded for a slightly larger box."""
+    if not deadline.affords(10 * sum(map(encoding_cost, copy.program.steps))):
+        return BoundedCopy.as_encoded(copy)
+    return BoundedCopy(
+        copy, slot_bounds(copy.program, *_eased(*copy.binding.box), deadline=deadline)
+    )

@@ -14,7 +14,8 @@ from ncet_dsl.embedded.points.subproblems import quiet_run
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY, Gap
 
-_STARTS = 3
+_STARTS, _WIDENING = 3, 4
+"""A point is sought from so many starts, within so many ranges of the box."""
 
 
 def cause_of_infeasibility(master: Master, rank: Array, settings: Settings) -> str:
@@ -36,16 +37,11 @@ def _loosened(master: Master, *, inputs: bool) -> Master:
     """The master with no objective and no limits on the outputs, nor perhaps on the inputs."""
     model, loose = master.model, shallow_copy(master)
     lower, upper = model.lower.copy(), model.upper.copy()
-    loose.box = lower.copy(), upper.copy()
     for copy in master.copies:
-        columns, freed = (
-            copy.inputs.columns,
-            [copy.outputs.columns, copy.inputs.columns][: 1 + inputs],
-        )
-        width = (upper - lower)[columns]
-        loose.box[0][columns] -= 4 * width
-        loose.box[1][columns] += 4 * width
-        lower[np.concatenate(freed)], upper[np.concatenate(freed)] = -np.inf, np.inf
+        freed = np.concatenate([copy.outputs.columns, copy.inputs.columns[: None if inputs else 0]])
+        lower[freed], upper[freed] = -np.inf, np.inf
+    reach = _WIDENING * (master.box[1] - master.box[0])
+    loose.box = np.maximum(master.box[0] - reach, lower), np.minimum(master.box[1] + reach, upper)
     loose.model = replace(
         model, lower=lower, upper=upper, objective=0 * model.objective, curvature=None
     )

@@ -27,6 +27,10 @@ class Cones:
     second: IndexArray
     rest: csr_array
 
+    @classmethod
+    def none(cls, width: int) -> "Cones":
+        return cls(np.arange(0), np.arange(0), csr_array((0, width)))
+
     @property
     def is_rotated(self) -> BoolArray:
         return np.asarray(self.first != self.second)

@@ -103,6 +103,14 @@ class Copy:
             hidden=self.hidden.rescaled(origin, unit),
         )
 
+    def renumbered(self, columns: IndexArray) -> "Copy":
+        """The copy in a model that has only these columns of the master, which are sorted."""
+        inputs, outputs = (
+            replace(placement, columns=np.searchsorted(columns, placement.columns))
+            for placement in (self.inputs, self.outputs)
+        )
+        return replace(self, inputs=inputs, outputs=outputs)
+
     def input_at(self, point: Array) -> Array:
         """The flat input at a point, moved into the box."""
         return np.asarray(np.clip(self.inputs.values(point), *self.binding.box))

@@ -1,6 +1,7 @@
 """The master problem: the user's problem without the networks' own rows, in scaled units."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import cvxpy as cp
@@ -8,17 +9,17 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval, SlotBounds
 from ncet_dsl.bounding.program.propagation import slot_bounds
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.compilation import Compiled
 from ncet_dsl.embedded.master.copies import Copy
 from ncet_dsl.embedded.master.equilibration import equilibrate
 from ncet_dsl.embedded.master.propagation import BoundPropagation
+from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.tolerances import FEASIBILITY
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.numerics.rounding import roundoff
 
-_NARROWER = 0.9
-"""A copy is bounded again if an input's range has fallen below this share of the encoded one."""
 _CURVED_RANGE = 2.0**5
 """In a problem with squares, a network's spread comes to no more units than this."""
 _ROUNDING = 2.0**-40
@@ -85,13 +86,12 @@ class Master:
     @cached_property
     def is_read(self) -> BoolArray:
         """For each column, whether a row or the objective mentions it."""
-        model = self.model
-        read = (np.bincount(model.rows.matrix.indices, minlength=model.width) > 0) | (
-            model.objective != 0
-        )
-        return np.asarray(
-            read if model.curvature is None else read | (model.curvature.diagonal() != 0)
-        )
+        return read_columns(self.model)
+
+    @property
+    def boxed(self) -> SparseModel:
+        """The model within the implied bounds."""
+        return replace(self.model, lower=self.box[0], upper=self.box[1])
 
     @property
     def has_hidden_columns(self) -> bool:
@@ -125,6 +125,12 @@ class Master:
         return self.compiled.fill(self.unscaled(point)) / self.to_user
 
 
+def read_columns(model: SparseModel) -> BoolArray:
+    """For each column, whether a row or the objective mentions it."""
+    uses = np.bincount(model.rows.matrix.indices, minlength=model.width) + np.abs(model.objective)
+    return np.asarray(uses + (0 if model.curvature is None else model.curvature.diagonal()) > 0)
+
+
 def _resolution(copy: Copy, *, is_linear: bool) -> Array:
     """The change that matters in a copy's input and output columns, or zero for a fixed one."""
     encoder, parts = copy.binding.encoder, []
@@ -139,7 +145,7 @@ def _bounded(copy: Copy, implied: BoundPropagation, deadline: Deadline) -> SlotB
     """Bound a copy on the box that is known of its input, and pass its outputs' bounds on."""
     bounds: SlotBounds = copy.binding.encoder.bounds
     (low, high), encoded = copy.input_box((implied.lower, implied.upper)), copy.binding.box
-    if np.any(high - low < _NARROWER * (encoded[1] - encoded[0])) and not deadline.expired:
+    if np.any(high - low < tuning.NARROWER * (encoded[1] - encoded[0])) and not deadline.expired:
         bounds = slot_bounds(copy.program, low, high, known=bounds, deadline=deadline)
     implied.narrow(*output_limits(copy, bounds, len(implied.lower)))
     if not deadline.expired:

@@ -3,16 +3,13 @@
 import numpy as np
 
 from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.cones import Cones
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import entry_rows, row_sums
 from ncet_dsl.lp.tolerances import FEASIBILITY
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.numerics.rounding import roundoff
-
-_MOST_ROUNDS = 50
-_PROGRESS = 0.9
-"""Another round follows if some range fell below this share of itself."""
 
 
 class BoundPropagation:
@@ -41,11 +38,11 @@ class BoundPropagation:
     def run(self, deadline: Deadline) -> None:
         """Go through the rows and cones until the bounds hardly move."""
         with np.errstate(all="ignore"):
-            for _ in range(_MOST_ROUNDS):
+            for _ in range(tuning.PROPAGATION_ROUNDS):
                 width, endless = self.upper - self.lower, np.isinf([self.lower, self.upper]).sum()
                 self.narrow(*self._through_rows())
                 self._through_cones()
-                is_narrower = np.any(self.upper - self.lower < _PROGRESS * width)
+                is_narrower = np.any(self.upper - self.lower < tuning.NARROWER * width)
                 has_moved = is_narrower or np.isinf([self.lower, self.upper]).sum() < endless
                 if not has_moved or deadline.expired:
                     return

@@ -54,6 +54,7 @@ class ReducedSpace:
         feeds_networks: For each column, whether it is free and some network's input depends on it.
         columns: Every column, as an affine function of the free ones, results and targets.
         inputs: The flat input of each copy, as such a function.
+        integers: For each copy, the user's integers that its input reads.
         epigraphs: The auxiliary columns' definitions, in an order in which they can be computed.
         definitions: The rows that define columns.
         limits: The rows and bounds that can fail at a completed point, over the master's columns.
@@ -67,6 +68,7 @@ class ReducedSpace:
         found = eliminate(master, rank)
         self.columns, self.feeds_networks = found.columns, found.feeds_networks
         self.inputs = [self.reduced(copy.inputs.form()) for copy in master.copies]
+        self.integers = [np.intersect1d(f.matrix.indices, master.integers) for f in self.inputs]
         is_limited = np.isfinite(model.lower) | np.isfinite(model.upper)
         for copy in master.copies:
             is_limited[copy.results] = False

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
+from ncet_dsl.arrays import Array, IndexArray, SlotBounds
 from ncet_dsl.embedded.master.copies import Copy, Placement
 from ncet_dsl.embedded.master.implied_rows import implied_rows
-from ncet_dsl.embedded.master.problem import Master
+from ncet_dsl.embedded.master.problem import read_columns
 from ncet_dsl.errors import ExactnessContractError, ResourceLimitError
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
@@ -37,6 +37,11 @@ class BoundedCopy:
     copy: Copy
     bounds: SlotBounds
     segments: int | None = None
+
+    @classmethod
+    def as_encoded(cls, copy: Copy) -> "BoundedCopy":
+        """The copy with the user's own encoding."""
+        return cls(copy, copy.binding.encoder.bounds)
 
     @property
     def is_rigid(self) -> bool:
@@ -111,14 +116,14 @@ class WholeModel:
     A network that is left out is relaxed to the bounds of its outputs.
     """
 
-    def __init__(self, master: Master, networks: Sequence[BoundedCopy], box: Interval) -> None:
-        self.master, self.networks = master, list(networks)
-        widths = [master.model.width, *(network.model.width for network in networks)]
+    def __init__(self, master: SparseModel, networks: Sequence[BoundedCopy]) -> None:
+        self.master, self.networks, self._is_read = master, list(networks), read_columns(master)
+        widths = [master.width, *(network.model.width for network in networks)]
         self.starts = np.cumsum(widths)[:-1]
         models = [network.model for network in networks]
-        model = replace(master.model, lower=box[0], upper=box[1]).with_columns(
+        model = master.with_columns(
             *(
-                np.concatenate([box[0][:0], *(getattr(m, end) for m in models)])
+                np.concatenate([master.lower[:0], *(getattr(m, end) for m in models)])
                 for end in ("lower", "upper")
             )
         )
@@ -126,7 +131,7 @@ class WholeModel:
         for number, network in enumerate(networks):
             rows = network.model.rows
             parts += [replace(rows, matrix=self._moved(number, rows.matrix)), *self._ties(number)]
-        integer = np.concatenate([master.model.integer, *(m.integer for m in models)])
+        integer = np.concatenate([master.integer, *(m.integer for m in models)])
         self.model = replace(model, integer=integer, rows=Rows.join(parts, model.width))
 
     def form(self, number: int, form: Form) -> Form:
@@ -140,7 +145,7 @@ class WholeModel:
     def lifted(self, point: Array) -> Array:
         """A point of the master, with each network's columns from a forward pass."""
         inner = [n.encoder.columns_at(n.copy.input_at(point)) for n in self.networks]
-        return np.concatenate([point[: self.master.model.width], *inner])
+        return np.concatenate([point[: self.master.width], *inner])
 
     def _moved(self, number: int, matrix: csr_array) -> csr_array:
         start, (height, width) = self.starts[number], matrix.shape
@@ -150,7 +155,7 @@ class WholeModel:
     def _ties(self, number: int) -> list[Rows]:
         copy, encoder = self.networks[number].copy, self.networks[number].encoder
         # An output that nobody reads needs no row.
-        (read,) = np.nonzero(self.master.is_read[copy.outputs.columns])
+        (read,) = np.nonzero(self._is_read[copy.outputs.columns])
         outputs = Placement(
             *(getattr(copy.outputs, part)[read] for part in ("columns", "scale", "origin"))
         )

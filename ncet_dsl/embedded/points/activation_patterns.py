@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.whole_model import WholeModel
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.subproblems import solve_subproblem
@@ -16,14 +17,15 @@ from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
 
-_MOST_MOVES = 8
-_OVERSHOOT = 1e-3
-
 
 def on_pattern(whole: WholeModel, point: Array, *, free_integers: bool) -> SparseModel:
     """The model with the networks' binaries, and perhaps the user's, as they are at a point."""
     fixed = [whole.binaries(number) for number in range(len(whole.networks))]
-    columns = np.concatenate([whole.master.integers[: 0 if free_integers else None], *fixed])
+    if not free_integers:
+        own = np.flatnonzero(whole.master.integer)
+        hidden = [column for network in whole.networks for column in network.copy.hidden.columns]
+        fixed.append(np.setdiff1d(own, hidden))
+    columns = np.concatenate([np.arange(0), *fixed])
     return whole.model.with_fixed(columns, np.round(whole.lifted(point)[columns]))
 
 
@@ -37,16 +39,16 @@ def climb_patterns(
 ) -> None:
     """Solve on a point's pattern. That optimum lies on its edge, so go on into the next pattern."""
     settings = replace(settings, feasibility=FEASIBILITY / 10)
-    for _ in range(_MOST_MOVES):
+    for _ in range(tuning.PATTERN_MOVES):
         before = incumbent.value
         model = on_pattern(whole, point, free_integers=free_integers)
         found = solve_subproblem(model, settings)
         if found is None or not incumbent.offer(found):
             return
-        if incumbent.value <= before + incumbent.gap.at(incumbent.value) / 20:
+        if not incumbent.has_gained_on(before):
             return
-        width = whole.master.model.width
-        point = found[:width] + _OVERSHOOT * (found[:width] - point[:width])
+        width = whole.master.width
+        point = found[:width] + tuning.OVERSHOOT * (found[:width] - point[:width])
 
 
 def dive(whole: WholeModel, settings: Settings) -> Array | None:

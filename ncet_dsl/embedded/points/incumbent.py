@@ -60,6 +60,10 @@ class Incumbent:
         """Whether a value is better by enough to be worth a replay."""
         return self.point is None or value > self.value + self.gap.at(self.value) / 1000
 
+    def has_gained_on(self, value: float) -> bool:
+        """Whether the best point beats an earlier value by enough to be worth more such work."""
+        return self.point is not None and self.value > value + self.gap.at(self.value) / 20
+
     def prove(self, method: str, bound: float) -> None:
         """Record a method's upper bound, in place of its earlier one."""
         self._bounds[method] = bound

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, hstack
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.subproblems import solve_subproblem
 from ncet_dsl.lp.forms import Form, Rows
@@ -18,13 +19,7 @@ from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
 
-_MOST_STEPS = 60
-_FIRST_RADIUS, _LEAST_RADIUS = 0.25, 1e-7
-"""The trust region, as a share of each input's range."""
-_FIRST_PENALTY, _SLACK_COST = 1e-2, 1e4
 _BROKEN = FEASIBILITY / 20
-_MOST_SLOPES = 2_000_000
-_SAMPLES, _MOST_SAMPLED_NUMBERS = 64, 4_000_000
 
 
 class LocalSearch:
@@ -43,7 +38,7 @@ class LocalSearch:
         """Whether the networks have tangents that are worth computing."""
         sizes = [sum(step.size for step in copy.program.steps) for copy in self._master.copies]
         slopes = sum(size * len(read) for size, read in zip(sizes, self._read, strict=True))
-        return not self._master.has_hidden_columns and slopes <= _MOST_SLOPES
+        return not self._master.has_hidden_columns and slopes <= tuning.MOST_SLOPES
 
     def centre(self) -> Array:
         """The middle of each column's range, or else the value nearest to zero."""
@@ -62,7 +57,9 @@ class LocalSearch:
         size = master.model.width + max(
             step.size for c in master.copies for step in c.program.steps
         )
-        points = np.tile(near, (int(np.clip(_MOST_SAMPLED_NUMBERS // size, 1, _SAMPLES)), 1))
+        points = np.tile(
+            near, (int(np.clip(tuning.MOST_SAMPLED_NUMBERS // size, 1, tuning.SAMPLES)), 1)
+        )
         steps = reach * (upper - lower)[varied]
         ends = np.clip([near[varied] - steps, near[varied] + steps], lower[varied], upper[varied])
         points[:, varied] = self._random.uniform(ends[0], ends[1], (len(points), len(varied)))
@@ -72,12 +69,12 @@ class LocalSearch:
         return np.asarray(points[np.argmax(np.nan_to_num(merits, nan=-np.inf))])
 
     def climb(
-        self, start: Array, settings: Settings, radius: float = _FIRST_RADIUS
+        self, start: Array, settings: Settings, radius: float = tuning.FIRST_RADIUS
     ) -> Array | None:
         """Search from a start, and give the best point on the way that seemed feasible."""
-        model, penalty = self._master.model, _FIRST_PENALTY
+        model, penalty = self._master.model, tuning.FIRST_PENALTY
         point, best = self._space.completed(start[None])[0], None
-        for _ in range(_MOST_STEPS if np.isfinite(point).all() else 0):
+        for _ in range(tuning.MOST_STEPS if np.isfinite(point).all() else 0):
             value, violation = model.value(point), self._violation(point)
             if violation <= _BROKEN and (best is None or value > model.value(best)):
                 best = point
@@ -102,7 +99,7 @@ class LocalSearch:
                 radius = min(radius, taken) / (2 if quality > 0 else 4)
             elif quality > 0.75:
                 radius = min(max(radius, 2 * taken), 1.0)
-            if radius < _LEAST_RADIUS:
+            if radius < tuning.LEAST_RADIUS:
                 break
         return self._finish(point, best)
 
@@ -147,5 +144,5 @@ class LocalSearch:
         ]
         wider = replace(model, lower=lower, upper=upper).relaxed()
         wider = wider.with_columns(np.zeros(len(broken)), np.abs(excess[broken]))
-        costs = np.append(model.objective, np.full(len(broken), -_SLACK_COST))
+        costs = np.append(model.objective, np.full(len(broken), -tuning.SLACK_COST))
         return replace(wider, rows=Rows.join(parts, wider.width), objective=costs)

@@ -1,17 +1,15 @@
 """Where the search for points starts: the user's values, the master's own optimum, and samples."""
 
-from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.local_search import LocalSearch
 from ncet_dsl.embedded.points.subproblems import solve_subproblem
 from ncet_dsl.lp.solvers.settings import Settings
-
-_REACHES = (1.0, 0.25, 0.1)
-"""How far from the best point samples are drawn, in turn, as a share of the ranges."""
 
 
 def offer_user_start(incumbent: Incumbent, start: Array, settings: Settings) -> Array | None:
@@ -34,22 +32,23 @@ def offer_user_start(incumbent: Incumbent, start: Array, settings: Settings) -> 
     return point if filled is None else filled
 
 
-def multistart(incumbent: Incumbent, settings: Settings, patience: int) -> None:
-    """Climb from ever new starts, until so many in a row have gained nothing worth the time."""
-    master, search = incumbent.master, LocalSearch(incumbent)
-    alone = replace(master.model, lower=master.box[0], upper=master.box[1])
-    misses = count = 0
-    while misses < patience and not (settings.deadline.expired or incumbent.is_settled):
-        near = search.centre() if incumbent.point is None else incumbent.point
-        if count == 1 and not len(master.integers):
-            start = solve_subproblem(alone, settings)
-        else:
-            start = search.sample(near, _REACHES[count % len(_REACHES)]) if count else near
+def multistart(incumbent: Incumbent, first: Settings, later: Settings, patience: int) -> None:
+    """Climb from ever new starts, until so many in a row have gained nothing worth the time.
+
+    The settings `first` hold until there is a point, and `later` from then on.
+    """
+    search, misses = LocalSearch(incumbent), 0
+    for number in count(int(incumbent.point is not None)):
+        # The first two climbs may take long, but a problem that resists more needs the solver.
+        settings = first if incumbent.point is None and number < 2 else later
+        if misses >= patience or settings.deadline.expired or incumbent.is_settled:
+            return
+        start: Array | None = search.centre() if incumbent.point is None else incumbent.point
+        if number == 1:
+            start = solve_subproblem(incumbent.master.boxed, settings)
+        elif number and start is not None:
+            start = search.sample(start, tuning.SAMPLE_REACHES[number % len(tuning.SAMPLE_REACHES)])
         before = incumbent.value
-        if start is not None and (count or incumbent.point is None):
+        if start is not None:
             search.climb(start, settings)
-        has_gained = (
-            incumbent.point is not None
-            and incumbent.value > before + incumbent.gap.at(incumbent.value) / 10
-        )
-        misses, count = 0 if has_gained else misses + 1, count + 1
+        misses = 0 if incumbent.has_gained_on(before) else misses + 1

@@ -5,48 +5,110 @@ are run, the output is held to that side of its tangent plane, and the master is
 network is not convex, so such a row may cut off the optimum: this finds points, and proves nothing.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.local_search import LocalSearch
 from ncet_dsl.embedded.points.subproblems import quiet_run
-from ncet_dsl.lp.forms import Form, Rows
+from ncet_dsl.lp.forms import Rows
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import FEASIBILITY
 
-_MOST_ROUNDS = 30
+
+class TangentRows:
+    """The search. It keeps its rows, so each call builds on those before."""
+
+    def __init__(self, incumbent: Incumbent) -> None:
+        self._incumbent, self._master = incumbent, incumbent.master
+        master = incumbent.master
+        self._model = master.boxed
+        self._rows = Rows.join([], master.model.width)
+        self._integers = incumbent.space.integers
+
+    def dive(self, free: Iterable[int], settings: Settings) -> None:
+        """Solve with the integers of the copies `free` open, and the others' as in the incumbent.
+
+        Later rounds open only the integers of the copies that are still wrong, so they are quick.
+        """
+        incumbent, model = self._incumbent, self._model
+        point, opened = incumbent.point, list(free)
+        gap = incumbent.gap
+        settings = replace(
+            settings,
+            relative_gap=tuning.TANGENT_GAP * gap.relative,
+            absolute_gap=tuning.TANGENT_GAP * gap.absolute,
+        )
+        if point is not None:
+            kept = self._rows.matrix @ point <= self._rows.upper + FEASIBILITY
+            self._rows = self._rows[np.flatnonzero(kept)]
+        for _ in range(tuning.TANGENT_ROUNDS):
+            found = self._solve(point, opened, settings)
+            if found is None and len(opened) < len(self._integers) and incumbent.point is None:
+                found = self._solve(None, opened, settings)
+            if found is None or not incumbent.is_improved_by(model.value(found)):
+                break
+            point = np.where(model.integer, found.round(), found)
+            errors = self._add_tangents(point)
+            opened = np.flatnonzero(errors > tuning.NEARLY_TRUE).tolist()
+            if not opened:
+                if (
+                    LocalSearch(incumbent).climb(point, settings, tuning.FINISHING_RADIUS)
+                    is not None
+                ):
+                    break
+                opened = np.flatnonzero(errors).tolist()
+
+    def _solve(self, point: Array | None, opened: list[int], settings: Settings) -> Array | None:
+        model = self._model.with_rows(self._rows)
+        if point is not None:
+            every, free = (
+                np.concatenate([self._master.integers[:0], *(self._integers[k] for k in copies)])
+                for copies in (range(len(self._integers)), opened)
+            )
+            held = np.setdiff1d(every, free)
+            model = model.with_fixed(held, point[held])
+        return quiet_run(model, replace(settings, start=self._incumbent.point)).point
+
+    def _add_tangents(self, point: Array) -> Array:
+        """Cut off a point where it is wrong, and give each copy's largest error that matters."""
+        master, true = self._master, point.copy()
+        for copy in master.copies:
+            true[copy.results] = copy.results_at(copy.inputs.values(point)[None])[0]
+        rows, values = master.model.rows, master.model.rows.matrix @ true
+        excess = np.maximum(rows.lower - values, values - rows.upper)
+        harm = abs(rows.matrix).sign().T @ np.maximum(excess, 0.0)
+        harm[master.model.objective != 0] = np.inf
+        if master.model.curvature is not None:
+            harm[master.model.curvature.diagonal() != 0] = np.inf
+        forms, errors = [], []
+        for copy in master.copies:
+            error = (true - point)[copy.outputs.columns]
+            sizes = np.minimum(np.abs(error), harm[copy.outputs.columns])
+            (wrong,) = np.nonzero(sizes > FEASIBILITY)
+            forms += (
+                [copy.tangent(point, wrong).times(-np.sign(error[wrong]))] if len(wrong) else []
+            )
+            errors.append(sizes[wrong].max(initial=0.0))
+        added = [Rows.of(form.matrix, upper=-form.offset) for form in forms]
+        self._rows = Rows.join([self._rows, *added], master.model.width)
+        return np.array(errors)
 
 
-def search_with_tangent_rows(incumbent: Incumbent, settings: Settings) -> None:
-    """Add tangent rows until the master's point is feasible, or cannot beat the incumbent."""
-    master, search = incumbent.master, LocalSearch(incumbent)
-    model = replace(master.model, lower=master.box[0], upper=master.box[1])
-    for _ in range(_MOST_ROUNDS):
-        point = quiet_run(model, settings).point
-        if point is None or not incumbent.is_improved_by(model.value(point)):
+def search_with_integers(incumbent: Incumbent, first: Settings, later: Settings) -> None:
+    """Dive for a point under `first`. Then improve it a few copies at a time, while that pays."""
+    search, count = TangentRows(incumbent), len(incumbent.master.copies)
+    if incumbent.point is None:
+        search.dive(range(count), first)
+    for width in tuning.WINDOWS if incumbent.point is not None else ():
+        before, step = -np.inf, width // 2
+        while incumbent.has_gained_on(before) and not later.deadline.expired:
+            before = incumbent.value
+            for start in range(0, max(count - step, 1), step):
+                search.dive(range(start, min(start + width, count)), later)
+        if width >= count:
             return
-        point = np.where(model.integer, point.round(), point)
-        search.climb(point, settings)
-        rows = _broken_tangents(incumbent, point)
-        if not len(rows):
-            return
-        model = model.with_rows(Rows.of(rows.matrix, upper=-rows.offset))
-
-
-def _broken_tangents(incumbent: Incumbent, point: Array) -> Form:
-    master, true = incumbent.master, point.copy()
-    for copy in master.copies:
-        true[copy.results] = copy.results_at(copy.inputs.values(point)[None])[0]
-    rows = master.model.rows
-    values = rows.matrix @ true
-    is_broken = np.maximum(rows.lower - values, values - rows.upper) > FEASIBILITY
-    matters = (abs(rows.matrix).T @ is_broken > 0) | (master.model.objective != 0)
-    forms = []
-    for copy in master.copies:
-        error = (true - point)[copy.outputs.columns]
-        (wrong,) = np.nonzero(matters[copy.outputs.columns] & (np.abs(error) > FEASIBILITY))
-        forms.append(copy.tangent(point, wrong).times(-np.sign(error[wrong])))
-    return Form.join(forms)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.whole_model import WholeModel
 from ncet_dsl.embedded.points.activation_patterns import climb_patterns
 from ncet_dsl.embedded.points.incumbent import Incumbent
@@ -18,10 +19,7 @@ from ncet_dsl.lp.trust import UNRELIABLE, Leakage
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search.results import TIMED_OUT
 
-_GAP_USED = 0.9
 _FINE_FEASIBILITY = 1e-9
-_REPAIR_SECONDS = 0.3
-"""How far past the deadline the repair of the solver's last point may go."""
 
 
 class MilpRun:
@@ -44,9 +42,14 @@ class MilpRun:
         )
         gap = incumbent.gap
         self._settings = replace(
-            settings, relative_gap=_GAP_USED * gap.relative, absolute_gap=_GAP_USED * gap.absolute
+            settings,
+            relative_gap=tuning.GAP_USED * gap.relative,
+            absolute_gap=tuning.GAP_USED * gap.absolute,
         )
-        self._late = Deadline(settings.deadline.at + _REPAIR_SECONDS)
+        self._late = Deadline(settings.deadline.at + tuning.LATE_SECONDS / 2)
+        self._is_exact = sum(n.copy.binding.exact for n in whole.networks) == len(
+            incumbent.master.copies
+        )
         self._earlier = incumbent.bound_by(settings.solver)
         self._claims: list[tuple[float, float]] = []
         """Each bound that the solver gave, with the tolerance that it had."""
@@ -104,9 +107,8 @@ class MilpRun:
         }.get(outcome.ending, outcome.detail)
         if incumbent.is_refuted(outcome.bound):
             self.reason = "a known point lies beyond the solver's bound, so that was discarded"
-        is_exact = all(n.copy.binding.exact for n in self._whole.networks)
         has_ended = outcome.ending in ("finished", "failed", "infeasible")
-        return has_ended and (is_exact or outcome.point is None) and not incumbent.is_settled
+        return has_ended and (self._is_exact or outcome.point is None) and not incumbent.is_settled
 
     def _claim(self, bound: float, feasibility: float) -> None:
         self._claims.append((bound, feasibility))
@@ -121,7 +123,7 @@ class MilpRun:
         def enough() -> float:
             is_known = incumbent.point is not None
             return incumbent.value + (
-                _GAP_USED * incumbent.gap.at(incumbent.value) if is_known else 0
+                tuning.GAP_USED * incumbent.gap.at(incumbent.value) if is_known else 0
             )
 
         def offer(point: Array) -> None:
@@ -141,7 +143,7 @@ class MilpRun:
         """Look for a true point near one that met the rows only loosely, or only a relaxation."""
         settings, incumbent = replace(self._settings, deadline=self._late), self._incumbent
         search, point = LocalSearch(incumbent), point[: incumbent.master.model.width]
-        if search.applies and any(n.copy.is_relaxed for n in self._whole.networks):
+        if search.applies and not self._is_exact:
             search.climb(np.where(incumbent.master.model.integer, point.round(), point), settings)
         else:
             climb_patterns(self._whole, incumbent, point, settings, free_integers=True)

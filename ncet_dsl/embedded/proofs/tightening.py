@@ -4,12 +4,14 @@ Each bound comes from an LP over the relaxed whole model, and is proven from its
 encoded again after each layer, so the next layer's LPs are tighter and smaller.
 """
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
 
 from ncet_dsl.arrays import IndexArray, Interval
 from ncet_dsl.bounding.program.propagation import slot_bounds
+from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.problem import output_limits
 from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
 from ncet_dsl.embedded.points.incumbent import Incumbent
@@ -17,16 +19,12 @@ from ncet_dsl.lp.outer_approximation import OuterApproximation
 from ncet_dsl.lp.ranges import tighten_form
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.lp.tolerances import LP_FEASIBILITY
+from ncet_dsl.milp.encode.size import encoding_cost
 from ncet_dsl.milp.tighten.by_lp import deciding_elements
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.steps import Affine, Piecewise, Source
 
 METHOD = "linear program"
-_TANGENT_ROUNDS = 8
-_FEW_INPUTS = 64
-"""With more, an LP for each input would cost more than the narrower box gains."""
-_SMALL_MODEL = 25_000
-"""Up to so many nonzeros, every copy is in every LP."""
 _ROOM = 1e-5
 """The share of its range that a bound is eased by, so that solvers' points stay within it."""
 
@@ -36,7 +34,8 @@ class Tightening:
 
     Attributes:
         networks: Each copy, with its bounds so far.
-        box: The bounds of the master's columns.
+        model: The master, within the bounds so far and with any cuts that were added.
+        may_pay: Whether another round is likely to gain enough.
     """
 
     def __init__(self, incumbent: Incumbent) -> None:
@@ -45,39 +44,52 @@ class Tightening:
         self.networks = [
             BoundedCopy(*pair) for pair in zip(master.copies, master.bounds, strict=True)
         ]
-        self.box = master.box[0].copy(), master.box[1].copy()
+        self.model = master.boxed
         self._ancestors = _ancestors(incumbent)
+        self._waiting: deque[tuple[int, int, bool]] = deque()
+        self._gains: list[float] = []
+        """The share of its range that each unit has lost in this round."""
+        self._cutoff, self.may_pay = -np.inf, True
 
-    def whole_model(self, segments: int | None = None) -> WholeModel:
+    def whole_model(self, segments: int | None, deadline: Deadline) -> WholeModel:
         """The model for these bounds, with smooth curves cut into so many segments."""
-        networks = [network.with_segments(segments) for network in self.networks]
-        return WholeModel(self._master, networks, self.box)
+        if not self._affords_encoding(deadline):
+            return WholeModel(self.model, [BoundedCopy.as_encoded(n.copy) for n in self.networks])
+        return WholeModel(self.model, [n.with_segments(segments) for n in self.networks])
+
+    def _affords_encoding(self, deadline: Deadline) -> bool:
+        steps = [step for network in self.networks for step in network.copy.program.steps]
+        return deadline.affords(2 * sum(map(encoding_cost, steps)))
 
     @property
     def unstable(self) -> int:
         """How many units are not affine within their bounds."""
         return sum(network.unstable for network in self.networks)
 
-    def run(self, deadline: Deadline) -> float:
-        """Tighten each copy in turn. Give the mean share of their ranges that the units lost."""
-        shares: list[float] = []
-        try:
-            for number, network in enumerate(self.networks):
-                if network.is_rigid and not network.copy.binding.exact:
-                    continue
-                for slot, until_signed in self._slots(number):
-                    if deadline.expired or self._incumbent.is_settled:
-                        break
-                    shares += self._tighten(number, slot, until_signed, deadline)
-        except ProvenInfeasibleError:
-            self._incumbent.prove(METHOD, self._incumbent.value)
-        return float(np.mean(shares)) if shares else 0.0
+    def advance(self, deadline: Deadline, least_units: int) -> None:
+        """Go on for as long as rounds pay, and more than so many units are unstable."""
+        incumbent = self._incumbent
+        self.may_pay |= incumbent.has_gained_on(self._cutoff)
+        while self.may_pay and self.unstable > least_units and not incumbent.is_settled:
+            if deadline.expired or not self._affords_encoding(deadline):
+                return
+            if not self._waiting:
+                self._cutoff, self._gains = incumbent.value, []
+                self._waiting += [
+                    (k, *slot) for k in range(len(self.networks)) for slot in self._slots(k)
+                ]
+            try:
+                self._gains += self._tighten(*self._waiting.popleft(), deadline)
+            except ProvenInfeasibleError:
+                incumbent.prove(METHOD, incumbent.value)
+            if not self._waiting:
+                self.may_pay = sum(self._gains) > tuning.WORTH_A_ROUND * len(self._gains)
 
     def _slots(self, number: int) -> list[tuple[int, bool]]:
         """The slots to tighten, and whether a known sign is all that matters of each."""
         program = self.networks[number].copy.program
         slots = dict.fromkeys(
-            range(len(program.input_names) if program.input_size <= _FEW_INPUTS else 0), False
+            range(len(program.input_names) if program.input_size <= tuning.FEW_INPUTS else 0), False
         )
         for step in program.steps:
             is_relu = isinstance(step, Piecewise) and step.curve.is_relu
@@ -88,7 +100,7 @@ class Tightening:
     def _wanted(self, network: BoundedCopy, slot: int) -> IndexArray:
         program, (lower, upper) = network.copy.program, network.bounds[slot]
         wanted = np.full(
-            len(lower), slot < len(program.input_names) and program.input_size <= _FEW_INPUTS
+            len(lower), slot < len(program.input_names) and program.input_size <= tuning.FEW_INPUTS
         )
         for step in program.steps:
             if slot in step.operands and not isinstance(step, Source | Affine):
@@ -103,14 +115,12 @@ class Tightening:
             return []
         is_small = (
             sum(n.copy.binding.model.rows.matrix.nnz * n.unstable_share for n in self.networks)
-            <= _SMALL_MODEL
+            <= tuning.SMALL_MODEL
         )
         present = (
             list(range(len(self.networks))) if is_small else [*self._ancestors[number], number]
         )
-        whole = WholeModel(
-            self._master, [self.networks[k].with_segments(1) for k in present], self.box
-        )
+        whole = WholeModel(self.model, [self.networks[k].with_segments(1) for k in present])
         outer = self._relaxation(whole, deadline)
         if self._incumbent.is_settled:
             return []
@@ -128,7 +138,7 @@ class Tightening:
         incumbent = self._incumbent
         near = None if incumbent.point is None else whole.lifted(incumbent.point)
         outer = OuterApproximation(whole.model, near, deadline, tolerance=LP_FEASIBILITY)
-        bound = max(outer.bound(_TANGENT_ROUNDS, incumbent.value), incumbent.value)
+        bound = max(outer.bound(tuning.CUTTING_ROUNDS, incumbent.value), incumbent.value)
         incumbent.prove(METHOD, min(bound, incumbent.bound_by(METHOD)))
         if incumbent.point is not None:
             outer.cut_off(incumbent.value - incumbent.gap.at(incumbent.value) / 100)
@@ -143,9 +153,11 @@ class Tightening:
         if any(np.any(low > high) for low, high in bounds):
             return  # the next LP will show whether no point is left
         self.networks[number] = replace(network, bounds=bounds)
-        low, high = output_limits(network.copy, bounds, len(self.box[0]))
-        low, high = np.maximum(self.box[0], low), np.minimum(self.box[1], high)
-        self.box = np.where(low <= high, low, self.box[0]), np.where(low <= high, high, self.box[1])
+        model = self.model
+        low, high = output_limits(network.copy, bounds, model.width)
+        low, high = np.maximum(model.lower, low), np.minimum(model.upper, high)
+        if np.all(low <= high):
+            self.model = replace(model, lower=low, upper=high)
 
 
 def _ancestors(incumbent: Incumbent) -> list[list[int]]:
