@@ -61,7 +61,7 @@ class BroadcastWarning(UserWarning):
 
 
 class FloatingPointWarning(UserWarning):
-    """The model's own dtype can give infinity or NaN on inputs that an answer covers."""
+    """An answer over the reals may fail in the model's own dtype, as by giving infinity or NaN."""
 
 
 class ToleranceWarning(UserWarning):

@@ -4,6 +4,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 
 from ncet_import.cli.arguments import parse
@@ -17,7 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         options = parse(words)
         with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+            warnings.showwarning = partial(_show_warning, set())
             # Each command is imported only when it runs, so that --help needs not even NumPy.
             report: Report = import_module(f"ncet_import.cli.{options.command}").run(options)
     except KeyboardInterrupt:
@@ -36,5 +37,8 @@ def _failure(message: str, code: Exit) -> Report:
     return Report("", {"status": "error", "error": message}, code)
 
 
-def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    remark(f"warning: {message}")
+def _show_warning(shown: set[str], message: Warning | str, *_: object, **__: object) -> None:
+    """Each text is shown once, however many instances of a table give it."""
+    if str(message) not in shown:
+        shown.add(str(message))
+        remark(f"warning: {message}")

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import chain
 
-from ncet_dsl.errors import FormatError, ResourceLimitError
+from ncet_dsl.errors import FloatingPointWarning, FormatError, ResourceLimitError
 from ncet_dsl.files import FilePath
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.properties.conditions import flat_sizes
 from ncet_dsl.properties.property import Property
+from ncet_dsl.source import user_stack_level
 from ncet_import.text_files import read_text
 from ncet_import.vnnlib.assertions import Assertions
 from ncet_import.vnnlib.declarations import Network, major_version, networks_of
@@ -80,7 +81,8 @@ class QueryFile:
             warnings.warn(
                 f"the query declares {' and '.join(types)}, but it is answered over the reals: "
                 "a proof does not cover the rounding of floating-point arithmetic",
-                stacklevel=2,
+                FloatingPointWarning,
+                stacklevel=user_stack_level(),
             )
         return assertions, claim
 

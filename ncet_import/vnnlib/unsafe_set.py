@@ -13,6 +13,7 @@ from ncet_dsl.properties.formulas import is_empty, regions_of
 from ncet_dsl.properties.implied_box import with_implied_box
 from ncet_dsl.properties.property import DerivedProperty, Property, UnsafeSet
 from ncet_dsl.properties.unsafe import UnsafeRegion
+from ncet_dsl.source import user_stack_level
 from ncet_import.vnnlib import integers
 from ncet_import.vnnlib.assertions import Assertions
 from ncet_import.vnnlib.equal_inputs import equal_groups, renumbered
@@ -64,7 +65,7 @@ def _possible(
         message = described(crossed, "has a lower bound above its upper bound")
         if isinstance(variables, FlatVariables):
             raise InvalidBoundsError(message)
-        warnings.warn(f"{message}, so no input meets the query", stacklevel=1)
+        warnings.warn(f"{message}, so no input meets the query", stacklevel=user_stack_level())
     narrowed = (
         r if np.isfinite([r.lower, r.upper]).all() else with_implied_box(r) for r in possible
     )

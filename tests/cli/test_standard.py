@@ -127,7 +127,9 @@ def test_a_table_lists_several_networks_in_a_cell(cli):
     rows = [f"{both % 'g'},./pair.vnnlib", f"{both % 'f'},same.vnnlib", "f.onnx,same.vnnlib"]
     Path("t.csv").write_text("\n".join([*rows, f"{both % 'g'},same.vnnlib"]))
     line = "verify t.csv -o results.csv --counterexamples found --json"
-    results = [row["result"] for row in cli(line).data["instances"]]
+    ran = cli(line)
+    assert ran.err.count("answered over the reals") == 1
+    results = [row["result"] for row in ran.data["instances"]]
     assert results == ["sat", "unsat", "unsat", "error"]
     assert len(witness(next(Path("found").iterdir()).read_text())) == 5
     Path("g.onnx").write_bytes(Path("f.onnx").read_bytes())

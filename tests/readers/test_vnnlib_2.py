@@ -188,7 +188,9 @@ def test_inputs_match_by_position_and_size_without_the_initializers(read):
 
 
 def test_floating_point_types_and_empty_queries_get_a_warning(read):
-    with pytest.warns(UserWarning, match="declares float32, but it is answered over the reals"):
+    with pytest.warns(
+        nd.FloatingPointWarning, match="declares float32, but it is answered over the reals"
+    ):
         read(ONE.replace("real", "float32"))
     with pytest.warns(UserWarning, match=r":2: A\[0,1\] has a lower bound above"):
         assert nd.verify(GRAPH, read(f"{ONE}(assert (> A[0,1] 1.0))")).status == "holds"
