@@ -16,6 +16,7 @@ from ncet_dsl.ir.execution import interpret
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Constant
+from ncet_dsl.shapes.dims import Shape, shapes_differ
 
 
 class Outputs(tuple[Ref, ...]):
@@ -40,9 +41,7 @@ def inline(graph: Graph, inputs: Mapping[str, ArrayLike]) -> Ref | Outputs:
             "original graph, and prune the result."
         )
     refs = {name: as_ref(value) for name, value in inputs.items()}
-    for name, shape in graph.input_shapes.items():
-        if refs[name].shape != shape:
-            raise ShapeError(f"input {name!r} takes shape {shape}, not {refs[name].shape}")
+    check_inputs(graph.input_shapes, refs)
     interpreter = interpreter_of(list(refs.values()))
     refs = {name: adopt(interpreter, ref) for name, ref in refs.items()}
     if isinstance(interpreter, BuildState):
@@ -53,6 +52,13 @@ def inline(graph: Graph, inputs: Mapping[str, ArrayLike]) -> Ref | Outputs:
     outputs = Outputs(values[value] for value in graph.outputs.values())
     outputs.names = graph.output_names
     return outputs if len(outputs) > 1 else next(iter(outputs))
+
+
+def check_inputs(shapes: Mapping[str, Shape], refs: Mapping[str, Ref]) -> None:
+    """Check that each input is given a `Ref` of its shape."""
+    for name, shape in shapes.items():
+        if shapes_differ(refs[name].shape, shape):
+            raise ShapeError(f"input {name!r} takes shape {shape}, not {refs[name].shape}")
 
 
 def _apply(node: Node, *operands: Ref) -> Ref:

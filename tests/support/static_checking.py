@@ -1,14 +1,15 @@
-"""Running mypy with the plugin on many small modules at once."""
+"""Running the shape check, by itself and within mypy."""
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
+
+from ncet_dsl.mypy_plugin.sources import Source, Sources
+from ncet_dsl.mypy_plugin.tracing.findings import check_module
 
 ROOT = Path(__file__).parents[2]
 
@@ -31,17 +32,10 @@ vector = b.input("vector", (4,))
 matrix = b.input("matrix", (4, 6))
 """
 
-# Only the packages that the cases name are in sight. The others would take a minute to check.
-_VISIBLE = ("jaxtyping", "numpy")
 _CONFIG = """\
 [mypy]
 strict = True
-no_site_packages = True
-mypy_path = {root}, packages
-{plugins}
-
-[mypy-ncet_dsl.*,ncet_import.*,jaxtyping.*,numpy.*]
-ignore_errors = True
+plugins = ncet_dsl.mypy_plugin
 """
 
 
@@ -50,20 +44,30 @@ def module(body):
     return PRELUDE + dedent(body).strip("\n") + "\n"
 
 
-class Project:
-    """A folder of modules with a mypy configuration."""
+def findings(source, path=Path("case.py")):
+    """What the plugin would hand to mypy for a module, which saves mypy's own seconds."""
+    sources = Sources([], {}).reachable(Source(path.stem, path, source.encode()))
+    return check_module(path.stem, sources)
 
-    def __init__(self, folder, *, plugin=True):
+
+def mistakes(source, path=Path("case.py")):
+    """The `(line, message)` pairs of a module's shape errors."""
+    return [(site.line, text) for site, text in findings(source, path).mistakes.items()]
+
+
+def run(source):
+    """Really run a module, and return its globals."""
+    names = {"__name__": __name__}
+    exec(compile(source, "case", "exec", dont_inherit=True), names)
+    return names
+
+
+class Project:
+    """A folder of modules with the documented mypy configuration."""
+
+    def __init__(self, folder):
         self.folder = folder
-        plugins = "plugins = ncet_dsl.mypy_plugin" if plugin else ""
-        (folder / "mypy.ini").write_text(_CONFIG.format(root=ROOT, plugins=plugins))
-        (folder / "packages").mkdir()
-        for name in _VISIBLE:
-            shutil.copytree(
-                Path(find_spec(name).origin).parent,
-                folder / "packages" / name,
-                ignore=shutil.ignore_patterns("tests", "__pycache__", "*.so"),
-            )
+        (folder / "mypy.ini").write_text(_CONFIG)
 
     def write(self, name, source):
         (self.folder / f"{name}.py").write_text(source)
@@ -76,7 +80,7 @@ class Project:
             env={**os.environ, "PYTHONPATH": str(ROOT)},
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=300,
         )
         assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
         return done.stdout

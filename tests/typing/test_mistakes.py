@@ -8,7 +8,7 @@ import re
 import pytest
 
 import ncet_dsl as nd
-from tests.support.static_checking import module
+from tests.support.static_checking import mistakes, module, run
 
 BUILDER_FINDS = {
     "input_width": 'nd.linear(vector, b.param("w", (5, <<3|4>>)))',
@@ -209,41 +209,28 @@ SOURCES |= {
 }
 
 
-@pytest.fixture(scope="module")
-def reports(project):
-    sources = SOURCES | {"assigned": module(ASSIGNED)}
-    return project.check(
-        {f"wrong_{name}": twin(source, 1) for name, source in sources.items()}
-        | {f"right_{name}": twin(source, 2) for name, source in sources.items()}
-    )
-
-
-def run(source):
-    exec(compile(source, "case", "exec", dont_inherit=True), {"__name__": __name__})
-
-
 @pytest.mark.parametrize("name", SOURCES)
-def test_the_mistake_is_reported_on_its_line(reports, name):
+def test_the_mistake_is_reported_on_its_line(name):
     source = twin(SOURCES[name], 1)
     with pytest.raises(nd.ShapeError) as raised:
         run(source)
-    [(line, message)] = reports[f"wrong_{name}"]
+    [(line, message)] = mistakes(source)
     if name.removesuffix("_rebound") in ANNOTATIONS_FIND:
         assert source.splitlines()[line - 1].split("  # ")[1] in message
     else:
         words, place = str(raised.value).split("\n  at ")
         assert place == f"case:{line}"
         if not name.startswith("partly_unknown"):
-            assert message == f"error: {words}  [shape]"
+            assert message == words
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_the_corrected_twin_passes(reports, name):
+def test_the_corrected_twin_passes(name):
     run(twin(SOURCES[name], 2))
-    assert reports[f"right_{name}"] == []
+    assert mistakes(twin(SOURCES[name], 2)) == []
 
 
-def test_an_annotated_assignment_is_checked(reports):
-    [(_, message)] = reports["wrong_assigned"]
+def test_an_annotated_assignment_is_checked():
+    [(_, message)] = mistakes(twin(module(ASSIGNED), 1))
     assert "the assigned value has shape (24,)" in message
-    assert reports["right_assigned"] == []
+    assert mistakes(twin(module(ASSIGNED), 2)) == []

@@ -1,8 +1,8 @@
-"""Code that runs must pass, with the plugin and without it."""
+"""Code that runs must pass."""
 
 import pytest
 
-from tests.support.static_checking import Project, module
+from tests.support.static_checking import mistakes, module, run
 
 POOL = """
 def pool(x: Float[Ref, "c h w"]) -> Float[Ref, "c h//2 w//2"]:
@@ -250,22 +250,7 @@ SOURCES = {
 }
 
 
-@pytest.fixture(scope="module")
-def reports(project):
-    return project.check({f"fine_{name}": source for name, source in SOURCES.items()})
-
-
 @pytest.mark.parametrize("name", SOURCES)
-def test_code_that_runs_passes(reports, name):
-    exec(compile(SOURCES[name], name, "exec"), {"__name__": __name__})
-    assert reports[f"fine_{name}"] == []
-
-
-def test_without_the_plugin_a_ref_is_plain(tmp_path):
-    reports = Project(tmp_path, plugin=False).check(
-        {f"fine_{name}": source for name, source in SOURCES.items()}
-        | {"revealed": module("reveal_type(image + vector)")}
-    )
-    [(_, message)] = reports.pop("revealed")
-    assert message.endswith('Ref[Any]"')
-    assert reports == {}
+def test_code_that_runs_passes(name):
+    run(SOURCES[name])
+    assert mistakes(SOURCES[name]) == []

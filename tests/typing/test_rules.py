@@ -9,10 +9,9 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.ir.operator import OPERATORS, Leaf
-from ncet_dsl.mypy_plugin import dry_run
-from ncet_dsl.mypy_plugin.patterns import Bindings, shape_text
-from ncet_dsl.mypy_plugin.sizes import UNKNOWN, named, substitute
-from ncet_dsl.mypy_plugin.values import Operand
+from ncet_dsl.mypy_plugin.symbolic.patterns import Bindings
+from ncet_dsl.mypy_plugin.symbolic.sizes import UNKNOWN, named, substitute
+from tests.support.static_checking import findings, module
 
 SIZES = {"c": 4, "h": 12, "w": 9, "d": 6, "o": 5}
 
@@ -128,15 +127,41 @@ def built(name):
     return shapes, {node.operator.kind for node in b.nodes}
 
 
+class Code(str):
+    __repr__ = str.__str__
+
+
+def revealed(expression, patterns, has_names):
+    """The shapes of the parts of an expression in `v0`, `v1` and so on, at `SIZES`."""
+    shapes = [Bindings(SIZES).shape(pattern) for pattern in patterns]
+    texts = patterns if has_names else [" ".join(map(str, shape)) for shape in shapes]
+    parameters = [f'v{position}: Float[Ref, "{text}"]' for position, text in enumerate(texts)]
+    # The names come first, so that `3*c` can use them.
+    source = f"""
+def f(names: Float[Ref, "{" ".join(SIZES)}"], {", ".join(parameters)}) -> None:
+    result = {expression}
+    parts = list(result) if isinstance(result, tuple) else [result]
+    reveal_type(parts[0])
+    reveal_type(parts[-1])
+"""
+    found = findings(module(source))
+    assert not found.mistakes and not found.unknowns
+    return [Bindings(SIZES).shape(text) for text in found.revealed.values()]
+
+
 @pytest.mark.parametrize("name", operator_functions())
-@pytest.mark.parametrize("names", [Bindings(SIZES), Bindings.rigid(SIZES)], ids=["ints", "names"])
-def test_the_static_shape_is_the_builders(name, names):
+@pytest.mark.parametrize("has_names", [False, True], ids=["ints", "names"])
+def test_the_static_shape_is_the_builders(name, has_names):
     assert name in CALLS, "add a sample call for the new function"
-    arguments = converted(CALLS[name], lambda pattern: Operand(names.shape(pattern)))
-    found = dry_run.outcome(f"ncet_dsl:{name}", arguments, {})
-    assert isinstance(found, Operand | tuple), f"{name} has no static rule for these sizes"
-    parts = found if isinstance(found, tuple) else [found]
-    assert [Bindings(SIZES).shape(shape_text(part.shape)) for part in parts] == built(name)[0]
+    patterns = []
+
+    def variable(pattern):
+        patterns.append(pattern)
+        return Code(f"v{len(patterns) - 1}")
+
+    call = f"nd.{name}(*{converted(CALLS[name], variable)})"
+    shapes = built(name)[0]
+    assert revealed(call, patterns, has_names) == [shapes[0], shapes[-1]]
 
 
 def test_the_sample_calls_reach_every_operator():
@@ -149,11 +174,9 @@ def test_the_sample_calls_reach_every_operator():
     assert ours - reached == {"compare", "choose", "kink_slope", "derivative"}
 
 
-def test_comparisons_and_choices_have_static_shapes():
-    x, row = Operand((named("n"), 3)), Operand((3,))
-    for target in ("ncet_dsl:Ref.__gt__", "ncet_dsl:Ref.__and__"):
-        assert repr(dry_run.outcome(target, [x, row], {})) == repr(x)
-    assert repr(dry_run.outcome("ncet_dsl:where", [row, x, 0.0], {})) == repr(x)
+@pytest.mark.parametrize("code", ["v0 > v1", "(v0 > 0) & (v1 < 1)", "nd.where(v1 > 0, v0, 0.0)"])
+def test_comparisons_and_choices_have_static_shapes(code):
+    assert revealed(code, ["c 3", "3"], has_names=True)[0] == (SIZES["c"], 3)
 
 
 def expression(generator, depth):

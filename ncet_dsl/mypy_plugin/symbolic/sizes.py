@@ -1,8 +1,9 @@
 """Sizes that are not definite numbers: polynomials in names, and the unknown size."""
 
-import zlib
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from math import prod
 from typing import TypeAlias
@@ -13,8 +14,8 @@ Size: TypeAlias = "int | Symbol"
 Factor: TypeAlias = "str | Quotient"
 Monomial: TypeAlias = tuple[Factor, ...]
 
-# Names are compared at multiples of this number, which assumes that a division leaves no rest.
-_ROUND = 2**24 * 3**8 * 5**4 * 7**2 * 11 * 13
+DIFFER: ContextVar[Callable[[Size, Size], bool]] = ContextVar("DIFFER")
+"""Answers a shape rule that needs two sizes to be equal, one of which has names."""
 
 
 class Symbol(SymbolicSize):
@@ -79,17 +80,13 @@ class Polynomial(Symbol):
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
         self.terms = dict(sorted(terms.items(), key=lambda term: (-len(term[0]), str(term[0]))))
+        self._text = "".join(_term_text(*term) for term in self.terms.items()).removeprefix("+")
 
     def differs_from(self, other: object) -> bool:
-        if not isinstance(other, int | Polynomial):
-            return False
-        try:
-            return substitute(self, _sample) != substitute(other, _sample)
-        except ZeroDivisionError:
-            return False
+        return isinstance(other, int | Polynomial) and DIFFER.get()(self, other)
 
     def __repr__(self) -> str:
-        return "".join(_term_text(*term) for term in self.terms.items()).removeprefix("+")
+        return self._text
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,8 +127,16 @@ def substitute(size: Size, value_of: Callable[[str], Size]) -> Size:
     return total
 
 
-def _sample(name: str) -> int:
-    return _ROUND * (1 + zlib.crc32(name.encode()))
+def names_in(size: Size) -> set[str]:
+    """The names that `size` depends on."""
+    names: set[str] = set()
+    for factors in size.terms if isinstance(size, Polynomial) else ():
+        for factor in factors:
+            if isinstance(factor, str):
+                names.add(factor)
+            else:
+                names |= names_in(factor.numerator) | names_in(factor.divisor)
+    return names
 
 
 def _combine(operation: Callable[[Size, Size], Size], left: object, right: object) -> Size:
@@ -198,4 +203,4 @@ def _term_text(factors: Monomial, coefficient: int) -> str:
 
 def _grouped(size: Size) -> str:
     text = repr(size)
-    return text if text.isidentifier() or text.isdigit() else f"({text})"
+    return f"({text})" if re.search(r"[+*/]|(?<!\[)-", text) else text

@@ -2,20 +2,20 @@
 
 import ast
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from ncet_dsl.mypy_plugin.sizes import UNKNOWN, Size, Symbol, named
+from ncet_dsl.mypy_plugin.symbolic.sizes import UNKNOWN, Size, Symbol
 from ncet_dsl.shapes.dims import differ, is_definite
 
-ARITHMETIC: dict[str, Callable[[Any, Any], Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "//": operator.floordiv,
+_ARITHMETIC: dict[type, Callable[[Any, Any], Size]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Div: operator.floordiv,
 }
-_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.FloorDiv: "//", ast.Div: "//"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ ANY_SHAPE: StaticShape = (Axes(),)
 
 
 def shape_text(shape: StaticShape) -> str:
-    """The string that `Bindings.shape` reads back as `shape`."""
+    """`shape` in jaxtyping's notation."""
     return " ".join(map(repr, shape))
 
 
@@ -52,15 +52,13 @@ class Bindings:
     sizes: dict[str, Size] = field(default_factory=dict)
     axes: dict[str, StaticShape] = field(default_factory=dict)
 
-    @classmethod
-    def rigid(cls, patterns: Iterable[str]) -> "Bindings":
-        """The view from inside a function, where its parameters' names stand for themselves."""
-        tokens = [token for pattern in patterns for token in _tokens(pattern)]
-        runs = [token[1:] for token in tokens if token[0] == "*" and _is_name(token[1:])]
-        return cls(
-            {token: named(token) for token in tokens if _is_name(token)},
-            {name: (Axes(name),) for name in runs},
-        )
+    def declare(self, pattern: str, new_size: Callable[[str], Size]) -> None:
+        """Give each new name of `pattern` a size, as inside the function that it annotates."""
+        for token in _tokens(pattern):
+            if _is_name(token) and token not in self.sizes:
+                self.sizes[token] = new_size(token)
+            elif token[0] == "*" and _is_name(token[1:]):
+                self.axes.setdefault(token[1:], (Axes(token[1:]),))
 
     def shape(self, pattern: str) -> StaticShape:
         """The shape that `pattern` describes."""
@@ -123,10 +121,12 @@ class Bindings:
     def _size(self, token: str) -> Size:
         if token[0] in "#_?":
             return UNKNOWN
+        if token.isidentifier():  # even a keyword, such as "in"
+            return self.sizes.get(token, UNKNOWN)
         try:
             return self._evaluate(ast.parse(token, mode="eval").body)
         except (SyntaxError, ZeroDivisionError):
-            return self.sizes.get(token, UNKNOWN)  # a keyword, such as "in", is a name too
+            return UNKNOWN
 
     def _evaluate(self, node: ast.expr) -> Size:
         match node:
@@ -136,11 +136,8 @@ class Bindings:
                 return self.sizes.get(name, UNKNOWN)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self._evaluate(operand)
-            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _SIGNS:
-                size: Size = ARITHMETIC[_SIGNS[type(sign)]](
-                    self._evaluate(left), self._evaluate(right)
-                )
-                return size
+            case ast.BinOp(left=left, op=sign, right=right) if type(sign) in _ARITHMETIC:
+                return _ARITHMETIC[type(sign)](self._evaluate(left), self._evaluate(right))
         return UNKNOWN
 
 

@@ -1,0 +1,1 @@
+"""Sizes, Refs, arrays and graphs that have shapes and no contents."""
