@@ -16,7 +16,7 @@ class SymbolicSize(ABC):
 
     @abstractmethod
     def differs_from(self, other: object) -> bool:
-        """Whether equality fails for some values of the names; false if either is unknown."""
+        """Whether to require equality is a mistake. If not, the names are narrowed so it holds."""
 
 
 def differ(left: object, right: object) -> bool:

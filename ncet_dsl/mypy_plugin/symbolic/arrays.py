@@ -33,7 +33,7 @@ _MAX_ELEMENTS = 4_000_000
 _SAME_SHAPE = "copy flip fliplr flipud nan_to_num roll round sort tril triu"
 _ON_PLACEHOLDERS = """
     argmax argmin block column_stack concatenate cumsum diag diagonal diff dot einsum expand_dims
-    flatten hstack kron matmul max mean meshgrid min moveaxis outer ravel squeeze stack std sum
+    hstack kron matmul max mean meshgrid min moveaxis outer ravel squeeze stack std sum
     swapaxes tile transpose var vstack
 """
 
@@ -185,10 +185,7 @@ class NDArray:
 
 
 _FUNCTIONS: dict[str, Any] = {
-    **{
-        name: partial(_on_placeholders, getattr(np, name, None))
-        for name in _ON_PLACEHOLDERS.split()
-    },
+    **{name: partial(_on_placeholders, getattr(np, name)) for name in _ON_PLACEHOLDERS.split()},
     **dict.fromkeys(_SAME_SHAPE.split(), _same_shape),
     **dict.fromkeys(("zeros", "ones", "empty"), _filled),
     **dict.fromkeys(("zeros_like", "ones_like", "empty_like", "full_like"), _like),

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -114,7 +115,7 @@ def _is_users(function: Any) -> bool:
         function = function.__func__
     if not inspect.isfunction(function):
         return False
-    code = inspect.unwrap(function).__code__
+    code: CodeType = inspect.unwrap(function).__code__
     return code.co_filename.startswith("<")  # traced code, or a method that `dataclass` wrote
 
 

@@ -166,7 +166,7 @@ class _StatementRewriter(ExpressionRewriter):
     visit_TryStar = visit_Try
 
     def visit_With(self, node: ast.With) -> list[ast.stmt]:
-        body = self._block(node.body)
+        body: list[Any] = self._block(node.body)
         for item in reversed(node.items):
             if _mentions(item.context_expr, _SHAPE_ERRORS):  # such as `pytest.raises(ShapeError)`
                 body = _expecting_errors(body)
@@ -174,7 +174,9 @@ class _StatementRewriter(ExpressionRewriter):
                 value = ast.copy_location(ast.Name("_entered", ast.Load()), item.context_expr)
                 body = [*self._block([ast.Assign([item.optional_vars], value)]), *body]
             manager = helper("entered", self.visit(item.context_expr))
-            body = [ast.With([ast.withitem(manager, ast.Name("_entered", ast.Store()))], body)]
+            entered = ast.withitem(manager, ast.Name("_entered", ast.Store()))
+            statement: ast.stmt = ast.With([entered], body)
+            body = [statement]
         return body
 
     def visit_Match(self, node: ast.Match) -> ast.stmt:
