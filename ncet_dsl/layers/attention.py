@@ -14,7 +14,7 @@ from ncet_dsl.dsl.module import Module
 from ncet_dsl.dsl.parameter import Parameter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ShapeError, UnsupportedOperatorError
-from ncet_dsl.layers.base import BuiltIn, count, sequence_of, uniform
+from ncet_dsl.layers.base import BuiltIn, count, depths, sequence_of, uniform
 from ncet_dsl.layers.containers import Step
 from ncet_dsl.layers.linear import Linear
 from ncet_dsl.layers.normalization import LayerNorm
@@ -183,7 +183,7 @@ class TransformerEncoder(Module[Known_co]):
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        self.layers = [deepcopy(encoder_layer) for _ in range(count(num_layers, "num_layers"))]
+        self.layers = [deepcopy(encoder_layer) for _ in depths(count(num_layers, "num_layers"))]
         self.norm = norm
 
     def forward(

@@ -14,7 +14,7 @@ from ncet_dsl.dsl.module import Module
 from ncet_dsl.dsl.parameter import Initializer, Parameter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ShapeError
-from ncet_dsl.shapes.dims import Shape, exceeds
+from ncet_dsl.shapes.dims import Shape, exceeds, is_definite
 from ncet_dsl.shapes.static import Known_co
 
 
@@ -86,3 +86,9 @@ def sequence_of(x: Ref, batch_first: bool) -> Ref:
     if x.ndim not in (2, 3):
         raise ShapeError(f"a sequence has the axes (steps, features), but the shape is {x.shape}")
     return x if x.ndim == 2 or batch_first else x.transpose(0, 1)
+
+
+def depths(num_layers: int) -> range:
+    """The position of each layer of a stack."""
+    # In mypy the depth may be a name. Two layers then meet every shape that more would.
+    return range(num_layers if is_definite(num_layers) else 2)

@@ -7,7 +7,7 @@ from ncet_dsl.dsl.emit import shape_only
 from ncet_dsl.dsl.functions.layout import movedim
 from ncet_dsl.dsl.functions.rearrange import cat, stack
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.layers.base import count, sequence_of
+from ncet_dsl.layers.base import count, depths, sequence_of
 from ncet_dsl.layers.cells import Recurrent, State
 from ncet_dsl.shapes.dims import is_definite
 from ncet_dsl.shapes.static import Known_co
@@ -29,10 +29,8 @@ class _Unrolled(Recurrent[Known_co]):
         super().__init__(input_size, hidden_size, bias, name=name)
         self.num_layers = count(num_layers, "num_layers")
         self.batch_first, self.bidirectional = batch_first, bidirectional
-        # In mypy the depth may be a name. Two layers then meet every shape that more would.
-        depth = self.num_layers if is_definite(self.num_layers) else 2
         ways = ("", "_reverse") if bidirectional else ("",)
-        self._suffixes = [[f"_l{layer}{way}" for way in ways] for layer in range(depth)]
+        self._suffixes = [[f"_l{layer}{way}" for way in ways] for layer in depths(self.num_layers)]
         for layer, suffixes in enumerate(self._suffixes):
             for suffix in suffixes:
                 self._add_weights(

@@ -34,7 +34,11 @@ def unflatten(input: ArrayLike, dim: int, sizes: Sequence[int]) -> Ref:
     """Split axis `dim` into axes of `sizes`, of which one may be -1."""
     x = as_ref(input)
     axis = axis_in("unflatten", x, dim)
-    return reshape(x, rules.with_size(x.shape, axis, *sizes_of(sizes, "sizes")))
+    try:
+        parts = rules.reshape((x.shape[axis],), sizes_of(sizes, "sizes"))
+    except ShapeError as error:
+        raise ShapeError(shape_problem("unflatten", [x.shape], error)) from None
+    return reshape(x, rules.with_size(x.shape, axis, *parts))
 
 
 @names_user_line

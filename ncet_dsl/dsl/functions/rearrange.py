@@ -9,7 +9,7 @@ import numpy as np
 
 from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.dsl.arguments import Dims, Sizes, integer, is_sequence, number, sizes_of
-from ncet_dsl.dsl.emit import emit, names_user_line
+from ncet_dsl.dsl.emit import emit, names_user_line, shape_only
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ExactnessContractError, ShapeError
@@ -195,4 +195,7 @@ def _pad_from_itself(x: Ref, axis: int, sides: tuple[int, int], mode: str) -> Re
     if mode == "reflect" and exceeds(max(sides) + 1, size):
         reason = f"an axis of size {size} is too short to reflect by {max(sides)}"
         raise ShapeError(shape_problem("pad", [x.shape], reason))
+    grown = rules.with_size(x.shape, axis % x.ndim, size + sum(sides))
+    if (result := shape_only(grown, x)) is not None:
+        return result
     return emit(rearrange.Take(axis, np.pad(np.arange(size), sides, _NUMPY_MODES[mode])), x)
