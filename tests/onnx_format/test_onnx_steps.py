@@ -7,6 +7,7 @@ from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
 
 import ncet_dsl as nd
 import ncet_import as ni
+from ncet_import.onnx_reader.nodes.registry import CONVERTERS
 from tests.support.onnx_models import kinds, model_of, weights
 
 # Many lie exactly on a jump, where the conventions differ.
@@ -166,3 +167,10 @@ def test_a_claim_about_a_quantised_model_is_decided_as_by_enumeration():
         nd.verify(graph, nd.Property((0, 2), y <= largest + d)).status for d in (0.01, -0.01)
     ]
     assert statuses == ["holds", "violated"]
+
+
+def test_the_allowance_for_jumps_does_not_hide_a_wrong_step(monkeypatch):
+    monkeypatch.setitem(CONVERTERS, "Round", lambda call: nd.floor(call.x.ref))
+    body = "h = MatMul(x, w) r = Round(h) y = MatMul(r, w)"
+    with pytest.raises(nd.GraphCaptureError, match="first at 'r'"):
+        ni.from_onnx(model_of("float[N,32] x", body, w=weights(32, 32)))

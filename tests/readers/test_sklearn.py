@@ -266,3 +266,11 @@ def test_a_sequence_of_scores_gives_an_output_for_each():
     assert list(results) == [f"probabilities.{n}" for n in range(3)]
     for ours, theirs in zip(results.values(), model.predict_proba(UNIT), strict=True):
         assert_close(ours, theirs, 1e-5)
+
+
+def test_a_binary_classifier_is_robust_up_to_its_boundary():
+    model = lm.LogisticRegression().fit(UNIT, BINARY)
+    graph = ni.from_sklearn(model)
+    distance = abs(model.decision_function(UNIT[:1])[0]) / np.abs(model.coef_).sum()
+    claims = [nd.local_robustness(graph, UNIT[0], share * distance) for share in (0.99, 1.01)]
+    assert [nd.verify(graph, claim).status for claim in claims] == ["holds", "violated"]

@@ -66,9 +66,7 @@ def _refuse_batch_size(model: onnx.ModelProto, conversion: Conversion, batch: in
         used, _BatchedModel(model, conversion, used).runtime(feeds), strict=True
     ):
         ours = conversion.values[name].array
-        if ours.size and not np.allclose(
-            *(_extremes(x) for x in (theirs, ours)), rtol=1e-2, atol=0
-        ):
+        if ours.size and not np.allclose(_extremes(theirs), _extremes(ours), rtol=1e-2, atol=0):
             raise GraphCaptureError(
                 f"the value {name!r} is computed from the size of the batch, so the model is not "
                 "a function of one sample. Make it a constant."
