@@ -62,6 +62,10 @@ class Region:
         """Nearby points of the first set, which stay in a ball if rounded by a relative `room`."""
         return np.asarray(np.clip(points, self.lower[0], self.upper[0]))
 
+    def balls(self) -> list[tuple[slice, "BallRegion"]]:
+        """The balls that are larger than a point, each with its place in the flat input."""
+        return []
+
     def tangents(self, points: Array) -> tuple[Array, Array]:
         """Cuts `slopes . x + offsets >= 0` that hold on the first set and touch it near each point.
 
@@ -147,6 +151,9 @@ class BallRegion(Region):
         lower, upper, centre, radius = (part[boxes] for part in parts)
         return BallRegion(lower, upper, centre, radius, self.norm)
 
+    def balls(self) -> list[tuple[slice, "BallRegion"]]:
+        return [(slice(0, self.lower.shape[1]), self)] if self.radius.any() else []
+
     def _distances(self, points: Array) -> Array:
         sizes = np.abs(points - self.centre[0])
         return np.asarray(sizes.sum(axis=1) if self.norm == 1 else _length(sizes[None])[0])
@@ -225,6 +232,14 @@ class ProductRegion(Region):
 
     def project(self, points: Array, room: float) -> Array:
         return np.hstack([part.project(own, room) for part, own in self._shares(points)])
+
+    def balls(self) -> list[tuple[slice, BallRegion]]:
+        starts = np.cumsum([0, *(part.lower.shape[1] for part in self.parts)]).tolist()
+        return [
+            (slice(start + own.start, start + own.stop), ball)
+            for start, part in zip(starts, self.parts, strict=False)
+            for own, ball in part.balls()
+        ]
 
     def tangents(self, points: Array) -> tuple[Array, Array]:
         cuts, start = [], 0

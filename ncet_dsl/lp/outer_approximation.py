@@ -33,7 +33,7 @@ class OuterApproximation:
         self.lp.extend(
             np.append(model.lower, np.zeros(count)),
             np.append(model.upper, np.full(count, np.inf)),
-            [Rows.of(model.rows.matrix, model.rows.lower, model.rows.upper)],
+            [model.rows],
         )
         costs = csr_array(np.append(model.objective, -np.ones(count))[None])
         self._objective = Form(costs, np.array([model.constant]), np.zeros(1))

@@ -65,3 +65,27 @@ SEPARATED_OUTPUTS = 10
 """The outputs whose extremes are the points to cut off, since the objective is not known yet."""
 LEAST_CUT_VIOLATION = 1e-4
 """A cut that is violated by less is lost in a solver's tolerances."""
+
+# The MILP as a method of the search
+
+MOST_SEARCH_NONZEROS = 3_000_000
+"""A solver needs minutes and gigabytes for the first LP of a larger model."""
+FIRST_TRY_SECONDS, FIRST_DECISION_SECONDS = 0.08, 0.5
+"""The first try is for the models that presolve and cuts settle at the root. A decision gets
+longer, as it has only an answer or nothing to show for a try."""
+SECOND_TRY_SECONDS, TRY_GROWTH = 1.2, 4
+"""A solver cannot resume, so each try is so much longer that the earlier ones hardly count."""
+TIGHTENING_SHARE = 0.25
+"""The share of a try for each round of tightening. The bounds are kept for the later tries."""
+ENCODINGS_PER_TRY = 4
+"""A try lasts at least so many encodings, or it would do nothing but build models."""
+DECISION_SHARE, LARGE_DECISION_SHARE, FEW_UNITS = 0.5, 0.03, 150
+"""The MILP's claim on the time in verification, where it rarely wins with more unstable units."""
+SOLVER_GAP_USED = 0.8
+"""The share of the gap that a solver is asked for, which leaves some for replaying its point."""
+CUTOFF_ROOM = 10
+"""A cutoff lies this many gaps below the best point, which so stays well inside the model."""
+FOLDED_SLOPE_STEPS = 16
+"""Steps on the slopes that tighten a folded network before each try."""
+WIDEST_FOLDED_POOL = 4
+"""Folding turns a wider pool into a tournament, whose relaxation is weaker than the encoder's."""

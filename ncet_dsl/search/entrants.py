@@ -16,7 +16,7 @@ from ncet_dsl.search.bounders.program_units import ProgramUnitBounder
 from ncet_dsl.search.branching import INPUT_SPLITTING, UNIT_BRANCHING, Branching
 from ncet_dsl.search.incumbent import Incumbent
 from ncet_dsl.search.method import Method, OpenCases
-from ncet_dsl.search.milp.method import milp_method
+from ncet_dsl.search.milp.method import MilpMethod
 from ncet_dsl.search.presolved_branching import PresolvedBranching
 from ncet_dsl.search.workers.pool import Workers
 
@@ -50,7 +50,7 @@ class Entrants:
         self._own = branchings = [*self.favourites, *self.outsiders]
         if options.method != "branching" and not problem.program.inexact_slots:
             rival = partial(_least_bound, branchings)
-            self._enter_milp(milp_method(cases, incumbent, options.solver, rival), options.method)
+            self._enter_milp(MilpMethod(cases, incumbent, options.solver, rival), options.method)
         for methods in (self.favourites, self.outsiders):
             methods[:] = [method for method in methods if method.share]
 

@@ -16,7 +16,7 @@ from ncet_dsl.search.bounders.folded_units import FoldedUnitBounder
 from ncet_dsl.search.bounders.program_units import ProgramUnitBounder
 from ncet_dsl.search.formulation import problems_of
 from ncet_dsl.search.frontier import BestFirst
-from ncet_dsl.search.milp import cutoff
+from ncet_dsl.search.milp import case, encoded
 from ncet_dsl.search.verification import Counterexample
 from tests.support.milp import graph_of
 from tests.support.verification import (
@@ -144,12 +144,12 @@ def test_a_thin_counterexample_is_pushed_deeper():
         ("relu branching", FoldedUnitBounder, "bound"),
         ("units of the program", ProgramUnitBounder, "bound"),
         ("relu branching", BestFirst, "pop"),
-        ("milp", cutoff, "run_confirmed"),
+        ("milp", case, "run_confirmed"),
     ],
 )
 def test_an_exception_gives_unknown(monkeypatch, method, owner, name):
     force(monkeypatch, method)
-    monkeypatch.setattr(cutoff.CutoffMilp, "_tighten", lambda *_: True)
+    monkeypatch.setattr(encoded, "tighten", lambda program, slots, **_: slots)
     monkeypatch.setattr(owner, name, fail)
     graph = network(random_layers(0))
     verdict = nd.verify(graph, below(graph, known_maxima(0)[0] - 0.1))
@@ -174,8 +174,8 @@ def test_the_other_methods_go_on_after_one_fails(monkeypatch):
 @pytest.mark.parametrize("ending", ["failed", "unbounded", "no optimum", "finished"])
 def test_only_infeasible_is_a_proof_from_the_solver(monkeypatch, ending):
     force(monkeypatch, "milp")
-    monkeypatch.setattr(cutoff.CutoffMilp, "_tighten", lambda *_: True)
-    monkeypatch.setattr(cutoff, "run_confirmed", lambda *_: Outcome(ending))
+    monkeypatch.setattr(encoded, "tighten", lambda program, slots, **_: slots)
+    monkeypatch.setattr(case, "run_confirmed", lambda *_: Outcome(ending))
     graph = network(random_layers(0))
     verdict = nd.verify(graph, below(graph, known_maxima(0)[0] + 1))
     assert (verdict.status, ending in verdict.reason) == ("unknown", True)
@@ -187,14 +187,15 @@ def test_the_milp_does_not_prove_within_its_tolerance(monkeypatch):
     assert nd.verify(graph, below(graph, known_maxima(0)[0] - 1e-8)).status != "holds"
 
 
-@pytest.mark.parametrize(("room", "status"), [(1e-8, "unknown"), (1e-2, "holds")])
-def test_the_milps_margin_grows_with_the_row(monkeypatch, room, status):
+@pytest.mark.parametrize(("room", "stage"), [(1e-8, "lp branching"), (1e-2, "milp")])
+def test_a_claim_within_the_milps_margin_is_left_to_lp_branching(monkeypatch, room, stage):
     # HiGHS calls a feasible slab infeasible if it is this thin beside the row's terms.
     force(monkeypatch, "milp")
-    monkeypatch.setattr(cutoff.CutoffMilp, "_tighten", lambda *_: True)
+    monkeypatch.setattr(encoded, "tighten", lambda program, slots, **_: slots)
     *hidden, (weight, bias) = random_layers(0)
     graph = network([*hidden, (1e5 * weight, 1e5 * bias)])
-    assert nd.verify(graph, below(graph, 1e5 * (known_maxima(0)[0] + room))).status == status
+    verdict = nd.verify(graph, below(graph, 1e5 * (known_maxima(0)[0] + room)))
+    assert (verdict.status, verdict.stage) == ("holds", stage)
 
 
 @pytest.mark.parametrize("limit", [0, 0.02, 0.3])

@@ -28,14 +28,15 @@ from ncet_dsl.primitives.steps import (
 def drop_needless_binaries(encoder: Encoder, weights: Array) -> list[int]:
     """Make continuous the binaries that maximising `weights . flat output` does not need.
 
-    Only the signs of the weights matter. Rows on anything but the input and that objective would
-    make the model a relaxation.
+    Only the signs of the weights matter. They may have several rows, for objectives and for lower
+    limits on them. Any other row that reads the outputs would make the model a relaxation.
 
     Returns:
         The slots that still have binaries; none if the objective is proven concave.
     """
     steps, remaining = encoder.program.steps, []
-    pending = {encoder.program.output: np.array([weights > 0, weights < 0])}
+    rises, falls = np.atleast_2d(weights > 0, weights < 0)
+    pending = {encoder.program.output: np.array([rises.any(axis=0), falls.any(axis=0)])}
     for slot in range(len(steps) - 1, -1, -1):
         step = steps[slot]
         trend = pending.pop(slot, np.zeros((2, step.size), dtype=np.bool_))

@@ -19,6 +19,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval, SlotBounds
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
+from ncet_dsl.lp.sparse import widened
 from ncet_dsl.milp import tuning
 from ncet_dsl.milp.encode.maxima import encode_max
 from ncet_dsl.milp.encode.partial import PartialEncoding
@@ -139,13 +140,18 @@ class Encoder(PartialEncoding):
         """The flat output."""
         return self.forms[self.program.output]
 
+    @property
+    def output_and_input(self) -> Form:
+        """The flat output, and then the flat input."""
+        return Form.join([self.output, self.input])
+
     def objective(self, weights: Array) -> Form:
         """`weights . flat output`, as a form with one element."""
         return self.builder.mapped(Sparse(Rows.of(weights[None]).matrix), self.output)
 
     def rows_on(self, form: Form, rows: Rows) -> Rows:
         """Rows over the elements of `form`, as scaled rows over the columns."""
-        mapped = self.builder.mapped(Sparse(rows.matrix), form)
+        mapped = self.builder.mapped(Sparse(widened(rows.matrix, len(form))), form)
         low, high = mapped.interval(self.builder.lower, self.builder.upper)
         width = np.maximum(high - low, 2.0**26 * mapped.error)
         scale = power_of_two(np.clip(width / 2.0**20, np.minimum(width, 1.0), None))

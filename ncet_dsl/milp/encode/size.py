@@ -1,8 +1,11 @@
 """Refusal of models that would not fit in memory."""
 
+import numpy as np
+
+from ncet_dsl.arrays import SlotBounds
 from ncet_dsl.errors import ResourceLimitError
 from ncet_dsl.primitives.program import Program
-from ncet_dsl.primitives.steps import Affine, Step
+from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Step
 
 MOST_NONZEROS = 50_000_000
 _PER_COEFFICIENT, _PER_STEP = 1500.0, 1e7
@@ -16,6 +19,19 @@ def _coefficients(step: Step) -> int:
 def encoding_cost(step: Step) -> float:
     """About how many operations it takes to encode a step."""
     return _PER_STEP + _PER_COEFFICIENT * (_coefficients(step) + step.size)
+
+
+def likely_nonzeros(program: Program, bounds: SlotBounds) -> float:
+    """About how many coefficients the rows of the unstable units will hold."""
+    total = 0.0
+    for step in program.steps:
+        if isinstance(step, Piecewise | Max):
+            operand, unstable = (
+                program.steps[step.operands[0]],
+                step.unstable(bounds[step.operands[0]]),
+            )
+            total += np.count_nonzero(unstable) * (_coefficients(operand) / operand.size + 4)
+    return total
 
 
 def check_program_size(program: Program) -> None:

@@ -57,7 +57,7 @@ def tighten(
         bounds: The flat `(lower, upper)` of each slot.
         whole: Slots to tighten in every element besides. Not with `on_output`.
         on_input: Rows on the flat input, which is the model's first columns.
-        on_output: Rows on the flat output.
+        on_output: Rows on the flat output, whose matrix may go on to the flat input.
         deadline: When to stop. A step that is too large to encode by then is not begun.
         budget: How much work the LPs may take; by default any.
         relax_step: See `Encoder`.
@@ -144,7 +144,7 @@ class _Tightener:
         while len(encoder.forms) < len(self.steps):
             if not self._encodes_next():
                 return
-        self._extra.append(encoder.rows_on(encoder.output, rows))
+        self._extra.append(encoder.rows_on(encoder.output_and_input, rows))
         self._constrained = True
         self._send()
         self.lp.maximum(Form.constant(np.zeros(1)), 0, 1.0)
