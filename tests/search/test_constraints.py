@@ -13,7 +13,6 @@ from tests.support.solving import assert_maximum
 from tests.support.verification import METHODS, force, linear_pieces, network, random_layers
 
 CENTRE, PLANE = np.array([0.2, -0.1, 0.3]), np.array([0.3, 0.7, -1.1])
-BRANCHINGS = [name for name in METHODS if name != "milp"]
 
 
 @cache
@@ -49,7 +48,7 @@ def second_output_limit(layers):
     return limit, np.sign(limit - outputs[outputs[:, 0].argmax(), 1])
 
 
-@pytest.fixture(params=[*BRANCHINGS, None])
+@pytest.fixture(params=[*METHODS, None])
 def method(request, monkeypatch):
     if request.param:
         force(monkeypatch, request.param)
@@ -112,7 +111,7 @@ def test_balls_by_every_kind_of_branching(monkeypatch, norm):
     layers = random_layers(4)
     graph, ball, maximum = network(layers), nd.Ball(CENTRE, 0.7, norm), on_ball(4, norm, 0.7)
     y = nd.symbols(graph)["y"]
-    for name in [None, *BRANCHINGS]:
+    for name in [None, *METHODS]:
         with monkeypatch.context() as patch:
             if name:
                 force(patch, name)

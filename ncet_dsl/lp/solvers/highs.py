@@ -32,7 +32,7 @@ _FOR_NETWORKS: dict[str, bool | int] = {
     "mip_detect_symmetry": False,
     "mip_heuristic_run_feasibility_jump": False,
 }
-_WITH_A_START: dict[str, bool | int] = {
+_FEW_HEURISTICS: dict[str, bool | int] = {
     "mip_heuristic_run_rins": False,
     "mip_heuristic_run_rens": False,
     "mip_heuristic_run_root_reduced_cost": False,
@@ -92,7 +92,7 @@ def _configured(settings: Settings) -> HighsInstance:
             "small_matrix_value": 1e-12,
             "presolve_rule_off": _SPARSIFY,
             **_FOR_NETWORKS,
-            **({} if settings.start is None else _WITH_A_START),
+            **({} if settings.wants_heuristics else _FEW_HEURISTICS),
             "output_flag": settings.verbose,
         }
     )

@@ -129,7 +129,7 @@ def _configure(
     events = scip.SCIP_EVENTTYPE
     solver.attachEventHandlerCallback(watch, [events.NODESOLVED, events.LPSOLVED])
     solver.setSeparating(scip.SCIP_PARAMSETTING.FAST)
-    if settings.start is not None:
+    if not settings.wants_heuristics:
         solver.setHeuristics(scip.SCIP_PARAMSETTING.FAST)
     if not settings.presolve:
         solver.setPresolve(scip.SCIP_PARAMSETTING.OFF)

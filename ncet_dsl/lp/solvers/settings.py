@@ -29,6 +29,7 @@ class Settings:
         presolve: Whether the solver may simplify the model first.
         report: Called now and then with the best objective and the bound so far.
         goes_on: Called now and then with the bound so far. A false answer stops branch and bound.
+        seeks_points: False cuts those searches back without a start too.
         threads: How many threads HiGHS or Gurobi may use. SCIP has one.
         verbose: Whether the solver prints its log.
         options: The solver's own options by name, which are set last.
@@ -44,9 +45,15 @@ class Settings:
     presolve: bool = True
     report: Callable[[float, float], None] | None = None
     goes_on: Callable[[float], bool] | None = None
+    seeks_points: bool = True
     threads: int = 1
     verbose: bool = False
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def wants_heuristics(self) -> bool:
+        """Whether the solver should spend time on its own searches for points."""
+        return self.seeks_points and self.start is None
 
     def stops_at(self, value: float, bound: float) -> bool:
         """Report a solver's progress, and tell whether it should stop there."""

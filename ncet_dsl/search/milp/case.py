@@ -23,8 +23,8 @@ MILP, LINEAR_PROGRAM = "milp", "linear program"
 class CaseSolver:
     """Tries the formulations of one case in order, and LP branching where big-Ms leak too much.
 
-    With a point of the case to improve on, a try maximises from that start. Without one, as in
-    verification, it asks whether anything comes within a margin of the threshold.
+    If the case holds the best point, a try closes the gap to it. Otherwise, as in verification, it
+    must show that nothing comes within a margin of the threshold.
 
     Attributes:
         level: Parts of the input set below this may have been dropped.
@@ -85,18 +85,15 @@ class CaseSolver:
             self._choose_next(posed, request, tolerance, outcome, turn)
 
     def _request(self) -> Request:
-        gap, touched = self._incumbent.gap, [self._point, *self._touched]
-        with_cones = self._solver != "highs"
-        threshold, value = self._incumbent.threshold, self._value
-        if (
-            gap is None
-            or value == -np.inf
-            or (value + tuning.CUTOFF_ROOM * gap.at(value) < threshold and not self._margins_failed)
-        ):
-            return Request(None, threshold, True, with_cones, touched)
-        # The first try is too short for a second round of LPs.
-        room = tuning.CUTOFF_ROOM * gap.at(self._value) if self._tries else np.inf
-        return Request(self._point, self._value - room, False, with_cones, touched)
+        gap, threshold, value = self._incumbent.gap, self._incumbent.threshold, self._value
+        start = self._point if value > -np.inf else None
+        cones, touched = self._solver != "highs", [self._point, *self._touched]
+        if gap is not None and start is not None:
+            below = value - (room := tuning.CUTOFF_ROOM * gap.at(value))
+            if value + room >= threshold or self._margins_failed:
+                # The first try is too short for a second round of LPs.
+                return Request(start, below if self._tries else -np.inf, False, cones, touched)
+        return Request(start, threshold, True, cones, touched)
 
     def _weighed(self, effect: float) -> Leakage:
         gap = self._incumbent.gap
@@ -125,31 +122,38 @@ class CaseSolver:
     ) -> Outcome:
         """Run the solver, offer its point, and keep as much of its bound as can be trusted."""
         best, gap = self._incumbent, self._incumbent.gap or Gap()
-        threshold, allowance, floor = best.threshold, 0.0, -np.inf
-        leakage = self._leakage(posed)
+        threshold, leakage, allowance = best.threshold, self._leakage(posed), 0.0
         if request.with_margins:
             allowance = posed.margin + (0.0 if leakage.is_severe else posed.effect * tolerance)
-            floor = threshold - allowance
+        start = posed.start if self._value >= posed.level or not request.with_margins else None
+        floor = threshold - allowance if start is None else -np.inf
+
+        def goes_on(bound: float) -> bool:
+            is_enough = request.with_margins and bound + allowance < threshold
+            return not is_enough and (not turn.expired or may_run_on(bound))
+
         settings = Settings(
             deadline=limit,
             solver=self._solver,
-            start=posed.start,
+            start=start,
             target=threshold + allowance if best.gap is None else np.inf,
             relative_gap=tuning.SOLVER_GAP_USED * gap.relative,
             absolute_gap=tuning.SOLVER_GAP_USED * gap.absolute,
             feasibility=tolerance,
-            goes_on=lambda bound: not turn.expired or may_run_on(bound),
+            goes_on=goes_on,
+            seeks_points=self._value == -np.inf,
         )
         outcome = run_confirmed(posed.above(floor), settings)
         if outcome.point is not None:
             self._offer(posed.input_at(outcome.point))
         leakage = self._leakage(posed)
         is_trusted = not leakage.matters_at(tolerance)
+        level = max(posed.level, threshold if floor > -np.inf else -np.inf)
         name = MILP if posed.model.integer.any() or best.gap is None else LINEAR_PROGRAM
-        if outcome.ending == "infeasible" and request.with_margins and is_trusted:
-            self._accept(-np.inf, max(posed.level, threshold), name)
-        elif outcome.ending in ("finished", "stopped", "interrupted") and best.gap is not None:
-            level = max(posed.level, threshold if request.with_margins else -np.inf)
+        if outcome.ending == "infeasible":
+            if start is None and is_trusted:
+                self._accept(-np.inf, level, name)
+        elif is_trusted or best.gap is not None:
             self._accept(leakage.widened(outcome.bound, tolerance) + allowance, level, name)
         return outcome
 
@@ -158,12 +162,19 @@ class CaseSolver:
     ) -> None:
         leakage = self._leakage(posed)
         is_decision = self._incumbent.gap is None
+        threshold = self._incumbent.threshold
+        is_enough = request.with_margins and (
+            outcome.bound < threshold
+            or (
+                outcome.point is not None
+                and is_decision
+                and posed.model.value(outcome.point) >= threshold
+            )
+        )
         point = None if outcome.point is None else posed.input_at(outcome.point)
         if self._is_refuted(self._bound):
             self._next_formulation("a known point lies beyond the solver's bound")
-        elif outcome.ending == "stopped" and not (
-            is_decision and point is not None and not turn.expired
-        ):
+        elif outcome.ending == "stopped" and (turn.expired or not is_enough):
             self.was_cut_short = True
         elif point is not None and not request.with_cones and self._is_outside_a_ball(point):
             self._touched.append(point)
