@@ -10,14 +10,14 @@ from pydantic import Field
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.milp import tuning
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, encoding_of
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope
+from ncet_dsl.milp.cvxpy.input_sets import with_input_set
+from ncet_dsl.milp.cvxpy.outer_set import OuterSet
 from ncet_dsl.milp.cvxpy.plain_solve import check_plain_solve
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.milp.encode.formulations import Formulation, FormulationName
@@ -28,6 +28,8 @@ from ncet_dsl.milp.tighten.effort import Tightening, proven_bounds
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.options import checked
 from ncet_dsl.primitives.program import Program
+from ncet_dsl.properties.input_sets import InputSet
+from ncet_dsl.search.unit_ranges import split_bounds
 
 InputNames = str | list[str] | tuple[str, ...] | set[str]
 
@@ -38,7 +40,7 @@ _ENCODERS: WeakValueDictionary[Hashable, Encoder] = WeakValueDictionary()
 @checked
 def form_milp(
     graph: Graph,
-    input_bounds: InputBounds | None = None,
+    input_bounds: InputSet | None = None,
     *,
     inputs: Any = None,
     input_constraints: Any = None,
@@ -53,12 +55,14 @@ def form_milp(
 
     Args:
         graph: The network.
-        input_bounds: The box that the inputs stay in. An input that is in `inputs` needs none if
-            its constraints or its variables' attributes bound it.
+        input_bounds: The set that the inputs stay in: a box, a `Ball` for each input, a `Polytope`
+            or a `Condition` on the inputs. A ball of norm 2 is a cone, which HiGHS does not take.
+            A strict comparison counts with its boundary. An input that is in `inputs` needs no
+            set if its constraints or its variables' attributes bound it.
         inputs: Affine CVXPY expressions to feed the network: one, a list in input order, or a
             mapping by name. The encoding makes variables for the inputs that have none. An
             extra leading axis makes one copy of the network for each row, and the encoding's
-            values then have that axis. So may the box.
+            values then have that axis. So may a box or a ball.
         input_constraints: Constraints on those expressions. They join `constraints`, and the linear
             ones that hold no `cp.Parameter` tighten the bounds.
         binary_inputs: The names of inputs whose elements are 0 or 1. A product is exact if one of
@@ -92,7 +96,7 @@ def form_milp(
 
 def embed(
     embedding: Embedding,
-    input_bounds: InputBounds | None,
+    input_bounds: InputSet | None,
     formulation: Formulation | None = None,
     *,
     tightening: Tightening = "auto",
@@ -104,7 +108,8 @@ def embed(
     if must_be_exact and not embedding.has_integers:
         check_exact(program)
     check_program_size(program)
-    regions = embedding.outer_regions(input_bounds, deadline.share(tuning.INPUT_BOX_SHARE))
+    embedding, box = with_input_set(embedding, input_bounds)
+    regions = embedding.outer_regions(box, deadline.share(tuning.INPUT_BOX_SHARE))
     bindings: list[CvxpyBinding] = []
     for copy, region in zip(embedding.copies, regions, strict=True):
         if must_be_exact:
@@ -113,7 +118,7 @@ def embed(
         exact = encoder.is_exact and formulation.name != "epigraph"
         binding = CvxpyBinding(encoder, copy, region, exact=exact)
         if all(encoder is not earlier.encoder for earlier in bindings):
-            warn_of_float_faults(copy.graph, region.box, known=encoder.bounds, deadline=deadline)
+            warn_of_float_faults(copy.graph, region.region, known=encoder.bounds, deadline=deadline)
             check_plain_solve(binding)
         bindings.append(binding)
     return encoding_of(embedding, bindings)
@@ -121,7 +126,7 @@ def embed(
 
 def _encoder(
     program: Program,
-    region: InputPolytope,
+    region: OuterSet,
     formulation: Formulation,
     tightening: Tightening,
     deadline: Deadline,
@@ -130,7 +135,14 @@ def _encoder(
     if (encoder := _ENCODERS.get(key)) is not None:
         return encoder
     try:
-        bounds = proven_bounds(program, region.box, region.polytope, tightening, deadline=deadline)
+        bounds = proven_bounds(
+            program,
+            region.region,
+            region.polytope,
+            tightening,
+            split=split_bounds,
+            deadline=deadline,
+        )
     except ProvenInfeasibleError:
         raise InvalidBoundsError("the bounds and input_constraints leave no input") from None
     encoder = formulation.encode(program, bounds, region.integer, deadline)

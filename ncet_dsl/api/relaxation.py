@@ -4,18 +4,18 @@ from typing import Any
 
 from ncet_dsl.api.milp import InputNames, embed
 from ncet_dsl.ir.graph import Graph
-from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
 from ncet_dsl.milp.encode.formulations import Formulation
 from ncet_dsl.milp.tighten.effort import Tightening
 from ncet_dsl.options import Count, checked
+from ncet_dsl.properties.input_sets import InputSet
 
 
 @checked
 def form_relaxation(
     graph: Graph,
-    input_bounds: InputBounds | None = None,
+    input_bounds: InputSet | None = None,
     *,
     segments: Count = 4,
     inputs: Any = None,
@@ -32,7 +32,7 @@ def form_relaxation(
 
     Args:
         graph: The network.
-        input_bounds: The box that the inputs stay in, as for `form_milp`.
+        input_bounds: The set that the inputs stay in, as for `form_milp`.
         segments: The equal segments that each curve and product is cut into. Each costs a binary,
             and the gap falls with their number. One segment needs no binary.
         inputs: Affine CVXPY expressions to feed the network, as for `form_milp`.

@@ -30,7 +30,7 @@ SPLIT_LARGEST_PROGRAM = 20_000
 """With more values, one round of splits costs more than the whole budget."""
 SPLIT_SAMPLES = 512
 """Points whose values show how much of a unit's range is only slack in its bounds."""
-SPLITS_AT_ONCE = 24
+SPLIT_BATCH = 48
 """Enough for a batch to outweigh Python's overhead, and few enough to follow the worst parts."""
 SPLIT_FEWEST_ROUNDS = 5
 """Fewer rounds remove no binary, so splitting is not begun unless these are affordable."""

@@ -96,7 +96,7 @@ def read_region(graph: Graph, given: InputSet, *, many: bool) -> tuple[Region, t
         raise InvalidBoundsError(f"the inputs have different numbers of boxes: {sorted(counts)}")
     batch = counts.pop() if many and counts else ()
     parts = [
-        (_ball if isinstance(entry, Ball) else _box)(graph, name, batch, entry)
+        (read_ball if isinstance(entry, Ball) else _box)(graph, name, batch, entry)
         for name, entry in entries.items()
     ]
     return ProductRegion.of(parts), batch
@@ -132,7 +132,8 @@ def _box(graph: Graph, name: str, batch: Shape, entry: Any) -> Region:
     return Region(*(end.reshape(batch[0] if batch else 1, prod(shape)) for end in box))
 
 
-def _ball(graph: Graph, name: str, batch: Shape, ball: Ball) -> Region:
+def read_ball(graph: Graph, name: str, batch: Shape, ball: Ball) -> Region:
+    """The checked ball of one input: as many as `batch` says, or one for `()`."""
     shape, radius = graph.node(name).shape, _numbers(name, ball.radius)
     if not isinstance(ball.norm, int | float) or ball.norm not in (1, 2, np.inf):
         raise InvalidBoundsError(f"input {name!r}: a ball's norm is 1, 2 or inf, not {ball.norm!r}")

@@ -10,7 +10,7 @@ import ncet_dsl as nd
 from ncet_dsl.lp import session
 from ncet_dsl.milp import tuning
 from ncet_dsl.milp.cvxpy.encoding import binding_of
-from ncet_dsl.milp.tighten import by_splitting
+from ncet_dsl.search.domains import BoxDomains
 from tests.milp.test_exactness import check_fixed_inputs
 from tests.support.milp import graph_of, network, output_range, random_layers
 from tests.support.random_graphs import random_graph, sample
@@ -44,13 +44,12 @@ def test_splitting_few_inputs_removes_binaries_and_keeps_the_range():
 
 
 def test_cells_that_do_not_cover_the_box_are_noticed(monkeypatch):
-    honest = by_splitting._Cells.bounds
+    honest = BoxDomains.divided
 
-    def left_half(cells):
-        cells.ends = cells.ends[cells.upper[:, 0] <= 0]
-        return honest(cells)
+    def lower_halves(boxes, split):
+        return honest(boxes, split).take(np.arange(len(boxes)))
 
-    monkeypatch.setattr(by_splitting._Cells, "bounds", left_half)
+    monkeypatch.setattr(BoxDomains, "divided", lower_halves)
     assert escapes(nd.form_milp(replace(DEEP), (-1, 1)), grid())
 
 

@@ -10,13 +10,13 @@ import pyscipopt
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.solvers.run import run_solver
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.milp.cvxpy.encoding import binding_of
 from ncet_dsl.milp.encode.convexity import drop_needless_binaries
 from ncet_dsl.milp.encode.encoder import encode
-from ncet_dsl.milp.tighten.effort import proven_bounds
 from tests.support.milp import (
     enumerated_maximum,
     graph_of,
@@ -141,7 +141,7 @@ def test_dropping_needless_binaries_keeps_the_optimum(seed):
         np.concatenate([b.ravel() for b in end]) for end in zip(*box.values(), strict=True)
     )
     weights = np.random.default_rng(seed).normal(size=program.output_size)
-    encoder = encode(program, proven_bounds(program, ends, tightening="ibp"))
+    encoder = encode(program, slot_bounds(program, *ends, "ibp"))
     _, expected = relaxed_maximum(encoder, weights, integers=True)
     drop_needless_binaries(encoder, weights)
     columns, found = relaxed_maximum(encoder, weights, integers=True)

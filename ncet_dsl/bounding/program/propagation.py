@@ -82,10 +82,15 @@ def slot_bounds(
     method: Propagation = "crown",
     *,
     known: Sequence[Interval] | None = None,
+    within: Region | None = None,
     deadline: Deadline = NEVER,
 ) -> list[Interval]:
-    """Flat bounds of every slot over one flat box, within any that are `known`."""
-    region = Region(lower[None], upper[None])
+    """Flat bounds of every slot over one flat box, or its part `within` a smaller set.
+
+    They are no looser than any that are `known`.
+    """
+    ends = lower[None], upper[None]
+    region = Region(*ends) if within is None else within.within(*ends)
     earlier = None if known is None else dict(enumerate(known))
     whole = {program.output, *(program.slots[name] for name in program.output_names)}
     enclosure = enclose(program, region, method, known=earlier, whole=whole, deadline=deadline)

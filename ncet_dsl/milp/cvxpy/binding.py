@@ -17,7 +17,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.milp.cvxpy.embedding import Embedding
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope
+from ncet_dsl.milp.cvxpy.outer_set import OuterSet
 from ncet_dsl.milp.cvxpy.ports import Link, Port
 from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
 from ncet_dsl.milp.encode.cuts import violated_cuts
@@ -46,7 +46,7 @@ class CvxpyBinding:
     """The variables and constraints of one copy of a network."""
 
     def __init__(
-        self, encoder: Encoder, embedding: Embedding, region: InputPolytope, *, exact: bool
+        self, encoder: Encoder, embedding: Embedding, region: OuterSet, *, exact: bool
     ) -> None:
         self.exact = exact
         self.encoder, self.embedding, self.region = encoder, embedding, region

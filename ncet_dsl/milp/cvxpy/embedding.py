@@ -3,7 +3,7 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -12,6 +12,7 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Interval, as_array
+from ncet_dsl.bounding.regions import ProductRegion, Region
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
@@ -19,7 +20,7 @@ from ncet_dsl.ir.input_box import by_input, check_domain, input_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.session import ProvenInfeasibleError
 from ncet_dsl.milp.cvxpy.arguments import read_constraints, read_expressions, read_names
-from ncet_dsl.milp.cvxpy.input_polytope import InputPolytope, input_polytope, input_polytopes
+from ncet_dsl.milp.cvxpy.outer_set import OuterSet, outer_set, outer_sets
 from ncet_dsl.milp.cvxpy.variables import flat, shaped
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.shapes.dims import Shape
@@ -36,6 +37,8 @@ class Embedding:
     constraints: list[cp.Constraint]
     leading: Shape = ()
     """`(copies,)` if some expressions have a row for each of several copies of the graph."""
+    balls: Mapping[str, Region] = field(default_factory=dict)
+    """The balls that some of the constraints state, by input, with a row for each copy."""
 
     @classmethod
     def read(cls, graph: Graph, inputs: Any, constraints: Any) -> "Embedding":
@@ -97,12 +100,12 @@ class Embedding:
         parts: list[cp.Expression | cp.Constraint] = [*self.expressions.values(), *self.constraints]
         return [parameter for part in parts for parameter in _parameters(part)]
 
-    def outer_regions(self, given: Any, deadline: Deadline = NEVER) -> list[InputPolytope]:
+    def outer_regions(self, given: Any, deadline: Deadline = NEVER) -> list[OuterSet]:
         """For each copy, a finite region that holds its inputs whatever the parameters' values."""
         lasting = [[s for s in copy.spans() if not _parameters(s[1])] for copy in self.copies]
         constraints = [c for c in self.constraints if not _parameters(c)]
         try:
-            regions = input_polytopes(self._given_boxes(given), lasting, constraints, deadline)
+            regions = outer_sets(self._given_boxes(given), lasting, constraints, deadline)
         except ProvenInfeasibleError:
             raise InvalidBoundsError(
                 f"the bounds and input_constraints of {list(self.expressions)} leave no input"
@@ -112,7 +115,19 @@ class Embedding:
             low, high = (program.unflatten(end, program.input_names) for end in region.box)
             for name in program.input_names:
                 self._check_bounded(name, Bounds(low[name], high[name]))
-        return regions
+        return [self._with_balls(region, row) for row, region in enumerate(regions)]
+
+    def _with_balls(self, region: OuterSet, row: int) -> OuterSet:
+        if not self.balls:
+            return region
+        program, parts = lower(self.graph), []
+        for name in program.input_names:
+            ends = [end[None, program.span(name, program.input_names)] for end in region.box]
+            ball = self.balls.get(name)
+            parts.append(
+                Region(*ends) if ball is None else ball.take(np.array([row])).within(*ends)
+            )
+        return replace(region, balls=ProductRegion.of(parts))
 
     def check_parameters(self, box: Interval) -> None:
         """Refuse parameter values that leave no input within the outer box."""
@@ -121,7 +136,7 @@ class Embedding:
             raise ArgumentError(f"the parameters {unset} have no value")
         try:
             if values:
-                input_polytope(box, self.spans(), self.constraints)
+                outer_set(box, self.spans(), self.constraints)
         except ProvenInfeasibleError:
             shown = ", ".join(f"{name} = {_brief(value)}" for name, value in values.items())
             raise InvalidBoundsError(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ncet_dsl.arrays import ArrayLike, IndexArray, as_array
-from ncet_dsl.errors import ArgumentError, ShapeError
+from ncet_dsl.errors import ArgumentError, FormatError, ShapeError
 from ncet_dsl.files import FilePath
 from ncet_dsl.lp.files import write_model
 from ncet_dsl.lp.forms import Form, Rows
@@ -36,6 +36,8 @@ def write_encoding(
 ) -> dict[str, Column]:
     """Write the file whole or not at all, and give the meaning of each column's name."""
     program = binding.encoder.program
+    if any(ball.norm == 2 for _, ball in binding.region.region.balls()):
+        raise FormatError("an MPS or LP file cannot hold the input set, which is a round ball")
     weights = np.zeros(program.output_size)
     if objective is not None:
         weights = as_array(objective, "the objective").ravel()
@@ -79,6 +81,7 @@ class _NamedModel:
             size = self.program.input_size
             extra = len(self.columns) + np.arange(polytope.width - size)
             self.model = self.model.with_columns(polytope.lower[size:], polytope.upper[size:])
+            self.model.integer[extra] = polytope.integer[size:]
             self.columns += element_labels("", (len(extra),), "user", np.arange(len(extra)))
             place = Form.of_columns(np.concatenate([self.values(self.program.input_names), extra]))
             rows = polytope.rows

@@ -104,6 +104,9 @@ def _try_extreme(binding: CvxpyBinding, element: int, sign: int, seen: float, re
         model.integer.sum() > _MOST_BINARIES
         or model.rows.matrix.nnz > _MOST_NONZEROS
         or reach < _SUSPECT
+        # The model alone may misjudge the inputs that its constraints rule out.
+        or binding.region.polytope is not None
+        or binding.region.balls is not None
     ):
         return
     ports = [binding.ports[program.slots[name]] for name in program.output_names]
@@ -113,8 +116,8 @@ def _try_extreme(binding: CvxpyBinding, element: int, sign: int, seen: float, re
         return
     claimed = scale * columns[column] + origin
     replayed = program.run(encoder.input_at(columns)[None])[program.output][0, element]
-    # A sample need not meet the input constraints, and then the model need not hold it.
-    is_box = binding.region.polytope is None and binding.region.integer is None
+    # A sample need not be whole, and then the model need not hold it.
+    is_box = binding.region.integer is None
     best = sign * max(sign * seen, sign * replayed) if is_box else replayed
     actual = max(replayed, best, key=lambda value: abs(value - claimed))
     if abs(claimed - actual) > _RELATIVE * abs(actual) + _ABSOLUTE + 1e-13 * reach:

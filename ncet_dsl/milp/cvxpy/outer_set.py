@@ -11,6 +11,7 @@ from scipy.sparse import block_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
+from ncet_dsl.bounding.regions import Region
 from ncet_dsl.lp.forms import Form, Rows
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.ranges import LpBudget, tighten_form
@@ -30,17 +31,24 @@ Spans: TypeAlias = Sequence[tuple[slice, cp.Expression]]
 
 
 @dataclass(frozen=True, eq=False)
-class InputPolytope:
+class OuterSet:
     """A box of flat inputs and, where it is not all that is known, a polytope within it.
 
     Attributes:
         polytope: Its first columns are the flat input; the others are the user's variables.
         integer: The inputs that the user's integer variables keep whole, if there are any.
+        balls: The part of the box that lies in the inputs' balls, if they have any.
     """
 
     box: Interval
     polytope: SparseModel | None = None
     integer: BoolArray | None = None
+    balls: Region | None = None
+
+    @property
+    def region(self) -> Region:
+        """The box, or the part of it that lies in the balls."""
+        return self.balls or Region(self.box[0][None], self.box[1][None])
 
     def fingerprint(self) -> bytes:
         """A digest that is equal for equal sets in the same form."""
@@ -49,35 +57,37 @@ class InputPolytope:
             matrix = model.rows.matrix.sorted_indices()
             arrays += [model.lower, model.upper, model.rows.lower, model.rows.upper]
             arrays += [matrix.indptr, matrix.indices, matrix.data]
+        for span, ball in self.region.balls():
+            arrays += [[span.start, ball.norm], ball.centre[0], ball.radius]
         digest = hashlib.blake2b()
         for array in arrays:
             digest.update(np.append(len(array), array).astype(np.float64).tobytes())
         return digest.digest()
 
 
-def input_polytope(
+def outer_set(
     box: Interval,
     expressions: Spans,
     constraints: Sequence[cp.Constraint],
     deadline: Deadline = NEVER,
-) -> InputPolytope:
+) -> OuterSet:
     """A region that holds every input in `box` that the constraints allow.
 
     Parameters count at their current values. Constraints that no LP can state are left out, and
     integers are relaxed. Raises `ProvenInfeasibleError` if no input is left.
     """
-    return input_polytopes([box], [expressions], constraints, deadline)[0]
+    return outer_sets([box], [expressions], constraints, deadline)[0]
 
 
-def input_polytopes(
+def outer_sets(
     boxes: Sequence[Interval],
     expressions: Sequence[Spans],
     constraints: Sequence[cp.Constraint],
     deadline: Deadline = NEVER,
-) -> list[InputPolytope]:
-    """`input_polytope` for several copies of a network, whose constraints are compiled once."""
+) -> list[OuterSet]:
+    """`outer_set` for several copies of a network, whose constraints are compiled once."""
     if not any(expressions):
-        return [InputPolytope(box) for box in boxes]
+        return [OuterSet(box) for box in boxes]
     size, box = len(boxes[0][0]), np.hstack(boxes)
     inputs = np.arange(box.shape[1]).reshape(len(boxes), size)
     placed = [(own[s], e) for own, spans in zip(inputs, expressions, strict=True) for s, e in spans]
@@ -87,15 +97,15 @@ def input_polytopes(
     own, others = slice(inputs.size), slice(inputs.size, None)
     lower[own], upper[own] = _meet((box[0], box[1]), (lower[own], upper[own]))
     _meet((lower[others], upper[others]), (lower[others], upper[others]))
-    model = SparseModel.continuous(lower, upper, rows)
+    model = SparseModel(lower, upper, model.integer, rows)
     links: Any = [[None, rows.matrix.T], [rows.matrix, None]]
     labels = connected_components(block_array(links), directed=False)[1].astype(np.intp)
-    found: dict[bytes, InputPolytope] = {}
+    found: dict[bytes, OuterSet] = {}
     regions = []
     for columns in inputs:
         part = _part_around(model, labels, columns)
         whole = integer[columns] if integer[columns].any() else None
-        loose = InputPolytope((lower[columns], upper[columns]), part, whole)
+        loose = OuterSet((lower[columns], upper[columns]), part, whole)
         if (key := loose.fingerprint()) not in found:
             found[key] = _rounded_inwards(_fitted(loose, part, deadline))
         regions.append(found[key])
@@ -108,10 +118,10 @@ def _part_around(model: SparseModel, labels: IndexArray, inputs: IndexArray) -> 
     columns = np.append(inputs, np.setdiff1d(np.flatnonzero(is_near[: model.width]), inputs))
     rows = model.rows[np.flatnonzero(is_near[model.width :])]
     rows = replace(rows, matrix=csr_array(rows.matrix[:, columns]))
-    return SparseModel.continuous(model.lower[columns], model.upper[columns], rows)
+    return SparseModel(model.lower[columns], model.upper[columns], model.integer[columns], rows)
 
 
-def _fitted(region: InputPolytope, model: SparseModel, deadline: Deadline) -> InputPolytope:
+def _fitted(region: OuterSet, model: SparseModel, deadline: Deadline) -> OuterSet:
     """The region with its box shrunk to the polytope, and without the polytope if that is all."""
     size, lower, upper = len(region.box[0]), model.lower.copy(), model.upper.copy()
     if _is_separable(model.rows, size):
@@ -128,7 +138,7 @@ def _fitted(region: InputPolytope, model: SparseModel, deadline: Deadline) -> In
     return replace(region, box=(lower[:size], upper[:size]), polytope=model)
 
 
-def _rounded_inwards(region: InputPolytope) -> InputPolytope:
+def _rounded_inwards(region: OuterSet) -> OuterSet:
     if region.integer is None:
         return region
     lower = np.where(region.integer, np.ceil(region.box[0]) + 0.0, region.box[0])
