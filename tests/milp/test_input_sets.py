@@ -38,12 +38,14 @@ def test_a_polytope_whose_rows_imply_its_box(enumerated, unit):
 
 
 def test_a_condition_with_alternatives(enumerated, tmp_path):
-    inside = (X >= -1) & (X <= 1) & ((X[0] - X[1] > 1.5) | ((X[1] >= 0.9) & (X[0] <= -0.9)))
-    enc, expected = (
-        nd.form_milp(GRAPH, inside),
-        enumerated([[1, -1, -1.5]], [[0, 1, -0.9], [-1, 0, -0.9]]),
-    )
-    assert maximum(enc) == pytest.approx(expected) and expected < enumerated([[0, 0, 1]]) - 0.01
+    inside = (X >= -0.5) & (X <= 0.5) & ((X[0] - X[1] > 0.7) | ((X[1] >= 0.4) & (X[0] <= 0.1)))
+    box = [[1, 0, 0.5], [0, 1, 0.5], [-1, 0, 0.5], [0, -1, 0.5]]
+    enc = nd.form_milp(GRAPH, inside)
+    expected = enumerated([*box, [1, -1, -0.7]], [*box, [0, 1, -0.4], [-1, 0, 0.1]])
+    for point, is_inside in (([0.4, -0.4], True), ([0, 0.45], True), ([0, 0], False)):
+        fixed = cp.Problem(cp.Maximize(0), [*enc.constraints, enc.inputs["x"] == point])
+        assert np.isfinite(fixed.solve(solver=cp.HIGHS)) == is_inside
+    assert maximum(enc) == pytest.approx(expected)
     problem = cp.Problem(cp.Maximize(enc.outputs[0]), enc.constraints)
     assert nd.solve(problem, enc).value == pytest.approx(expected, rel=1e-4)
     enc.write(tmp_path / "model.lp", objective=[1], sense="maximize")
