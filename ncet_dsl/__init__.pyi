@@ -185,6 +185,7 @@ from .api.verify import verify as verify
 
 # Graphs
 from .export.onnx_file import to_onnx as to_onnx
+from .export.python_source.writer import to_source as to_source
 from .export.archive_reader import load as load
 from .export.archive_writer import save as save
 from .graph import compose as compose

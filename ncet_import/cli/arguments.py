@@ -39,6 +39,7 @@ def parse(words: list[str]) -> Namespace:
         "bounds": (_bounds, "bound a network's values over a box of inputs"),
         "export": (_export, "write a network as an archive or as ONNX, or its MILP as MPS or LP"),
         "draw": (_draw, "draw a network as SVG, DOT or Mermaid"),
+        "source": (_source, "write a network as typed Python, without its weights"),
         "supports": (_supports, "say what can be verified, as the VNN-LIB standard asks"),
         "demo": (_demo, "write, import, bound, encode and solve two small networks"),
     }
@@ -164,6 +165,13 @@ def _draw(parser: ArgumentParser) -> None:
         "--format", choices=("svg", "dot", "mermaid"), help="by default that of FILE, or else dot"
     )
     _add_box(parser, "--box")
+
+
+def _source(parser: ArgumentParser) -> None:
+    parser.epilog = _examples("source net.onnx", "source model.pt2 model.py --trusted")
+    _add_network(parser)
+    place = "ends in .py; by default the source is printed"
+    parser.add_argument("output", nargs="?", type=Path, metavar="FILE", help=place)
 
 
 def _supports(parser: ArgumentParser) -> None:
