@@ -68,6 +68,8 @@ nav:
       - reference/operators.md
       - reference/command-line.md
       - reference/errors.md
+      - reference/pytorch.md
+      - reference/generated-source.md
       - reference/onnx.md
       - reference/graphs.md
       - reference/vnnlib.md

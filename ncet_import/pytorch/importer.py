@@ -37,7 +37,8 @@ def from_torch(
 ) -> Graph:
     """Import a PyTorch model as it is, and check the result against it.
 
-    The model, its mode and the random state are left as they were.
+    It may take derivatives with `torch.autograd` or `torch.func`. The model, its mode and
+    the random state are left as they were.
 
     Args:
         model: A module, a function of tensors, an `ExportedProgram`, or the path of a saved
@@ -59,15 +60,19 @@ def from_torch(
     """
     shapes = list(map(_shape, input_shapes))
     source = wrap_model(model, shapes, input_names, dtype, batch_axis, trusted)
-    try:
-        return _in_any_batch(source)
-    except AutogradNeededError:
-        pass
-    *contexts, last = (
+    with torch.inference_mode(False):  # within it, autograd gives zeros without a word
+        with suppress(AutogradNeededError):
+            return _in_any_batch(source)
+        return _with_autograd(source)
+
+
+def _with_autograd(source: TorchModel) -> Graph:
+    """Record the model in the first setting that it runs in: it may need gradients enabled."""
+    *attempts, last = (
         replace(source, uses_autograd=True, context=c) for c in AUTOGRAD_CONTEXTS[:3]
     )
-    for attempt in contexts:
-        with suppress(ModelError):  # it may need its caller to enable gradients
+    for attempt in attempts:
+        with suppress(ModelError):
             return _in_any_batch(attempt)
     return _in_any_batch(last)
 

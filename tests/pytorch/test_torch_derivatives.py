@@ -64,7 +64,7 @@ F.gelu(x) + F.gelu(x, approximate="tanh") + F.silu(x) + F.softplus(x, 2) + F.mis
 F.elu(x) + F.selu(x) + F.celu(x, 2.0) + F.elu_(x * 2) + F.logsigmoid(x) + F.hardswish(x)
 x.sin() * x.cos() + x.erf() + (x.square() + 1).log() + (x**2 + 1).sqrt() + 1 / (2 + x**4)
 x.softmax(1) * x + x.log_softmax(1) + F.layer_norm(x, (4,)) * x + x.logsumexp(1, True)
-x.maximum(x.flip(1)) + x.amax(1, True) + x[:, 1:2] * x[:, [0, 0, 1, 3]] + x.cumsum(1).tanh()
+x.maximum(x.flip(1)) + x.amax(1, True) + x[:, 1:2] * x[:, [0, 0, 1, 3]] + x.prod(1, True)
 """
 
 
@@ -78,6 +78,10 @@ def test_first_and_second_derivatives_of_each_operator(source):
     imported(derivatives, (4,), tolerance=1e-4)
 
 
+def test_formulas_that_torch_picks_by_the_grad_mode_are_no_branch():
+    imported(func.vmap(func.grad(lambda z: F.silu(z.relu() - z.flip(0)).sum())), (2,))
+
+
 def test_the_gradient_of_an_image_model():
     net = nn.Sequential(
         *(nn.Conv2d(1, 2, 3, padding=1, padding_mode="reflect"), nn.BatchNorm2d(2), nn.ReLU(True)),
@@ -88,11 +92,13 @@ def test_the_gradient_of_an_image_model():
     imported(Formula(lambda m, x: gradient(m.net, x), net=net), (1, 4, 4), tolerance=1e-4)
 
 
-def test_a_slope_that_is_flat_on_every_trial_input_is_no_constant():
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_a_slope_that_is_flat_on_every_trial_input_is_no_constant(mode):
     def slope(x):
         return functional.jacobian(lambda z: (0.5 - (z - 7).abs().sum(-1)).relu().sum(), x)
 
-    graph = ni.from_torch(slope, (2,))
+    with mode():
+        graph = ni.from_torch(slope, (2,))
     assert graph.run([6.9, 7.1])["output"].tolist() == [1, -1]
 
 

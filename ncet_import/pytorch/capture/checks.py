@@ -4,7 +4,6 @@ import random
 from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
-from hashlib import sha256
 from itertools import zip_longest
 from math import prod
 
@@ -15,6 +14,12 @@ import ncet_dsl as nd
 from ncet_dsl.errors import ExactnessContractError, GraphCaptureError, NCETError
 from ncet_dsl.source import located
 from ncet_import.pytorch.capture.captured_model import CapturedModel
+from ncet_import.pytorch.capture.graph_equality import (
+    Digest,
+    computed_nodes,
+    differ_only_in_form,
+    digest,
+)
 from ncet_import.pytorch.model.grad_context import (
     AUTOGRAD_CONTEXTS,
     ENABLE_GRAD,
@@ -23,8 +28,6 @@ from ncet_import.pytorch.model.grad_context import (
 from ncet_import.pytorch.model.state import counters_advanced
 from ncet_import.pytorch.model.wrapper import ModelError, TorchModel
 from ncet_import.selfcheck import self_check
-
-Digest = list[Hashable]
 
 _FAR = 1e8
 _CALLS = 10**6
@@ -63,7 +66,7 @@ def check_repeatable(capture: CapturedModel) -> None:
     source, batch, generators = capture.source, capture.batch, _generator_states()
     contexts = AUTOGRAD_CONTEXTS if source.uses_autograd else (ENABLE_GRAD, INFERENCE_MODE)
     others = [replace(source, context=context) for context in contexts if context != source.context]
-    expected, far = _digest(capture.graph), min(_FAR, torch.finfo(source.dtype).max ** 0.5)
+    expected, far = digest(capture.graph), min(_FAR, torch.finfo(source.dtype).max ** 0.5)
     with counters_advanced(source.module, lambda: source(source.tensors(batch)), _CALLS) as counts:
         if _generator_states() != generators:
             raise ExactnessContractError(
@@ -77,7 +80,7 @@ def check_repeatable(capture: CapturedModel) -> None:
             with suppress(ModelError):  # it has no value there to differ in
                 expected = _settled(expected, source, batch, far, counts=counts)
     for other in others:
-        _check_context(expected, source, other, batch)
+        _check_context(expected, capture, other)
 
 
 def _gives(expected: Digest, source: TorchModel, batch: int, scale: float) -> bool:
@@ -99,21 +102,24 @@ def _settled(first: Digest, source: TorchModel, batch: int, far: float, *, count
     return later
 
 
-def _check_context(expected: Digest, source: TorchModel, other: TorchModel, batch: int) -> None:
+def _check_context(expected: Digest, capture: CapturedModel, other: TorchModel) -> None:
+    source, batch = capture.source, capture.batch
     try:
         graph = CapturedModel(other, batch).graph
     except ModelError:
         return  # such as autograd.grad without gradients: it is no other function there
     except NCETError as error:
         raise type(error)(f"{other.context}, {error}") from None
-    pairs = enumerate(zip_longest(expected, _digest(graph)))
+    pairs = enumerate(zip_longest(expected, digest(graph)))
     if (first := next((k for k, (a, b) in pairs if a != b), None)) is not None:
+        if source.uses_autograd and differ_only_in_form(capture.graph, graph):
+            return
         message = (
             f"the model computes one function {source.context}, and another {other.context}. "
             "Remove the branch on torch.is_grad_enabled() or requires_grad, or fix the mode around "
             "it, as `with torch.no_grad():` does."
         )
-        nodes = _computed(graph)[first:]
+        nodes = computed_nodes(graph)[first:]
         raise GraphCaptureError(located(message, nodes[0].source if nodes else None))
 
 
@@ -125,22 +131,4 @@ def _generator_states() -> Hashable:
 def _recorded_again(source: TorchModel, batch: int, scale: float) -> Digest:
     """The digest of a call on inputs of this scale, which follows another such call."""
     source(source.tensors(batch, (-scale, scale)))
-    return _digest(CapturedModel(source, batch, (-scale, scale)).graph)
-
-
-def _computed(graph: nd.Graph) -> list[nd.Node]:
-    return [node for node in graph.nodes if graph.depends_on_input(node.name)]
-
-
-def _digest(graph: nd.Graph) -> Digest:
-    """What the graph computes, without its names or the way that its constants came about."""
-    computed = _computed(graph)
-    positions = {node.name: position for position, node in enumerate(computed)}
-
-    def operand(name: str) -> Hashable:
-        if name in positions:
-            return positions[name]
-        return sha256(graph.constants[name].tobytes()).digest()
-
-    steps = [(node.operator, node.shape, *map(operand, node.operands)) for node in computed]
-    return [*steps, *map(operand, graph.outputs.values())]
+    return digest(CapturedModel(source, batch, (-scale, scale)).graph)

@@ -1,6 +1,7 @@
 """Sums, extremes, norms and order statistics."""
 
 from functools import reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ncet_import.pytorch.conversion.registry import Rewriter, converts, rewrites
 from ncet_import.pytorch.refusals import reasons
 
 
-@rewrites("sum mean nansum nanmean cumsum prod linalg_vector_norm norm")
+@rewrites("sum mean nansum nanmean cumsum prod cumprod linalg_vector_norm norm")
 def in_another_dtype(op: Rewriter, x: Tensor, *rest: Any, **options: Any) -> Any:
     """`dtype=` casts the operand first, and that cast is judged like any other."""
     if options.get("dtype") in (None, x.dtype):
@@ -164,3 +165,9 @@ def product(call: Call, x: Tensor, dim: Any = None, keepdim: bool = False, **cas
     for axis in dims:
         ref = reduce(nd.mul, nd.split(ref, 1, axis))
     return ref
+
+
+@converts("cumprod")
+def running_product(call: Call, x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Ref:
+    ref, (axis,) = call.along(x, dim)
+    return nd.concat(list(accumulate(nd.split(ref, 1, axis), nd.mul)), axis)
