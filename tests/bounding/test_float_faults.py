@@ -121,3 +121,14 @@ def test_only_the_set_counts_and_not_the_box_around_it():
     linear = graph_in("float16", lambda m, x: m.relu(m.sum(x, 0) * 3e4), 4)
     rows = [cp.sum(x) <= 1]
     assert not messages(lambda: nd.form_milp(linear, (0, 1), inputs=x, input_constraints=rows))
+
+
+def test_a_softmax_that_is_written_out_warns_unless_it_is_the_stable_form():
+    def softmax(x):
+        powers = nd.exp(x)
+        return powers / nd.sum(powers)
+
+    naive = graph_in("float32", lambda m, x: softmax(x), 20)
+    stable = graph_in("float32", lambda m, x: softmax(x - m.amax(x, 0, True)), 20)
+    assert messages(lambda: nd.output_bounds(naive, (-100, 100)))
+    assert not messages(lambda: nd.output_bounds(stable, (-100, 100)))

@@ -18,7 +18,7 @@ from ncet_dsl.errors import FloatingPointWarning, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import NEVER, Deadline
-from ncet_dsl.numerics.float_formats import FLOAT_FORMATS, FloatFormat
+from ncet_dsl.numerics.float_formats import FLOAT_FORMATS
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
 from ncet_dsl.source import user_stack_level
@@ -63,8 +63,8 @@ def warn_of_float_faults(
         if _gain(program) * magnitude(inputs.lower, inputs.upper).max(initial=1.0) < dtype.largest:
             return
         budget = deadline.share(_SHARE_OF_TIME).within(_MOST_SECONDS)
-        fault, is_seen = _FaultSearch(program, dtype, dict(enumerate(known)), budget).run(inputs)
-    if fault is None or not (is_seen or _is_plausible(fault, program, dtype)):
+        fault, is_seen = _FaultSearch(graph, dict(enumerate(known)), budget).run(inputs)
+    if fault is None or not (is_seen or _is_plausible(fault, graph)):
         return
     what = _EXPLANATIONS[fault.kind].format(origin=program.origins[fault.slot])
     claim = "can" if is_seen else "may, as far as bounds can tell,"
@@ -101,26 +101,37 @@ def _piecewise_linear_gain(program: Program) -> float:
     return float(np.max(gains))
 
 
-def _is_plausible(fault: FloatFault, program: Program, dtype: FloatFormat) -> bool:
+def _is_plausible(fault: FloatFault, graph: Graph) -> bool:
     """Whether a fault deserves a warning although no point shows it.
 
     Sums and products reach 1e38 in loose bounds of any deep network, and hardly ever in fact.
     """
-    is_exponential = program.origins[fault.slot].operator == "exp"
-    return fault.kind == "domain" or is_exponential or dtype.name == "float16"
+    origin = lower(graph, every_value=True).origins[fault.slot]
+    if origin.operator == "exp":
+        return not _subtracts_its_maximum(graph, graph.node(origin.name).operands[0])
+    return fault.kind == "domain" or graph.source_dtype == "float16"
+
+
+def _subtracts_its_maximum(graph: Graph, name: str) -> bool:
+    """Whether the value is `x - max(x)`, as in a stable softmax. Bounds miss that it is <= 0."""
+    node = graph.node(name)
+    if node.operator.kind != "sub":
+        return False
+    largest = graph.node(node.operands[1])
+    while largest.operator.kind in ("reshape", "expand"):
+        largest = graph.node(largest.operands[0])
+    return largest.operator.kind == "amax" and largest.operands[0] == node.operands[0]
 
 
 class _FaultSearch:
     """Settles a suspicion of the intervals: by a point that shows it, or by CROWN and splitting."""
 
-    def __init__(
-        self,
-        program: Program,
-        dtype: FloatFormat,
-        known: Mapping[int, Interval],
-        deadline: Deadline,
-    ) -> None:
-        self._program, self._dtype, self._known, self._deadline = program, dtype, known, deadline
+    def __init__(self, graph: Graph, known: Mapping[int, Interval], deadline: Deadline) -> None:
+        self._graph, self._known, self._deadline = graph, known, deadline
+        self._program, self._dtype = (
+            lower(graph, every_value=True),
+            FLOAT_FORMATS[graph.source_dtype],
+        )
         self._random = np.random.default_rng(0)
 
     def run(self, region: Region) -> tuple[FloatFault | None, bool]:
@@ -134,7 +145,7 @@ class _FaultSearch:
             if seen := self._at_points(part):
                 return seen, True
             # CROWN would be wasted on a fault that counts only if a point shows it.
-            if not finding.fault or _is_plausible(finding.fault, self._program, self._dtype):
+            if not finding.fault or _is_plausible(finding.fault, self._graph):
                 finding = self._look(part, self._crown(part))
             if finding != Finding():
                 halves = self._halves(part, region)

@@ -64,10 +64,10 @@ def _spells(*kinds: str) -> Callable[[Spelling], Spelling]:
     return register
 
 
-def _namesake(use: Application, name: str | None = None) -> Expr | None:
+def _namesake(use: Application) -> Expr | None:
     """A call of the function that has the operator's name, if it takes all the attributes."""
-    name = name or use.operator.kind
-    if not type(use.operator).__module__.startswith("ncet_dsl.") or name not in ncet_dsl.__all__:
+    name = use.operator.kind
+    if not type(use.operator).__module__.startswith("ncet_dsl.") or not hasattr(ncet_dsl, name):
         return None
     formals = inspect.signature(getattr(ncet_dsl, name)).parameters
     arguments = list(use.operands)
