@@ -14,6 +14,7 @@ from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.normalizations.matching import Normalization, find_normalizations
 from ncet_dsl.ir.normalizations.whole import inner_nodes, lower_whole
 from ncet_dsl.ir.operator import Input, check_finite, check_quotient
+from ncet_dsl.ir.spacings import find_spacings
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap, Sparse, rows_of
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -27,11 +28,15 @@ from ncet_dsl.source import located
 
 @dataclass(frozen=True, eq=False)
 class Operand:
-    """An operand during lowering: a slot of the program, or a constant's value."""
+    """An operand during lowering: a slot of the program, or a constant's value.
+
+    `spacing` is a power of two that divides every element of a slot, or 0 if none is known.
+    """
 
     shape: Shape
     slot: int = -1
     value: Array | None = None
+    spacing: float = 0.0
 
     @property
     def size(self) -> int:
@@ -185,7 +190,7 @@ def lower(graph: Graph, *, every_value: bool = False) -> Program:
 
 
 def _lower(graph: Graph, found: dict[str, Normalization], left_out: set[str]) -> Program:
-    target = Lowering()
+    target, spacings = Lowering(), find_spacings(graph)
     origins: list[Origin] = []
     slots: dict[str, int] = {}
     inputs = [graph.node(name) for name in graph.input_names]
@@ -194,7 +199,9 @@ def _lower(graph: Graph, found: dict[str, Normalization], left_out: set[str]) ->
         if node.name in outputs or (
             graph.depends_on_input(node.name) and node.name not in left_out
         ):
-            slots[node.name] = _lower_node(graph, node, target, slots, found.get(node.name))
+            slots[node.name] = _lower_node(
+                graph, node, target, slots, spacings, found.get(node.name)
+            )
             origin = Origin(node.name, node.operator.kind, node.source)
             origins += [origin] * (len(target.steps) - len(origins))
     slots |= {name: slots[value] for name, value in graph.outputs.items()}
@@ -213,11 +220,16 @@ def _lower(graph: Graph, found: dict[str, Normalization], left_out: set[str]) ->
 
 
 def _lower_node(
-    graph: Graph, node: Node, target: Lowering, slots: dict[str, int], whole: Normalization | None
+    graph: Graph,
+    node: Node,
+    target: Lowering,
+    slots: dict[str, int],
+    spacings: dict[str, float],
+    whole: Normalization | None,
 ) -> int:
     def operand(name: str) -> Operand:
         if graph.depends_on_input(name):
-            return Operand(graph.node(name).shape, slots[name])
+            return Operand(graph.node(name).shape, slots[name], spacing=spacings.get(name, 0.0))
         check_finite(graph.constants[name], f"the constant {name!r}")
         return Operand(graph.node(name).shape, value=graph.constants[name])
 

@@ -1,6 +1,5 @@
 """Operators that jump: rounding, signs, comparisons and choices."""
 
-from abc import abstractmethod
 from typing import Literal, get_args
 
 import numpy as np
@@ -18,6 +17,9 @@ from ncet_dsl.shapes.dims import Shape
 
 Relation = Literal["gt", "ge", "lt", "le"]
 
+_MOST_SPACINGS = 2.0**50
+"""A threshold that is further out cannot be moved by half a spacing in float64."""
+
 
 class Discontinuous(Operator):
     """An elementwise operator whose result can jump. Its operands broadcast."""
@@ -29,30 +31,36 @@ class Discontinuous(Operator):
 class _Rounding(Discontinuous):
     """A function that NumPy and torch both know by the operator's kind."""
 
-    @abstractmethod
-    def curve(self) -> staircases.StaircaseCurve: ...
-
     def evaluate(self, *values: Tensor) -> Tensor:
         return getattr(namespace(values[0]), self.kind)(values[0])
 
-    def lower(self, target: Lowering, *operands: Operand) -> int:
-        return target.curve(operands[0].slot, self.curve())
+
+def _shifted(target: Lowering, x: Operand, direction: int) -> int:
+    """The slot of `x`, moved by half its spacing so that it is never a whole number."""
+    if not x.spacing:
+        return x.slot
+    shift = target.spread(direction * min(x.spacing, 1.0) / 2)
+    return target.affine([target.scaled(x)], shift)
 
 
 class Sign(_Rounding, kind="sign"):
-    curve = staircases.Sign
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        return target.curve(operands[0].slot, staircases.Sign(operands[0].spacing / 2))
 
 
 class Floor(_Rounding, kind="floor"):
-    curve = staircases.Floor
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        return target.curve(_shifted(target, operands[0], 1), staircases.Floor())
 
 
 class Ceil(_Rounding, kind="ceil"):
-    curve = staircases.Ceil
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        return target.curve(_shifted(target, operands[0], -1), staircases.Ceil())
 
 
 class Round(_Rounding, kind="round"):
-    curve = staircases.Round
+    def lower(self, target: Lowering, *operands: Operand) -> int:
+        return target.curve(operands[0].slot, staircases.Round())
 
 
 def _threshold(
@@ -71,6 +79,15 @@ def _threshold(
     else:  # a subtraction would be widened for rounding, and so open a jump at the end of a box
         slot = target.affine([target.scaled(left)])
         threshold = right.value.ravel() if right.size == 1 else target.spread(right.value)
+    spacing = left.spacing if right.value is not None else min(left.spacing, right.spacing)
+    if (
+        spacing
+        and curve is staircases.Threshold
+        and np.abs(threshold).max() < spacing * _MOST_SPACINGS
+    ):
+        below = threshold // spacing * spacing
+        is_reached = (below == threshold) & (at_jump == 1)
+        threshold = below + np.where(is_reached, -0.5, 0.5) * spacing
     return target.curve(slot, curve(threshold, at_jump))
 
 

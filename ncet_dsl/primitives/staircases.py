@@ -101,14 +101,22 @@ class Round(StaircaseCurve):
         return level - 0.5
 
 
+@dataclass(frozen=True)
 class Sign(StaircaseCurve):
-    """It has two jumps at 0, and the level between them holds at 0 alone."""
+    """-1 below `-gap`, 1 above `gap`, and 0 between. Without a gap, both jumps are at 0."""
+
+    gap: float = 0.0
+
+    @property
+    def key(self) -> Hashable:
+        return self
 
     def __call__(self, x: Array) -> Array:
-        return np.sign(x)
+        return np.where(np.abs(x) <= self.gap, 0.0, np.sign(x))
 
     def jump_to(self, level: Array) -> Array:
-        return np.where(level < 0, -np.inf, np.where(level > 1, np.inf, 0.0))
+        jump = np.where(level > 0, self.gap, -self.gap)
+        return np.where(level < 0, -np.inf, np.where(level > 1, np.inf, jump))
 
 
 @dataclass(frozen=True, eq=False)

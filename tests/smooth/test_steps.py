@@ -25,6 +25,14 @@ CASES = {
     "at most": lambda m, x: (x <= torch.tensor(LIMITS)) * 1.0,
     "two values": lambda m, x: (x >= x[..., [1, 2, 0]]) * 2.0 - (x < x[..., [2, 0, 1]]) * 1.0,
     "logic": lambda m, x: ((x > -1) & ~(x >= 1) | (x < -1.5)) * 1.0,
+    "whole operands": lambda m, x: (
+        m.sign(k := m.floor(x) / 2 - m.sign(x[..., [1, 2, 0]]))
+        + 3 * m.floor(k)
+        - 7 * m.ceil(k)
+        + 2.0 * (k >= 0.5)
+        + 5.0 * (k > -0.6)
+        + 11.0 * (k < m.ceil(x))
+    ),
     "choice": lambda m, x: m.where(x > 1, x - 2, -x),
     "constant sides": lambda m, x: m.where(x[..., :1] < 0, 3.0, -1.0) + m.where(x < 1, 0.5, x),
 }
@@ -77,6 +85,17 @@ def test_rounding_before_a_jump_is_covered():
     for method in ("ibp", "crown", "alpha-crown", "lp"):
         bounds = nd.propagate_bounds(graph, (1 / 3, 1 / 3), method=method)["y"]
         assert bounds.lower <= 0 and bounds.upper >= 1
+
+
+def test_a_binarised_network_is_decided_though_its_sums_land_on_jumps():
+    rng = np.random.default_rng(0)
+    first, second, last = rng.normal(size=(4, 3)), rng.choice([-1, 1], (4, 4)), rng.normal(size=4)
+    graph = graph_of(lambda x: last @ nd.sign(second @ nd.sign(first @ x + 0.1)))
+    box = GRID[(GRID[:, 0] >= 0) & (GRID[:, 1] >= 0)]
+    result = nd.maximize(graph, ([0, 0, -2], 2), time_limit=120)
+    assert result.status == "optimal" and result.value >= graph.run(box)["y"].max() - 1e-9
+    tied = graph_of(lambda x: nd.sign(nd.sign(x[0]) + nd.sign(x[1])), 2)
+    assert list(nd.propagate_bounds(tied, ([1, -2], [2, -1]))["y"]) == [0, 0]
 
 
 def test_crown_sees_that_a_wrapped_angle_stays_within_one_turn():
