@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import fields, is_dataclass
 from reprlib import recursive_repr
 from textwrap import indent
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, Self, TypeVar
 
 from ncet_dsl.arrays import ArrayLike, as_numpy, is_torch, read_only
 from ncet_dsl.dsl.builder import Builder
@@ -18,7 +18,6 @@ from ncet_dsl.dsl.sparse import sparse_constant
 from ncet_dsl.errors import ArgumentError, GraphError, NCETError
 from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import SymbolicSize
-from ncet_dsl.shapes.static import Known_co
 
 Arguments = ParamSpec("Arguments")
 Result_co = TypeVar("Result_co", covariant=True)
@@ -31,7 +30,7 @@ class _HasForward(Protocol[Arguments, Result_co]):
     def forward(self) -> Callable[Arguments, Result_co]: ...
 
 
-class Module(Generic[Known_co]):
+class Module:
     """A model as a class. Assign its parts in `__init__`, and write `forward` on `Ref`s.
 
     Modules and `Parameter`s are named by the attributes that hold them, as in PyTorch, also within

@@ -17,7 +17,6 @@ from ncet_dsl.ir.operator import check_finite
 from ncet_dsl.ir.validation import check_name
 from ncet_dsl.shapes.dims import Shape, SymbolicSize
 from ncet_dsl.shapes.rules import check_shape
-from ncet_dsl.shapes.static import Known_co
 from ncet_dsl.source import user_line
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ RUNNING: "ContextVar[tuple[Module, Builder | None] | None]" = ContextVar("RUNNIN
 """The innermost module that is being applied, and the builder of its arguments."""
 
 
-class Parameter(Ref[Known_co]):
+class Parameter(Ref):
     """A weight of a module, named by the attribute that holds it. In `forward` it is a `Ref`.
 
     Args:
@@ -105,7 +104,7 @@ class Parameter(Ref[Known_co]):
         return f"{type(self).__name__}({self._shape})"
 
 
-class Buffer(Parameter[Known_co]):
+class Buffer(Parameter):
     """A `Parameter` that is loaded but not trained, such as a running mean."""
 
     def __init__(

@@ -7,11 +7,10 @@ from ncet_dsl.dsl.functions import activations, attention, modes, piecewise, smo
 from ncet_dsl.dsl.parameter import Parameter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.layers.base import Layer, count
-from ncet_dsl.shapes.static import Known_co
 
 
 @dataclass(eq=False, repr=False)
-class ReLU(Layer[Known_co]):
+class ReLU(Layer):
     """`nd.relu`."""
 
     inplace: bool = False
@@ -21,7 +20,7 @@ class ReLU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class ReLU6(Layer[Known_co]):
+class ReLU6(Layer):
     """`nd.relu6`."""
 
     inplace: bool = False
@@ -31,7 +30,7 @@ class ReLU6(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class LeakyReLU(Layer[Known_co]):
+class LeakyReLU(Layer):
     """`nd.leaky_relu`."""
 
     negative_slope: float = 0.01
@@ -41,7 +40,7 @@ class LeakyReLU(Layer[Known_co]):
         return piecewise.leaky_relu(x, self.negative_slope)
 
 
-class PReLU(Layer[Known_co]):
+class PReLU(Layer):
     """`nd.prelu` with the parameter `weight`: one slope, or one for each channel."""
 
     def __init__(
@@ -56,7 +55,7 @@ class PReLU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Hardtanh(Layer[Known_co]):
+class Hardtanh(Layer):
     """`nd.hardtanh`."""
 
     min_val: float = -1.0
@@ -68,7 +67,7 @@ class Hardtanh(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Hardsigmoid(Layer[Known_co]):
+class Hardsigmoid(Layer):
     """`nd.hardsigmoid`."""
 
     inplace: bool = False
@@ -78,7 +77,7 @@ class Hardsigmoid(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Hardswish(Layer[Known_co]):
+class Hardswish(Layer):
     """`nd.hardswish`."""
 
     inplace: bool = False
@@ -87,14 +86,14 @@ class Hardswish(Layer[Known_co]):
         return activations.hardswish(x)
 
 
-class Sigmoid(Layer[Known_co]):
+class Sigmoid(Layer):
     """`nd.sigmoid`."""
 
     def forward(self, x: Ref) -> Ref:
         return smooth.sigmoid(x)
 
 
-class Tanh(Layer[Known_co]):
+class Tanh(Layer):
     """`nd.tanh`."""
 
     def forward(self, x: Ref) -> Ref:
@@ -102,7 +101,7 @@ class Tanh(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class ELU(Layer[Known_co]):
+class ELU(Layer):
     """`nd.elu`."""
 
     alpha: float = 1.0
@@ -113,7 +112,7 @@ class ELU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class CELU(Layer[Known_co]):
+class CELU(Layer):
     """`nd.celu`."""
 
     alpha: float = 1.0
@@ -124,7 +123,7 @@ class CELU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class SELU(Layer[Known_co]):
+class SELU(Layer):
     """`nd.selu`."""
 
     inplace: bool = False
@@ -134,7 +133,7 @@ class SELU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class GELU(Layer[Known_co]):
+class GELU(Layer):
     """`nd.gelu`."""
 
     approximate: Literal["none", "tanh"] = "none"
@@ -144,7 +143,7 @@ class GELU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class SiLU(Layer[Known_co]):
+class SiLU(Layer):
     """`nd.silu`."""
 
     inplace: bool = False
@@ -154,7 +153,7 @@ class SiLU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Mish(Layer[Known_co]):
+class Mish(Layer):
     """`nd.mish`."""
 
     inplace: bool = False
@@ -164,7 +163,7 @@ class Mish(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Softplus(Layer[Known_co]):
+class Softplus(Layer):
     """`nd.softplus`."""
 
     beta: float = 1.0
@@ -174,14 +173,14 @@ class Softplus(Layer[Known_co]):
         return smooth.softplus(x, self.beta, self.threshold)
 
 
-class Softsign(Layer[Known_co]):
+class Softsign(Layer):
     """`nd.softsign`."""
 
     def forward(self, x: Ref) -> Ref:
         return activations.softsign(x)
 
 
-class LogSigmoid(Layer[Known_co]):
+class LogSigmoid(Layer):
     """`nd.logsigmoid`."""
 
     def forward(self, x: Ref) -> Ref:
@@ -189,7 +188,7 @@ class LogSigmoid(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class GLU(Layer[Known_co]):
+class GLU(Layer):
     """`nd.glu`."""
 
     dim: int = -1
@@ -199,7 +198,7 @@ class GLU(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Softmax(Layer[Known_co]):
+class Softmax(Layer):
     """`nd.softmax` along a per-sample axis."""
 
     dim: int = -1
@@ -209,7 +208,7 @@ class Softmax(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class LogSoftmax(Layer[Known_co]):
+class LogSoftmax(Layer):
     """`nd.log_softmax` along a per-sample axis."""
 
     dim: int = -1
@@ -219,7 +218,7 @@ class LogSoftmax(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Dropout(Layer[Known_co]):
+class Dropout(Layer):
     """Dropout in evaluation mode, which changes nothing."""
 
     p: float = 0.5
@@ -229,19 +228,19 @@ class Dropout(Layer[Known_co]):
         return modes.dropout(x, self.p)
 
 
-class Dropout1d(Dropout[Known_co]):
+class Dropout1d(Dropout):
     """Dropout of whole channels in evaluation mode, which changes nothing."""
 
 
-class Dropout2d(Dropout[Known_co]):
+class Dropout2d(Dropout):
     """Dropout of whole channels in evaluation mode, which changes nothing."""
 
 
-class Dropout3d(Dropout[Known_co]):
+class Dropout3d(Dropout):
     """Dropout of whole channels in evaluation mode, which changes nothing."""
 
 
-class Identity(Layer[Known_co]):
+class Identity(Layer):
     """Gives its input."""
 
     def forward(self, x: Ref) -> Ref:

@@ -19,10 +19,9 @@ from ncet_dsl.layers.containers import Step
 from ncet_dsl.layers.linear import Linear
 from ncet_dsl.layers.normalization import LayerNorm
 from ncet_dsl.shapes.dims import differ, indivisible
-from ncet_dsl.shapes.static import Known_co
 
 
-class MultiheadAttention(BuiltIn[Known_co]):
+class MultiheadAttention(BuiltIn):
     """`nn.MultiheadAttention` on sequences `(tokens, features)`. Dropout does nothing.
 
     `head_dim` is the size of one head, by default `embed_dim / num_heads`. `batch_first` matters
@@ -119,7 +118,7 @@ def _additive(mask: ArrayLike) -> ArrayLike:
     return np.where(array, -np.inf, 0.0) if array.dtype == np.bool_ else array
 
 
-class TransformerEncoderLayer(Module[Known_co]):
+class TransformerEncoderLayer(Module):
     """`nn.TransformerEncoderLayer` on a sequence `(tokens, d_model)`. Dropout does nothing."""
 
     def __init__(
@@ -170,7 +169,7 @@ class TransformerEncoderLayer(Module[Known_co]):
         return x
 
 
-class TransformerEncoder(Module[Known_co]):
+class TransformerEncoder(Module):
     """`num_layers` copies of `encoder_layer`, each with weights of its own, and then `norm`."""
 
     def __init__(

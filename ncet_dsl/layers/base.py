@@ -15,10 +15,9 @@ from ncet_dsl.dsl.parameter import Initializer, Parameter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.shapes.dims import Shape, exceeds, is_definite
-from ncet_dsl.shapes.static import Known_co
 
 
-class BuiltIn(Module[Known_co]):
+class BuiltIn(Module):
     """A module of the library, which prints as its constructor call."""
 
     def _shown_parts(self) -> Iterator[tuple[str, str]]:
@@ -26,7 +25,7 @@ class BuiltIn(Module[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Layer(BuiltIn[Known_co]):
+class Layer(BuiltIn):
     """The base of the layers that take one `Ref` and give one.
 
     Args:

@@ -14,13 +14,12 @@ from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.ir.node import shape_problem
 from ncet_dsl.layers.base import BuiltIn, count, uniform
 from ncet_dsl.shapes.dims import Shape, shapes_differ
-from ncet_dsl.shapes.static import Known_co
 
 State: TypeAlias = tuple[Ref, ...]
 """The hidden state, and for an LSTM the cell state too."""
 
 
-class Recurrent(BuiltIn[Known_co]):
+class Recurrent(BuiltIn):
     """The weights and the step that a cell and its unrolled layer share."""
 
     _gates: ClassVar[int]
@@ -82,7 +81,7 @@ class Recurrent(BuiltIn[Known_co]):
         return emit.sigmoid() * memory.tanh(), memory
 
 
-class _Cell(Recurrent[Known_co]):
+class _Cell(Recurrent):
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, *, name: str | None = None
     ) -> None:
@@ -94,7 +93,7 @@ class _Cell(Recurrent[Known_co]):
         return self._step(driven, self._start(x, hx, (*x.shape[:-1], self.hidden_size)), "")
 
 
-class RNNCell(_Cell[Known_co]):
+class RNNCell(_Cell):
     """One step of an `RNN`."""
 
     _gates = 1
@@ -116,7 +115,7 @@ class RNNCell(_Cell[Known_co]):
         return self._next(input, hx)[0]
 
 
-class GRUCell(_Cell[Known_co]):
+class GRUCell(_Cell):
     """One step of a `GRU`."""
 
     _gates = 3
@@ -126,7 +125,7 @@ class GRUCell(_Cell[Known_co]):
         return self._next(input, hx)[0]
 
 
-class LSTMCell(_Cell[Known_co]):
+class LSTMCell(_Cell):
     """One step of an `LSTM`."""
 
     _gates = 4

@@ -17,7 +17,6 @@ from ncet_dsl.ir.validation import check_name
 from ncet_dsl.layers.base import Layer
 from ncet_dsl.layers.linear import Linear
 from ncet_dsl.shapes.dims import shapes_differ
-from ncet_dsl.shapes.static import Known_co
 
 Step: TypeAlias = Callable[[Ref], Ref]
 Item = TypeVar("Item", default=Any)
@@ -31,7 +30,7 @@ class ModuleDict(dict[str, Item]):
     """A dict of modules or parameters, under PyTorch's name. A plain dict does the same."""
 
 
-class _Container(Layer[Known_co]):
+class _Container(Layer):
     """Holds steps, which are modules or plain functions, each with a scope of its own."""
 
     def __init__(self, steps: Mapping[str, Step], name: str | None) -> None:
@@ -54,7 +53,7 @@ class _Container(Layer[Known_co]):
             return step(x)
 
 
-class Sequential(_Container[Known_co]):
+class Sequential(_Container):
     """Layers and plain functions such as `nd.relu`, one after another.
 
     They are named `0`, `1` and so on, or by their keys if they are given as one dict.
@@ -117,7 +116,7 @@ class Sequential(_Container[Known_co]):
         return list(self)[position]
 
 
-class Residual(_Container[Known_co]):
+class Residual(_Container):
     """`body(x) + x`, or `body(x) + shortcut(x)`. The two parts must have one shape."""
 
     def __init__(
@@ -136,7 +135,7 @@ class Residual(_Container[Known_co]):
         return change + kept
 
 
-class MLP(Sequential[Known_co]):
+class MLP(Sequential):
     """A `Sequential` of `Linear` layers, named `0`, `2`, `4`, with `activation` between them.
 
     Args:

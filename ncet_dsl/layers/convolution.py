@@ -9,12 +9,11 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ArgumentError, ShapeError
 from ncet_dsl.layers.base import Layer, count, frozen, weight_and_bias
 from ncet_dsl.shapes.dims import indivisible
-from ncet_dsl.shapes.static import Known_co
 
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-class _Windowed(Layer[Known_co]):
+class _Windowed(Layer):
     _rank: ClassVar[int]
 
     def _set_up(
@@ -31,7 +30,7 @@ class _Windowed(Layer[Known_co]):
         return self.kernel_size
 
 
-class _Conv(_Windowed[Known_co]):
+class _Conv(_Windowed):
     def __init__(
         self,
         in_channels: int,
@@ -72,25 +71,25 @@ class _Conv(_Windowed[Known_co]):
         return [side for pair in reversed(pairs) for side in pair]
 
 
-class Conv1d(_Conv[Known_co]):
+class Conv1d(_Conv):
     """`nd.conv1d` with the parameters `weight` and `bias`."""
 
     _rank = 1
 
 
-class Conv2d(_Conv[Known_co]):
+class Conv2d(_Conv):
     """`nd.conv2d` with the parameters `weight` and `bias`."""
 
     _rank = 2
 
 
-class Conv3d(_Conv[Known_co]):
+class Conv3d(_Conv):
     """`nd.conv3d` with the parameters `weight` and `bias`."""
 
     _rank = 3
 
 
-class _ConvTranspose(_Windowed[Known_co]):
+class _ConvTranspose(_Windowed):
     def __init__(
         self,
         in_channels: int,
@@ -117,19 +116,19 @@ class _ConvTranspose(_Windowed[Known_co]):
         return conv_transpose(x, self.weight, self.bias, *window)
 
 
-class ConvTranspose1d(_ConvTranspose[Known_co]):
+class ConvTranspose1d(_ConvTranspose):
     """`nd.conv_transpose1d` with the parameters `weight` and `bias`."""
 
     _rank = 1
 
 
-class ConvTranspose2d(_ConvTranspose[Known_co]):
+class ConvTranspose2d(_ConvTranspose):
     """`nd.conv_transpose2d` with the parameters `weight` and `bias`."""
 
     _rank = 2
 
 
-class ConvTranspose3d(_ConvTranspose[Known_co]):
+class ConvTranspose3d(_ConvTranspose):
     """`nd.conv_transpose3d` with the parameters `weight` and `bias`."""
 
     _rank = 3

@@ -9,10 +9,9 @@ from ncet_dsl.dsl.parameter import Parameter
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.layers.base import BuiltIn, Layer, count, weight_and_bias
 from ncet_dsl.shapes.dims import Shape
-from ncet_dsl.shapes.static import Known_co
 
 
-class Linear(Layer[Known_co]):
+class Linear(Layer):
     """`nd.linear` with the parameters `weight` and `bias`."""
 
     def __init__(
@@ -28,7 +27,7 @@ class Linear(Layer[Known_co]):
         return linear(x, self.weight, self.bias)
 
 
-class Embedding(BuiltIn[Known_co]):
+class Embedding(BuiltIn):
     """The rows of the parameter `weight` at constant indices, such as a sequence's positions."""
 
     def __init__(self, num_embeddings: int, embedding_dim: int, *, name: str | None = None) -> None:

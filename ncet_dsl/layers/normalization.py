@@ -12,7 +12,6 @@ from ncet_dsl.errors import ExactnessContractError, ShapeError
 from ncet_dsl.ir.node import shape_problem
 from ncet_dsl.layers.base import Layer, count
 from ncet_dsl.shapes.dims import Shape, differ, indivisible
-from ncet_dsl.shapes.static import Known_co
 
 
 def _filled(shape: Shape, value: float, is_wanted: bool) -> Ref | None:
@@ -31,7 +30,7 @@ def _channel_axis(layer: Layer, x: Ref, channels: int, ranks: tuple[int, ...]) -
     raise ShapeError(shape_problem(type(layer).__name__, [x.shape], reason))
 
 
-class _BatchNorm(Layer[Known_co]):
+class _BatchNorm(Layer):
     _ranks: ClassVar[tuple[int, ...]] = ()
 
     def __init__(
@@ -62,7 +61,7 @@ class _BatchNorm(Layer[Known_co]):
         return batch_norm(x, *operands, momentum=self.momentum, eps=self.eps, dim=dim)
 
 
-class BatchNorm(_BatchNorm[Known_co]):
+class BatchNorm(_BatchNorm):
     """BatchNorm over axis 0, for any rank.
 
     `weight` and `bias` are parameters, and `running_mean` and `running_var` are buffers. The graph
@@ -70,25 +69,25 @@ class BatchNorm(_BatchNorm[Known_co]):
     """
 
 
-class BatchNorm1d(_BatchNorm[Known_co]):
+class BatchNorm1d(_BatchNorm):
     """`BatchNorm` of `(channels,)` or `(channels, length)`."""
 
     _ranks = (1, 2)
 
 
-class BatchNorm2d(_BatchNorm[Known_co]):
+class BatchNorm2d(_BatchNorm):
     """`BatchNorm` of `(channels, height, width)`."""
 
     _ranks = (3,)
 
 
-class BatchNorm3d(_BatchNorm[Known_co]):
+class BatchNorm3d(_BatchNorm):
     """`BatchNorm` of `(channels, depth, height, width)`."""
 
     _ranks = (4,)
 
 
-class _InstanceNorm(Layer[Known_co]):
+class _InstanceNorm(Layer):
     _rank: ClassVar[int]
 
     def __init__(
@@ -104,25 +103,25 @@ class _InstanceNorm(Layer[Known_co]):
         return group_norm(x, self.num_features, self.weight, self.bias, self.eps, dim=dim)
 
 
-class InstanceNorm1d(_InstanceNorm[Known_co]):
+class InstanceNorm1d(_InstanceNorm):
     """Normalises each channel of `(channels, length)` by its own statistics."""
 
     _rank = 2
 
 
-class InstanceNorm2d(_InstanceNorm[Known_co]):
+class InstanceNorm2d(_InstanceNorm):
     """Normalises each channel of `(channels, height, width)` by its own statistics."""
 
     _rank = 3
 
 
-class InstanceNorm3d(_InstanceNorm[Known_co]):
+class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of `(channels, depth, height, width)` by its own statistics."""
 
     _rank = 4
 
 
-class GroupNorm(Layer[Known_co]):
+class GroupNorm(Layer):
     """`nd.group_norm` with the parameters `weight` and `bias`."""
 
     def __init__(
@@ -147,7 +146,7 @@ class GroupNorm(Layer[Known_co]):
         return group_norm(x, self.num_groups, self.weight, self.bias, self.eps, dim=dim)
 
 
-class LayerNorm(Layer[Known_co]):
+class LayerNorm(Layer):
     """`nd.layer_norm` with the parameters `weight` and `bias`."""
 
     def __init__(
@@ -169,7 +168,7 @@ class LayerNorm(Layer[Known_co]):
         return layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class RMSNorm(Layer[Known_co]):
+class RMSNorm(Layer):
     """`nd.rms_norm` with the parameter `weight`."""
 
     def __init__(

@@ -9,11 +9,10 @@ from ncet_dsl.dsl.functions.pooling import adaptive_avg_pool, adaptive_max_pool,
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ExactnessContractError
 from ncet_dsl.layers.base import Layer
-from ncet_dsl.shapes.static import Known_co
 
 
 @dataclass(eq=False, repr=False)
-class _MaxPool(Layer[Known_co]):
+class _MaxPool(Layer):
     _rank: ClassVar[int]
     kernel_size: Sizes
     stride: Sizes | None = None
@@ -32,7 +31,7 @@ class _MaxPool(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class _AvgPool(Layer[Known_co]):
+class _AvgPool(Layer):
     _rank: ClassVar[int]
     kernel_size: Sizes
     stride: Sizes | None = None
@@ -48,7 +47,7 @@ class _AvgPool(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class _AdaptiveMaxPool(Layer[Known_co]):
+class _AdaptiveMaxPool(Layer):
     _rank: ClassVar[int]
     output_size: int | Sequence[int | None]
 
@@ -57,7 +56,7 @@ class _AdaptiveMaxPool(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class _AdaptiveAvgPool(Layer[Known_co]):
+class _AdaptiveAvgPool(Layer):
     _rank: ClassVar[int]
     output_size: int | Sequence[int | None]
 
@@ -65,73 +64,73 @@ class _AdaptiveAvgPool(Layer[Known_co]):
         return adaptive_avg_pool(x, for_each_axis(self.output_size, self._rank, "output_size"))
 
 
-class MaxPool1d(_MaxPool[Known_co]):
+class MaxPool1d(_MaxPool):
     """`nd.max_pool1d`."""
 
     _rank = 1
 
 
-class MaxPool2d(_MaxPool[Known_co]):
+class MaxPool2d(_MaxPool):
     """`nd.max_pool2d`."""
 
     _rank = 2
 
 
-class MaxPool3d(_MaxPool[Known_co]):
+class MaxPool3d(_MaxPool):
     """`nd.max_pool3d`."""
 
     _rank = 3
 
 
-class AvgPool1d(_AvgPool[Known_co]):
+class AvgPool1d(_AvgPool):
     """`nd.avg_pool1d`."""
 
     _rank = 1
 
 
-class AvgPool2d(_AvgPool[Known_co]):
+class AvgPool2d(_AvgPool):
     """`nd.avg_pool2d`."""
 
     _rank = 2
 
 
-class AvgPool3d(_AvgPool[Known_co]):
+class AvgPool3d(_AvgPool):
     """`nd.avg_pool3d`."""
 
     _rank = 3
 
 
-class AdaptiveMaxPool1d(_AdaptiveMaxPool[Known_co]):
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """`nd.adaptive_max_pool1d`."""
 
     _rank = 1
 
 
-class AdaptiveMaxPool2d(_AdaptiveMaxPool[Known_co]):
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """`nd.adaptive_max_pool2d`."""
 
     _rank = 2
 
 
-class AdaptiveMaxPool3d(_AdaptiveMaxPool[Known_co]):
+class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     """`nd.adaptive_max_pool3d`."""
 
     _rank = 3
 
 
-class AdaptiveAvgPool1d(_AdaptiveAvgPool[Known_co]):
+class AdaptiveAvgPool1d(_AdaptiveAvgPool):
     """`nd.adaptive_avg_pool1d`."""
 
     _rank = 1
 
 
-class AdaptiveAvgPool2d(_AdaptiveAvgPool[Known_co]):
+class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     """`nd.adaptive_avg_pool2d`."""
 
     _rank = 2
 
 
-class AdaptiveAvgPool3d(_AdaptiveAvgPool[Known_co]):
+class AdaptiveAvgPool3d(_AdaptiveAvgPool):
     """`nd.adaptive_avg_pool3d`."""
 
     _rank = 3

@@ -10,10 +10,9 @@ from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.layers.base import count, depths, sequence_of
 from ncet_dsl.layers.cells import Recurrent, State
 from ncet_dsl.shapes.dims import is_definite
-from ncet_dsl.shapes.static import Known_co
 
 
-class _Unrolled(Recurrent[Known_co]):
+class _Unrolled(Recurrent):
     def __init__(
         self,
         input_size: int,
@@ -65,7 +64,7 @@ class _Unrolled(Recurrent[Known_co]):
         return stack(history[::order]), state
 
 
-class RNN(_Unrolled[Known_co]):
+class RNN(_Unrolled):
     """`nn.RNN` on a sequence `(steps, features)`. With `"relu"` it has an exact MILP."""
 
     _gates = 1
@@ -93,7 +92,7 @@ class RNN(_Unrolled[Known_co]):
         return output, hidden
 
 
-class GRU(_Unrolled[Known_co]):
+class GRU(_Unrolled):
     """`nn.GRU` on a sequence `(steps, features)`."""
 
     _gates = 3
@@ -104,7 +103,7 @@ class GRU(_Unrolled[Known_co]):
         return output, hidden
 
 
-class LSTM(_Unrolled[Known_co]):
+class LSTM(_Unrolled):
     """`nn.LSTM` on a sequence `(steps, features)`, without `proj_size`."""
 
     _gates = 4

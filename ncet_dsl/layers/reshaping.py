@@ -9,11 +9,10 @@ from ncet_dsl.dsl.functions.layout import unflatten
 from ncet_dsl.dsl.functions.rearrange import flatten
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.layers.base import Layer
-from ncet_dsl.shapes.static import Known_co
 
 
 @dataclass(eq=False, repr=False)
-class Flatten(Layer[Known_co]):
+class Flatten(Layer):
     """`nd.flatten`. By default it merges all of a sample's axes, as torch's does."""
 
     start_dim: int = 0
@@ -24,7 +23,7 @@ class Flatten(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Unflatten(Layer[Known_co]):
+class Unflatten(Layer):
     """`nd.unflatten` of a per-sample axis."""
 
     dim: int
@@ -35,7 +34,7 @@ class Unflatten(Layer[Known_co]):
 
 
 @dataclass(eq=False, repr=False)
-class Upsample(Layer[Known_co]):
+class Upsample(Layer):
     """`nd.interpolate`."""
 
     size: Sizes | None = None

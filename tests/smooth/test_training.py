@@ -196,3 +196,32 @@ def test_training_bounds_use_the_statistics_of_the_centres(method):
     state = module.state_dict()
     assert state["1.running_mean"].all() and not state["5.running_mean"].any()
     assert ((lower <= module(x)) & (module(x) <= upper) & (upper - lower < 1e-4)).all()
+
+
+CURVES = {
+    **{
+        name: getattr(nd, name)
+        for name in ["sigmoid", "erf", "exp", "softplus", "gelu", "silu", "cos", "abs"]
+    },
+    "kinked elu": lambda x: nd.elu(x, 3),
+    "cube": lambda x: x**3,
+    "reciprocal": lambda x: nd.reciprocal(x - 20),
+    "zigzag": lambda x: nd.piecewise_linear(x, [-1, 0, 0.5], [0, 1, -1]),
+    "clamp": lambda x: nd.clamp(x, np.array([-1.0]), np.array([0.5])),
+    "slope": lambda x: nd.grad(nd.gelu(x).sum(), x),
+}
+
+
+@pytest.mark.parametrize("name", CURVES)
+def test_the_lines_of_crown_ibp_hold_under_every_tilt(name):
+    b, rng = nd.Builder(), np.random.default_rng(0)
+    x = b.input("x", (1,))
+    graph = b.build(y=nd.cat([CURVES[name](x), x]))
+    lower = rng.uniform(-5, 3, (200, 1))
+    upper = lower + 10 ** rng.uniform(-2, 1, lower.shape)
+    values = graph.run(np.linspace(lower, upper, 101).reshape(-1, 1))["y"].reshape(101, 200, 2)
+    chord = (values[-1, :, :1] - values[0, :, :1]) / (upper - lower)
+    rows = np.stack(np.broadcast_arrays(1.0, -chord * [0.5, 1, 2]), axis=-1)
+    low, high = nd.differentiable_bounds(graph.to_torch(), (lower, upper), rows, method="crown-ibp")
+    tilted = torch.tensor(np.einsum("bro,pbo->pbr", rows, values))
+    assert ((low - 1e-8 <= tilted) & (tilted <= high + 1e-8)).all()
