@@ -16,13 +16,13 @@ class Signature:
     """Names that were declared side by side, and so are meant to be independent.
 
     Attributes:
-        is_given: Whether they are sizes that the caller chooses, such as `int` arguments. The
-            others, the names in an annotation, follow from the shapes that are passed.
-        is_config: Whether they are an object's fields, which often repeat one another.
+        is_given: Whether they are fixed before a call, as an instance's sizes are. The others, the
+            names in a function's shape strings, follow from the shapes that are passed.
+        are_ints: Whether each is an `int` argument or field of its own.
     """
 
     is_given: bool
-    is_config: bool = False
+    are_ints: bool = False
 
 
 class Conflict(NamedTuple):
@@ -30,13 +30,13 @@ class Conflict(NamedTuple):
 
     Attributes:
         is_possible: Whether they are equal in a special case, such as `cin == cout`.
-        is_between_arguments: Whether that case is two equal `int` arguments.
+        is_between_ints: Whether that case is two equal `int` arguments or fields.
     """
 
     left: Size
     right: Size
     is_possible: bool = False
-    is_between_arguments: bool = False
+    is_between_ints: bool = False
 
 
 @dataclass
@@ -100,17 +100,23 @@ class Equations:
             return Conflict(sides[0], sides[1])
         if pair := _equated_names(gap):
             first, second = (self.signatures[name] for name in pair)
-            are_arguments = first.is_given and not first.is_config
-            return Conflict(sides[0], sides[1], True, are_arguments) if first is second else None
-        names = sorted(names_in(gap))
+            return Conflict(sides[0], sides[1], True, first.are_ints) if first is second else None
+        if self._fixes_an_int(left, right) or self._fixes_an_int(right, left):
+            return Conflict(sides[0], sides[1], True)
         # A size of 1 makes almost any equation true, so it counts only where a number asks for it.
         fixes_a_number = isinstance(left, int) or isinstance(right, int)
-        is_linear = len(names) == 1 and set(gap.terms) == {(names[0],), ()}
-        least = 1 if fixes_a_number or (is_linear and self._is_given(names[0])) else 2
+        name, *others = names_in(gap)
+        fixes_a_setting = not others and set(gap.terms) == {(name,), ()} and self._is_given(name)
+        least = 1 if fixes_a_number or fixes_a_setting else 2
+        names = names_in(left) | names_in(right)
         if _may_meet(left, right, dict.fromkeys(names, least)):
             return None
         with_ones = {name: 1 if self._is_given(name) else 2 for name in names}
         return Conflict(sides[0], sides[1], _may_meet(left, right, with_ones))
+
+    def _fixes_an_int(self, size: Size, number: Size) -> bool:
+        signature = self.signatures.get(repr(size))
+        return bool(signature and signature.are_ints) and isinstance(number, int) and number > 0
 
     def _is_given(self, name: str) -> bool:
         return self.signatures[name].is_given

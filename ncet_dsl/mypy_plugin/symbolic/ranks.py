@@ -1,6 +1,5 @@
 """Running a rule on `Ref`s of unknown rank, by trying each rank and keeping what all agree on."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from itertools import dropwhile, product
 from typing import Any
@@ -34,7 +33,8 @@ def for_every_rank(function: Callable[[Any], Any], arguments: Any, equations: Eq
     """`function(arguments)`, which is a mistake only if it fails at every rank."""
     refs = [leaf for leaf in leaves(arguments) if isinstance(leaf, Ref)]
     runs = dict(run for ref in refs if (run := _run_in(ref)))
-    if not runs or len(runs) > 2 or [shape_of(ref) for ref in refs].count(ANY_SHAPE) > 1:
+    shapes = [shape_of(ref) for ref in refs]
+    if not runs or len(runs) > 2 or shapes.count(ANY_SHAPE) > 1:
         raise Undecidable
     trials = _Trials(function, arguments, equations, list(runs))
     for counts in product(_USUAL_COUNTS, repeat=len(runs)):
@@ -43,9 +43,13 @@ def for_every_rank(function: Callable[[Any], Any], arguments: Any, equations: Eq
         for count in _RARE_COUNTS:
             trials.run((count,))
     if not trials.results:
-        [(usual, _)] = Counter(reason_in(str(error)) for error, _ in trials.errors).most_common(1)
-        error, equations.conflict = next(e for e in trials.errors if reason_in(str(e[0])) == usual)
-        raise error
+        (one, conflict), *_ = trials.errors.values()
+        if len(runs) == 1 and not next(iter(runs.values())).name and ANY_SHAPE not in shapes:
+            # The reason at the least rank is about the known sizes, and not about the rank.
+            none, conflict = trials.errors[(0,)]
+            one = one.removesuffix(reason_in(one)) + reason_in(none)
+        equations.conflict = conflict
+        raise ShapeError(one)
     equations.solved, equations.conflict = trials.solved_by_all(), None
     return _merged(trials.results, next(iter(runs.values())))
 
@@ -80,7 +84,7 @@ class _Trials:
         self._equations, self._before = equations, equations.solved
         self._solved: list[dict[str, Size]] = []
         self.results: dict[tuple[int, ...], Any] = {}
-        self.errors: list[tuple[ShapeError, Conflict | None]] = []
+        self.errors: dict[tuple[int, ...], tuple[str, Conflict | None]] = {}
 
     def run(self, counts: tuple[int, ...]) -> None:
         """Try the rule with `counts` axes in the runs."""
@@ -98,7 +102,7 @@ class _Trials:
             self.results[counts] = self._function(map_leaves(self._arguments, definite))
             self._solved.append(self._equations.solved)
         except ShapeError as error:
-            self.errors.append((error, self._equations.conflict))
+            self.errors[counts] = str(error).partition("\n  at ")[0], self._equations.conflict
         finally:
             self._equations.solved = self._before
 

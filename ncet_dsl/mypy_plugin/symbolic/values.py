@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, Self, cast
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.dsl.builder import Builder
@@ -27,6 +27,7 @@ class Site:
 
     Attributes:
         is_arithmetic: Whether it is like `x + y`, which is often right for some sizes only.
+        is_conditional: Whether it stands in a branch of an `if`.
         is_heading: Whether it is the first line of a function or a class, and `code` the name.
     """
 
@@ -37,6 +38,7 @@ class Site:
     end_column: int
     code: str
     is_arithmetic: bool = False
+    is_conditional: bool = False
     is_heading: bool = False
 
 
@@ -102,6 +104,9 @@ class _ShapesOnly(Interpreter):
 
     def builder(self) -> Builder:
         return BUILDER.get()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # a copy of a layer keeps to the one interpreter
 
 
 _SHAPES_ONLY = _ShapesOnly()

@@ -35,6 +35,7 @@ from ncet_dsl.mypy_plugin.tracing.control import KnownShape, iterate, listed, tr
 from ncet_dsl.mypy_plugin.tracing.trace import RULE_STEPS, current
 
 _PLUGIN = "ncet_dsl.mypy_plugin."
+_MADE_AT = "_traced_site"
 _GIVE_NUMBERS = (int, float, round)
 
 
@@ -81,10 +82,9 @@ def invoke(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return invoke(callee.func, (*callee.args, *args), callee.keywords | kwargs)
     body = _body(callee)
     if getattr(body, "__func__", None) is Sequential.forward and len(args) == 1:
-        [value] = args
-        for step in list(body.__self__):  # one by one, so that an unknown step hides no later one
-            value = invoke(step, (value,), {})
-        return value
+        if site := vars(body.__self__).get(_MADE_AT):
+            trace.applied.add(site)
+        return _through_steps(body.__self__, args[0])
     home = str(getattr(body, "__module__", ""))
     owner: Any = getattr(body, "__self__", None)
     if home.startswith(_PLUGIN) and isinstance(owner, ShapeBuilder | ShapeGraph):
@@ -93,9 +93,28 @@ def invoke(callee: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return invoke(owner.register_parameter, (args[0], invoke(parameter, args[1:2], {})), {})
     if home.startswith("ncet_dsl.") and not home.startswith(_PLUGIN) and inspect.isroutine(body):
         result = run_rule(callee, args, kwargs, declared=body)
+        if isinstance(callee, type) and isinstance(result, Sequential):
+            vars(result)[_MADE_AT] = trace.stack[-1]
+            trace.sequentials.append(result)
         return KnownShape(result) if body.__name__ == "size" and type(result) is tuple else result
     is_ours = home.startswith(_PLUGIN) or _is_users(body)
     return run_plain(callee if is_ours else partial(_call_builtin, callee), args, kwargs)
+
+
+def _through_steps(sequential: Sequential, value: Any) -> Any:
+    """Step by step, so that an unknown step hides no later one."""
+    for step in list(sequential):
+        value = invoke(step, (value,), {})
+    return value
+
+
+def try_unapplied_sequentials() -> None:
+    """Apply each `Sequential` that the trace has only made, to a value of unknown shape."""
+    trace = current()
+    for sequential in reversed(trace.sequentials):  # the outer ones apply the inner ones
+        if (site := vars(sequential)[_MADE_AT]) not in trace.applied:
+            with trace.at(site):
+                _through_steps(sequential, Opaque())
 
 
 def _body(callee: Any) -> Any:

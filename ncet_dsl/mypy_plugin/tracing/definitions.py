@@ -149,7 +149,9 @@ def assigned(site: Site, value: Any, hint: Hint) -> Any:
     outer = trace.names[-1] if trace.names else Bindings()
     with trace.at(site):
         names = Bindings(dict(outer.sizes), dict(outer.axes))
-        return _kept_to(declared, value, names, "the assigned value")
+        result = _kept_to(declared, value, names, "the assigned value")
+        trace.unchecked.pop(tuple(trace.stack), None)  # this is how users say what a shape is
+        return result
 
 
 def define_class(site: Site) -> Callable[[Any], Any]:

@@ -39,6 +39,9 @@ class Exploration:
 
     def is_certain(self, trace: Trace, failure: Failure) -> bool:
         """Whether `failure` remains whichever of the guesses before it goes the other way."""
+        site = failure.stack[-1]
+        if failure.is_special_case and site.is_arithmetic and site.is_conditional:
+            return False  # such as `if residual: y = y + x`
         guesses = list(trace.guesses.items())[: failure.guesses]
         return len(guesses) <= _MAX_GUESSES and all(
             _agrees(self._variant(trace, key), kind, failure) for key, kind in guesses
@@ -72,8 +75,10 @@ def _agrees(other: Trace, kind: Guess, failure: Failure) -> bool:
     if other.has_raised and not is_reached:
         return True
     if failure.conflict and failure.conflict.is_possible:
+        if kind is Guess.ROUNDS and failure.is_repeat:
+            return True  # a loop that can run only once is not what was meant
         # A special case that only some branches need narrows the sizes that they accept.
-        return bool(messages or other.equations.are_equal(*failure.conflict[:2]))
+        return bool(other.equations.are_equal(failure.conflict.left, failure.conflict.right))
     if kind is Guess.ROUNDS:
         return failure.message in messages
     if is_reached:

@@ -2,6 +2,8 @@
 
 import ast
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from textwrap import shorten
 from typing import Any
 
@@ -63,13 +65,29 @@ class ExpressionRewriter(ast.NodeTransformer):
     def __init__(self, module: str) -> None:
         self._module = module
         self.sites: list[Site] = []
+        self.is_conditional = False
+
+    @contextmanager
+    def within(self, *, is_conditional: bool) -> Iterator[None]:
+        """Mark the sites of a block as within a branch, or as not."""
+        outer, self.is_conditional = self.is_conditional, is_conditional
+        yield
+        self.is_conditional = outer
 
     def site(self, node: ast.expr | ast.stmt, is_arithmetic: bool = False) -> ast.expr:
         """The site of a node that has not been rewritten yet."""
         code = shorten(ast.unparse(node), _CODE_WIDTH, placeholder=" ...")
         end = node.end_lineno or node.lineno, node.end_col_offset or 0
         return self._added(
-            Site(self._module, node.lineno, node.col_offset, *end, code, is_arithmetic)
+            Site(
+                self._module,
+                node.lineno,
+                node.col_offset,
+                *end,
+                code,
+                is_arithmetic,
+                self.is_conditional,
+            )
         )
 
     def heading(self, node: ast.FunctionDef | ast.ClassDef) -> ast.expr:
@@ -197,7 +215,8 @@ class ExpressionRewriter(ast.NodeTransformer):
         return helper("compare", site, names, *map(self.visit, (node.left, *node.comparators)))
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
-        return ast.IfExp(self.test(node.test), self.visit(node.body), self.visit(node.orelse))
+        with self.within(is_conditional=True):
+            return ast.IfExp(self.test(node.test), self.visit(node.body), self.visit(node.orelse))
 
     def visit_FormattedValue(self, node: ast.FormattedValue) -> ast.expr:
         value = helper("formatted", self.visit(node.value))

@@ -5,10 +5,11 @@ import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ncet_dsl.mypy_plugin.sources import Source
 from ncet_dsl.mypy_plugin.symbolic.values import Origin, Site
+from ncet_dsl.mypy_plugin.tracing.calls import try_unapplied_sequentials
 from ncet_dsl.mypy_plugin.tracing.definitions import definition_of
 from ncet_dsl.mypy_plugin.tracing.exploring import Exploration
 from ncet_dsl.mypy_plugin.tracing.loading import Project
@@ -30,13 +31,6 @@ class Findings:
     revealed: dict[Site, str] = field(default_factory=dict)
 
 
-class _Candidate(NamedTuple):
-    """A certain failure. It is `is_real` if the code fails as it stands, on no made-up size."""
-
-    failure: Failure
-    is_real: bool
-
-
 def check_module(name: str, sources: Mapping[str, Source]) -> Findings:
     """Check the module `name`, which may lead to the other `sources`."""
     with warnings.catch_warnings(action="ignore"):
@@ -55,12 +49,14 @@ class _Check:
     def __init__(self, name: str, sources: Mapping[str, Source]) -> None:
         self._name, self._sources = name, sources
         self._steps = 0
-        self._candidates: list[_Candidate] = []
+        self._candidates: list[tuple[Failure, bool]] = []
+        """Each failure, and whether it stands even if its line works for the sizes in view."""
         self._used: set[Site] = set()
         """The definitions that the top level, or a function that needs no argument, leads to."""
         self._working: set[Site] = set()
         """Where a check has passed on sizes that the code itself gives."""
         self._checked: set[Site] = set()
+        self._applied: set[Site] = set()
         self._unchecked: list[tuple[tuple[Site, ...], Origin, bool]] = []
         self._revealed: dict[Site, str] = {}
 
@@ -70,9 +66,10 @@ class _Check:
         def top_level() -> None:
             project = projects[id(current())] = Project(self._sources)
             project.module(self._name).run("__main__")
+            try_unapplied_sequentials()
 
         exploration = Exploration(top_level, MAX_STEPS)
-        self._record(exploration, is_as_written=True)
+        self._candidates += [(failure, True) for _, failure in self._certain(exploration, True)]
         module = projects[id(exploration.usual)].module(self._name)
         module.forget_changing_globals()
         self._changing = module.changes.attributes
@@ -92,18 +89,29 @@ class _Check:
                     try:
                         probe.run(target, method)
                         self._probe_nested()
+                        if method is None and not isinstance(target, type):
+                            try_unapplied_sequentials()
                     except Exception as error:  # such as a constructor that has no signature
                         reason = f'"{site.code}" cannot be called on made-up arguments: {error!r}'
                         raise current().giving_up(reason) from None
 
             return Exploration(action, MAX_STEPS // (10 if self._steps > _PLENTY_STEPS else 1))
 
-        is_called = method is None and not _needs_arguments(target)
-        self._record(explored(Mode.DEFAULTS), is_called, site not in self._used)
-        if any(probe.has_defaults for probe in probes):
-            self._record(explored(Mode.NAMES))
+        first = explored(Mode.DEFAULTS)
+        has_defaults = any(probe.has_defaults for probe in probes)
+        is_as_written = method is None and not _needs_arguments(target)
+        for trace, failure in self._certain(first, is_as_written):
+            if not failure.is_special_case:
+                is_real = _is_concrete(trace) and (is_as_written or site not in self._used)
+                self._candidates.append((failure, is_real))
+            elif not has_defaults:  # or else another option may do without the special case
+                self._candidates.append((failure, _equates_ints(failure)))
+        if has_defaults:
+            found = self._certain(explored(Mode.NAMES))
+            self._candidates += [(failure, _equates_ints(failure)) for _, failure in found]
         if any(probe.has_shared_names for probe in probes):
-            self._record(explored(Mode.SHARED_NAMES), is_guessing=True)
+            found = self._certain(explored(Mode.SHARED_NAMES))
+            self._candidates += [(failure, False) for _, failure in found]
 
     def _probe_nested(self) -> None:
         """Call the local functions that the trace has defined and not used."""
@@ -115,34 +123,27 @@ class _Check:
                 with trace.at(site):
                     Probe(Mode.NAMES, self._changing).run(value, None)
 
-    def _record(
-        self,
-        exploration: Exploration,
-        is_as_written: bool = False,
-        is_unused: bool = False,
-        is_guessing: bool = False,
-    ) -> None:
+    def _certain(
+        self, exploration: Exploration, is_as_written: bool = False
+    ) -> list[tuple[Trace, Failure]]:
+        """The failures that no guess explains. `is_as_written` if no argument was made up."""
+        found = []
         for trace in exploration.traces():
-            is_concrete = not any(s.is_given for s in trace.equations.signatures.values())
             for failure in trace.failures:
                 is_echo = failure is not trace.failures[0] and _VAGUE.search(failure.message)
                 if not is_echo and exploration.is_certain(trace, failure):
-                    conflict = failure.conflict
-                    if conflict and conflict.is_possible:
-                        is_real = conflict.is_between_arguments and not is_guessing
-                        is_real = is_real and not failure.stack[-1].is_arithmetic
-                    else:
-                        is_real = is_concrete and (is_as_written or is_unused)
-                    self._candidates.append(_Candidate(failure, is_real))
-            self._note(trace, is_concrete, is_as_written and is_concrete)
+                    found.append((trace, failure))
+            self._note(trace, is_as_written and _is_concrete(trace))
         self._steps += exploration.steps
+        return found
 
-    def _note(self, trace: Trace, is_concrete: bool, is_as_written: bool) -> None:
-        if is_concrete:
+    def _note(self, trace: Trace, is_as_written: bool) -> None:
+        if _is_concrete(trace):
             self._working |= trace.checked - {failure.stack[-1] for failure in trace.failures}
         if is_as_written:
             self._used |= trace.called
         self._checked |= trace.checked
+        self._applied |= trace.applied
         if trace.rules_run or trace.checked:  # other code has no shapes to lose
             self._unchecked += [(*pair, is_as_written) for pair in trace.unchecked.items()]
         self._revealed = trace.revealed | self._revealed
@@ -156,6 +157,7 @@ class _Check:
             failure
             for failure, is_real in self._candidates
             if is_real or failure.stack[-1] not in self._working
+            if self._applied.isdisjoint(failure.stack)  # reported where it is applied
         ]
         # The fewer calls lead to a mistake, the more its message is in the words of its own code.
         failures.sort(key=lambda failure: (len(_calls(failure.stack)), "'" in failure.message))
@@ -195,6 +197,17 @@ class _Check:
 
     def _place(self, site: Site) -> str:
         return f"{self._sources[site.module].path.name}:{site.line}"
+
+
+def _is_concrete(trace: Trace) -> bool:
+    """Whether every size of a layer or a weight is one that the code itself gives."""
+    return not any(signature.is_given for signature in trace.equations.signatures.values())
+
+
+def _equates_ints(failure: Failure) -> bool:
+    """Whether a layer needs two `int`s to be equal, which is wrong even if today they are."""
+    is_between_ints = failure.conflict is not None and failure.conflict.is_between_ints
+    return is_between_ints and not failure.stack[-1].is_arithmetic
 
 
 def _calls(stack: tuple[Site, ...]) -> tuple[Site, ...]:

@@ -125,7 +125,7 @@ class Probe:
             if len(name) > 1:  # a lone `h` is too often the heads here and the height there
                 self._shared[name] = size
             return size
-        if hint is bool or get_origin(hint) is Literal:
+        if hint is bool or get_origin(hint) is Literal or (hint is None and type(default) is bool):
             options = sorted(
                 get_args(hint) or (False, True), key=lambda option: option is not default
             )
@@ -162,8 +162,9 @@ class Probe:
         is_alike = isinstance(default, tuple | list) and len(default) == len(parts)
         defaults = default if is_alike else [_REQUIRED] * len(parts)
         labels = [*range(len(parts) - 1), -1 if len(parts) > 1 else 0]
+        inner = scope.for_items()
         items = [
-            self._value(scope.for_items(), f"{name}[{label}]", part, usual)
+            self._value(inner, f"{name}[{label}]", part, usual)
             for label, part, usual in zip(labels, parts, defaults, strict=False)
         ]
         return items if get_origin(hint) is list else tuple(items)
@@ -180,14 +181,13 @@ class _Scope:
 
     def __post_init__(self) -> None:
         self.names = Bindings()
-        self.sizes = Signature(is_given=True, is_config=bool(self.prefix))
-        self._item_sizes = Signature(is_given=True, is_config=True)
-        self.axes = Signature(is_given=self.is_class, is_config=True)
+        self.sizes = Signature(is_given=True, are_ints=True)
+        self.axes = Signature(is_given=self.is_class)
 
     def for_items(self) -> "_Scope":
-        """The scope of a sequence's items, which like a config's fields may repeat one another."""
+        """The scope of a sequence's items, which often repeat one another or another size."""
         inner = copy.copy(self)
-        inner.sizes = self.sizes if self.prefix else self._item_sizes
+        inner.sizes = Signature(is_given=True)
         return inner
 
 

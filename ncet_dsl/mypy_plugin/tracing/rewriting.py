@@ -70,7 +70,8 @@ class _StatementRewriter(ExpressionRewriter):
         decorators = [helper("decorator", self.site(d), self.visit(d)) for d in node.decorator_list]
         node.decorator_list = [*decorators, mark]
         outer, self._is_in_class = self._is_in_class, isinstance(node, ast.ClassDef)
-        node.body = self._block(node.body) or [ast.Pass()]
+        with self.within(is_conditional=False):
+            node.body = self._block(node.body) or [ast.Pass()]
         self._is_in_class = outer
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.stmt:
@@ -134,7 +135,8 @@ class _StatementRewriter(ExpressionRewriter):
         return ast.Delete([self.target(target) for target in node.targets])
 
     def visit_If(self, node: ast.If) -> ast.stmt:
-        return ast.If(self.test(node.test), self._block(node.body), self._block(node.orelse))
+        with self.within(is_conditional=True):
+            return ast.If(self.test(node.test), self._block(node.body), self._block(node.orelse))
 
     def visit_While(self, node: ast.While) -> ast.stmt:
         test = helper("goes_on", self.site(node.test), self.visit(node.test))

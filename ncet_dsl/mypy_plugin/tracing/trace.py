@@ -43,12 +43,24 @@ class GaveUp(BaseException):
 
 
 class Failure(NamedTuple):
-    """A mismatch, with the calls that led to it and the number of guesses before it."""
+    """A mismatch.
+
+    Attributes:
+        stack: The calls that led to it.
+        guesses: How many guesses came before it.
+        is_repeat: Whether the same check had passed before, in an earlier round of a loop.
+    """
 
     stack: tuple[Site, ...]
     message: str
     conflict: Conflict | None
     guesses: int
+    is_repeat: bool
+
+    @property
+    def is_special_case(self) -> bool:
+        """Whether the sizes do fit in a special case, such as `cin == cout`."""
+        return self.conflict is not None and self.conflict.is_possible
 
 
 @dataclass
@@ -75,6 +87,10 @@ class Trace:
     """The functions and the classes that were defined."""
     called: set[Site] = field(default_factory=set)
     """The definitions that were used."""
+    sequentials: list[Any] = field(default_factory=list)
+    """Each `Sequential` that was made."""
+    applied: set[Site] = field(default_factory=set)
+    """Where those were made that were applied."""
     has_raised: bool = False
     has_given_up: bool = False
 
@@ -140,7 +156,9 @@ class Trace:
     def fail(self, message: str, conflict: Conflict | None = None) -> None:
         """Note a mistake at the current site."""
         if not self.expecting_errors:
-            self.failures.append(Failure(tuple(self.stack), message, conflict, len(self.guesses)))
+            stack = tuple(self.stack)
+            failure = Failure(stack, message, conflict, len(self.guesses), stack in self.passed)
+            self.failures.append(failure)
 
     def note_passed(self, is_known: bool, origin: Origin | None = None) -> None:
         """Note that the check at the current site has passed, on known shapes or not."""
