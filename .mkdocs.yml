@@ -68,6 +68,7 @@ nav:
       - reference/operators.md
       - reference/command-line.md
       - reference/errors.md
+      - reference/mypy.md
       - reference/pytorch.md
       - reference/generated-source.md
       - reference/onnx.md

@@ -1,6 +1,7 @@
-"""What the plugin adds to a warm mypy run, with nothing changed and after an edit.
+"""What the plugin costs: a first run on a four-line file, and warm runs on a model.
 
-Run it with `python -m examples.benchmarks.mypy_overhead`. The first two runs are cold and slow.
+Run it with `python -m examples.benchmarks.mypy_overhead`. The baseline is mypy without the plugin,
+told by hand to skip torch and CVXPY.
 """
 
 import argparse
@@ -14,8 +15,17 @@ from pathlib import Path
 from examples.benchmarks.scores import markdown_table
 
 ROOT = Path(__file__).parents[2]
-MODEL = ROOT / "examples" / "digits.py"
-SETTINGS = {"without": "allow_redefinition = True", "with": "plugins = ncet_dsl.mypy_plugin"}
+MODEL = ROOT / "tests" / "typing" / "models" / "unet.py"
+FOUR_LINES = """\
+import ncet_dsl as nd
+b = nd.Builder()
+x = b.input("x", (4,))
+graph = b.build(y=nd.linear(x, b.param("w", (2, 4))))
+"""
+SETTINGS = {
+    "baseline": "[mypy-torch.*,cvxpy.*]\nfollow_imports = skip\nfollow_imports_for_stubs = True",
+    "plugin": "plugins = ncet_dsl.mypy_plugin",
+}
 
 
 def cpu_seconds(folder: Path) -> float:
@@ -32,12 +42,15 @@ def cpu_seconds(folder: Path) -> float:
     return sum(after[2:4]) - sum(before[2:4])
 
 
-def prepare(folder: Path, setting: str) -> None:
-    """Make a project of the model alone, and warm its cache."""
+def first_run(folder: Path) -> float:
+    """Make a project of the four lines and time its first run. Then put the model in its place."""
     folder.mkdir()
-    (folder / "mypy.ini").write_text(f"[mypy]\nignore_missing_imports = True\n{setting}\n")
+    (folder / "mypy.ini").write_text(f"[mypy]\n{SETTINGS[folder.name]}\n")
+    (folder / "model.py").write_text(FOUR_LINES)
+    seconds = cpu_seconds(folder)
     (folder / "model.py").write_text(MODEL.read_text())
     cpu_seconds(folder)
+    return seconds
 
 
 def measure(folders: list[Path], repeats: int, *, edit: bool) -> list[float]:
@@ -58,13 +71,16 @@ def main() -> None:
     repeats = parser.parse_args().repeats
     with tempfile.TemporaryDirectory() as scratch:
         folders = [Path(scratch, name) for name in SETTINGS]
-        for folder in folders:
-            prepare(folder, SETTINGS[folder.name])
-        rows = []
-        for label, edit in (("nothing changed", False), ("the model edited", True)):
-            plain, checked = measure(folders, repeats, edit=edit)
-            rows.append([label, f"{plain:.2f}", f"{checked:.2f}", f"{checked / plain - 1:.0%}"])
-    print(markdown_table(["Warm run", "Without, CPU s", "With the plugin", "Added"], rows))
+        times = {
+            "first, on four lines": [first_run(folder) for folder in folders],
+            "warm, nothing changed": measure(folders, repeats, edit=False),
+            "warm, the model edited": measure(folders, repeats, edit=True),
+        }
+    rows = [
+        [label, f"{plain:.2f}", f"{checked:.2f}", f"{checked / plain:.2f}"]
+        for label, (plain, checked) in times.items()
+    ]
+    print(markdown_table(["Run", "Baseline, CPU s", "With the plugin", "Ratio"], rows))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """Every operator has a static rule, and it agrees with the builder."""
 
+import inspect
 import itertools
 import random
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.dsl.methods import TensorMethods
 from ncet_dsl.ir.operator import OPERATORS, Leaf
 from ncet_dsl.mypy_plugin.symbolic.patterns import Bindings
 from ncet_dsl.mypy_plugin.symbolic.sizes import UNKNOWN, named, substitute
@@ -139,6 +142,7 @@ def revealed(expression, patterns, has_names):
     # The names come first, so that `3*c` can use them.
     source = f"""
 def f(names: Float[Ref, "{" ".join(SIZES)}"], {", ".join(parameters)}) -> None:
+    {", ".join(SIZES)} = {"names.shape" if has_names else [*SIZES.values()]}
     result = {expression}
     parts = list(result) if isinstance(result, tuple) else [result]
     reveal_type(parts[0])
@@ -162,6 +166,81 @@ def test_the_static_shape_is_the_builders(name, has_names):
     call = f"nd.{name}(*{converted(CALLS[name], variable)})"
     shapes = built(name)[0]
     assert revealed(call, patterns, has_names) == [shapes[0], shapes[-1]]
+
+
+def agrees_with_the_builder(expression, patterns, has_names):
+    b = nd.Builder()
+    shapes = [Bindings(SIZES).shape(pattern) for pattern in patterns]
+    inputs = {f"v{n}": b.input(f"v{n}", shape) for n, shape in enumerate(shapes)}
+    result = eval(expression, {"nd": nd, "np": np} | SIZES | inputs)
+    parts = result if isinstance(result, tuple) else [result]
+    return revealed(expression, patterns, has_names) == [parts[0].shape, parts[-1].shape]
+
+
+# A value for each argument that some layer requires, in terms of `SIZES`.
+SETTINGS = {
+    **dict.fromkeys(("in_channels", "num_features", "num_channels"), "c"),
+    **dict.fromkeys(("out_channels", "out_features", "hidden_size"), "o"),
+    **dict.fromkeys(("input_size", "in_features", "normalized_shape", "embed_dim", "d_model"), "d"),
+    **dict.fromkeys(("kernel_size", "output_size", "num_groups", "num_heads", "nhead"), "2"),
+    "body": "nd.layers.Linear(d, d)",
+    "dim": "0",
+    "encoder_layer": "nd.layers.TransformerEncoderLayer(d, 2, o)",
+    "num_layers": "2",
+    "sizes": "[d, 3, o]",
+    "steps": "nd.layers.Linear(d, o)",
+    "unflattened_size": "(2, -1)",
+}
+LAYER_CALLS = {
+    "LSTM": "(v0)[1]",
+    "MultiheadAttention": "(v0, v0, v0)",
+}
+
+
+@pytest.mark.parametrize("name", sorted(set(nd.layers.__all__) - {"Embedding", "Layer"}))
+@pytest.mark.parametrize("has_names", [False, True], ids=["ints", "names"])
+def test_each_layer_is_followed(name, has_names):
+    parameters = inspect.signature(getattr(nd.layers, name)).parameters.values()
+    settings = ", ".join(SETTINGS[p.name] for p in parameters if p.default is p.empty)
+    settings = "scale_factor=2" if name == "Upsample" else settings
+    pattern = {"2d": "c h w", "3d": "c d h w", "ll": "d"}.get(name[-2:], "c d")
+    call = f"nd.layers.{name}({settings}){LAYER_CALLS.get(name, '(v0)')}"
+    assert agrees_with_the_builder(call, [pattern], has_names)
+
+
+METHOD_ARGUMENTS = {
+    **dict.fromkeys(("cumsum", "flip", "logsumexp", "roll", "max", "min"), "(1)"),
+    **dict.fromkeys(("squeeze", "unsqueeze"), "(1)"),
+    **dict.fromkeys(("expand_as", "view_as"), "(v0)"),
+    **dict.fromkeys(("movedim", "transpose"), "(0, 1)"),
+    **dict.fromkeys(("reshape", "view"), "(3, -1)"),
+    **dict.fromkeys(("T", "mT"), ""),
+    "chunk": "(3, 1)",
+    "clamp": "(0, 1)",
+    "expand": "(2, -1, -1)",
+    "gather": "(1, [[0, 1]])",
+    "index_add": "(1, [0, 0], v0[:, :2])",
+    "index_select": "(1, [0, 2])",
+    "masked_fill": "(np.ones(6, dtype=bool), 0.0)",
+    "matmul": "(v0.T)",
+    "permute": "(1, 0)",
+    "pow": "(2)",
+    "repeat": "(2, 3)",
+    "repeat_interleave": "(2, 0)",
+    "scatter_add": "(1, [[0, 0]], v0)",
+    "split": "(2, 1)",
+    "unbind": "(1)",
+    "unflatten": "(1, (2, 3))",
+}
+METHODS = {name for name in vars(TensorMethods) if not name.startswith("_")} | {"T"}
+
+
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_each_method_is_followed(name):
+    call = f"v0.{name}{METHOD_ARGUMENTS.get(name, '()')}"
+    if name in ("dim", "numel", "size"):
+        call = f"nd.expand(v0.sum(), {call} if {name == 'size'} else ({call},))"
+    assert agrees_with_the_builder(call, ["c 6"], has_names=True)
 
 
 def test_the_sample_calls_reach_every_operator():

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ncet_dsl.arrays import ArrayLike, IndexArray, as_numpy
 from ncet_dsl.dsl.arguments import integer
-from ncet_dsl.dsl.emit import emit, get_const, names_user_line
+from ncet_dsl.dsl.emit import emit, get_const, names_user_line, shape_only
 from ncet_dsl.dsl.functions.rearrange import axis_in, flatten, permute, reshape, unsqueeze
 from ncet_dsl.dsl.functions.steps import as_condition
 from ncet_dsl.dsl.literals import as_ref
@@ -19,6 +19,7 @@ from ncet_dsl.ir.node import result_shape, shape_problem
 from ncet_dsl.ops.rearrange import Select, Slice, Take
 from ncet_dsl.ops.steps import Choose
 from ncet_dsl.shapes.dims import SymbolicSize, exceeds, shapes_differ
+from ncet_dsl.shapes.rules import with_size
 
 
 def constant_array(value: ArrayLike, what: str) -> NDArray[Any]:
@@ -47,7 +48,12 @@ def constant_indices(value: ArrayLike) -> IndexArray:
 def index_select(input: ArrayLike, dim: int, index: ArrayLike) -> Ref:
     """Replace axis `dim` by the axes of the constant `index`."""
     x = as_ref(input)
-    return emit(Take(axis_in("index_select", x, dim), constant_indices(index)), x)
+    axis = axis_in("index_select", x, dim)
+    if isinstance(index, Ref):
+        result = shape_only(with_size(x.shape, axis, *index.shape), x, as_ref(index))
+        if result is not None:
+            return result
+    return emit(Take(axis, constant_indices(index)), x)
 
 
 @names_user_line

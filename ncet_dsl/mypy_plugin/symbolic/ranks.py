@@ -120,6 +120,8 @@ def _merged(results: dict[tuple[int, ...], Any], run: Axes) -> Any:
     if all(isinstance(value, Ref) and not isinstance(value, Extreme) for value in values):
         shapes = {counts: shape_of(ref) for counts, ref in results.items()}
         return shaped(_with_run_kept(shapes, run) or _common(list(shapes.values())))
+    if all(value is None for value in values):
+        return None
     if all(map(is_number, values)):
         return values[0] if len(set(_texts(tuple(values)))) == 1 else UNKNOWN
     if all(type(value) is tuple and len(value) == len(values[0]) for value in values):

@@ -77,18 +77,8 @@ class ExpressionRewriter(ast.NodeTransformer):
     def site(self, node: ast.expr | ast.stmt, is_arithmetic: bool = False) -> ast.expr:
         """The site of a node that has not been rewritten yet."""
         code = shorten(ast.unparse(node), _CODE_WIDTH, placeholder=" ...")
-        end = node.end_lineno or node.lineno, node.end_col_offset or 0
-        return self._added(
-            Site(
-                self._module,
-                node.lineno,
-                node.col_offset,
-                *end,
-                code,
-                is_arithmetic,
-                self.is_conditional,
-            )
-        )
+        span = node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
+        return self._added(Site(self._module, *span, code, is_arithmetic, self.is_conditional))
 
     def heading(self, node: ast.FunctionDef | ast.ClassDef) -> ast.expr:
         """The site of a definition's first line."""

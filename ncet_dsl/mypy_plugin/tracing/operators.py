@@ -7,6 +7,7 @@ from itertools import count
 from math import prod
 from typing import Any
 
+from ncet_dsl.dsl.functions.indexing import index_select
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.errors import ShapeError
 from ncet_dsl.mypy_plugin.symbolic.arrays import as_result, elementwise
@@ -112,6 +113,8 @@ def item(site: Site, container: Any, key: Any) -> Any:
     """`container[key]`."""
     trace = current()
     with trace.at(site):
+        if isinstance(container, Ref) and isinstance(key, ArrayShape) and key.kind == "i":
+            return invoke(index_select, (container, 0, key), {})
         if isinstance(container, Ref):
             return run_rule(lambda ref, key: ref[index_key(key)], (container, key), {})
         if isinstance(container, OpenShape) and isinstance(key, int):
