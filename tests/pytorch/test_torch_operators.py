@@ -44,6 +44,7 @@ torch.where(x > x.flip(1), x, x.flip(1)), torch.where(x.abs() <= 1, x, x.sign())
 torch.where((x > -1) & (x < 1), x, torch.where(x >= 1, 1.0, -1.0)), x * torch.heaviside(x, v)
 x.sign() * (x.abs() - 0.5).relu(), torch.where(~(x > 0), 0.1 * x, x), x.copysign(x)
 (x > 0).float() * x + (x <= 0).float() * 0.1 * x, (x > 0).long() * x, torch.where(x == 0, 0.0, x)
+torch.where(mask, x, x.flip(1) * 2), torch.where(mask.roll(1), x, limit), torch.where(mask, x[:, :1], x)
 torch.where(mask, x, x.relu()), x.masked_fill(mask, 2.0), x * mask, x[:, mask], x.nan_to_num()
 x.sum(1), x.mean(-1, keepdim=True), x.amax(1), x.amin(-1), x.max(1)[0], x.min(1, True).values
 *x.aminmax(dim=1), x.cumsum(1), x.cummax(1).values, x.cummin(1)[0], x.diff(), x.nansum(1)

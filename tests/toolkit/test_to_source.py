@@ -295,3 +295,12 @@ def test_the_command(tmp_path, capsys):
     assert main(["source", str(network), str(tmp_path / "net.py")]) == 0
     assert (tmp_path / "net.py").read_text() == nd.to_source(graph)
     assert main(["source", str(network), str(tmp_path / "other.onnx")]) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_causal_mask_and_an_outer_difference_need_no_table_and_give_no_warning():
+    def attention(x):
+        later = torch.full((150, 150), -torch.inf).triu(1)
+        return (x[:, :, None] - x[:, None, :] + later).softmax(-1)
+
+    assert "np.array" not in written(ni.from_torch(attention, (150,)))

@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 from ncet_dsl.errors import ResourceLimitError, UnsupportedOperatorError
 from ncet_dsl.export.python_source.layout import flat
 from ncet_dsl.export.python_source.names import Namespace, is_plain, string
-from ncet_dsl.export.python_source.syntax import Code, Expr, Keyword, Listing, Number, call, infix
+from ncet_dsl.export.python_source.syntax import (
+    Code,
+    Expr,
+    Keyword,
+    Listing,
+    Number,
+    call,
+    infix,
+    template,
+)
 from ncet_dsl.ir.operator import Operator
 
 MOST_NUMBERS = 20_000
@@ -110,6 +119,8 @@ def _formula(array: NDArray[Any]) -> Expr | None:
         for function in np.eye, np.tri:
             if np.array_equal(array, function(*array.shape)):
                 return call(f"np.{function.__name__}", *sizes, *dtype)
+            if array.dtype == np.bool_ and np.array_equal(~array, function(*array.shape)):
+                return template("~{}", call(f"np.{function.__name__}", *sizes, *dtype))
     return None
 
 

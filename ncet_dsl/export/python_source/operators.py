@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import ncet_dsl
@@ -19,6 +20,8 @@ from ncet_dsl.export.python_source.syntax import (
     suffixed,
     template,
 )
+from ncet_dsl.ops.arithmetic import Binary
+from ncet_dsl.ops.steps import Compare
 from ncet_dsl.shapes.dims import Shape
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "matmul": "@"}
@@ -52,6 +55,10 @@ _SPELLINGS: dict[str, Spelling] = {}
 
 def spelt(use: Application) -> Expr:
     """The expression for an operator. One that no function gives is applied as an object."""
+    is_pairwise = isinstance(use.operator, Binary | Compare)
+    if is_pairwise and max(map(prod, use.shapes)) < prod(use.result):  # or the builder would warn
+        first = call("nd.expand", use.operands[0], numbers(use.result, "size"))
+        use = replace(use, operands=[first, use.operands[1]], is_ref=[True, use.is_ref[1]])
     spelling = _SPELLINGS.get(use.operator.kind, _namesake)
     return spelling(use) or call("nd.apply", use.literals.of(use.operator, ""), *use.operands)
 

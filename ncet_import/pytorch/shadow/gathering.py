@@ -8,15 +8,17 @@ import numpy as np
 
 import ncet_dsl as nd
 from ncet_dsl import Ref
-from ncet_dsl.arrays import IndexArray
+from ncet_dsl.arrays import BoolArray, IndexArray
 from ncet_dsl.dsl.functions.layout import permuted, reshaped
 
 Select = Callable[[int, IndexArray], Ref]
 """Gives the elements of a numbered source at flat positions, in the shape of the positions."""
 
 
-def assembled(sources: IndexArray, positions: IndexArray, select: Select) -> Ref:
-    """The value whose elements come from `sources`, at `positions` within them."""
+def assembled(
+    sources: IndexArray, positions: IndexArray, select: Select, extent: Callable[[int], range]
+) -> Ref:
+    """The value whose elements come from `sources`, at `positions` within each one's `extent`."""
     if (sources == sources.flat[0]).all():
         return select(int(sources.flat[0]), positions)
     distinct = np.unique(sources)
@@ -27,10 +29,24 @@ def assembled(sources: IndexArray, positions: IndexArray, select: Select) -> Ref
             blocks = zip(
                 np.split(sources, cuts, axis), np.split(positions, cuts, axis), strict=True
             )
-            return nd.concat([assembled(*block, select) for block in blocks], axis)
+            return nd.concat([assembled(*block, select, extent) for block in blocks], axis)
+    if len(distinct) == 2:  # such as scores under a constant mask
+        later, earlier = int(distinct[1]), int(distinct[0])
+        filled = [_filled(positions, sources == k, extent(k)) for k in (later, earlier)]
+        if filled[0] is not None and filled[1] is not None:
+            return nd.where(sources == later, select(later, filled[0]), select(earlier, filled[1]))
     pool = [select(int(source), positions[sources == source]) for source in distinct]
     order = np.argsort(np.argsort(sources, axis=None, kind="stable"))
     return nd.take(nd.concat(pool, 0), order.reshape(sources.shape))
+
+
+def _filled(positions: IndexArray, used: BoolArray, extent: range) -> IndexArray | None:
+    """The whole source if its used elements stand in their own places, or its one used element."""
+    own = np.arange(extent.start, extent.start + positions.size).reshape(positions.shape)
+    if len(extent) == positions.size and (positions == own)[used].all():
+        return own
+    first = positions[used][0]
+    return np.asarray(first) if (positions[used] == first).all() else None
 
 
 def gathered(x: Ref, positions: IndexArray) -> Ref:

@@ -228,8 +228,14 @@ class ShadowMemory:
         key = _digest(addresses)
         if key not in self._assembled:
             sources = self._numbers_of_blocks(addresses)
-            self._assembled[key] = assembled(sources, addresses, self._select)
+            self._assembled[key] = assembled(sources, addresses, self._select, self._extent)
         return self._assembled[key]
+
+    def _extent(self, number: int) -> range:
+        """The addresses of a block, or none if it cannot be taken whole."""
+        block = self._blocks[number]
+        is_real = isinstance(block.value, Ref) or np.isfinite(block.value).all()
+        return range(block.start, block.start + prod(block.value.shape) * bool(is_real))
 
     def _select(self, number: int, addresses: IndexArray) -> Ref:
         block = self._blocks[number]
