@@ -44,6 +44,19 @@ DERIVATIVE_WORK = 1e9
 FIXING_PROGRESS = 0.98
 """Fixing monotone inputs stops after a round that leaves this share of them free."""
 
+# Folding forwards
+FORWARD_ADVANTAGE, LEAST_FORWARD_WORK = 8.0, 2e9
+"""It is used where CROWN would take this many times the passes of the inputs alone, since each
+unstable unit adds one more, and where CROWN would take long enough to matter."""
+MOST_FORWARD_NUMBERS = 200_000_000
+"""The coefficients of one value, which take 1.6 GB."""
+FORWARD_BLOCK, FORWARD_ROWS = 32, 2048
+"""Symbols that go through a step together, and units bounded on one copy of the network."""
+FORWARD_STEPS = (1,)
+"""The steps of descent for the units that are still in doubt, pass by pass."""
+FORWARD_ERROR = 1e-4
+"""With more rounding than this in its rows, relatively, the network is folded backwards."""
+
 # Programs
 HIDDEN_STEPS = 20
 """The steps of descent that alpha-CROWN takes for each intermediate bound."""

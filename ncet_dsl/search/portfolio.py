@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.folded.folding import fold
 from ncet_dsl.bounding.folded.monotone import on_best_face
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.bounding.folded.tightening import bound_cases
@@ -101,10 +100,7 @@ class Portfolio:
             best.floor = root.floor(self._problem)
         self._narrow(root.limits(self._problem))
         yield CROWN
-        problem, until = self._problem, share(tuning.FOLDING_SHARE)
-        self._network = fold(
-            problem.program, problem.region, root.slots, problem.row_step, problem.cases, until
-        )
+        self._network = root.fold(self._problem, share(tuning.FOLDING_SHARE))
         attacks = yield from (
             self._on_program(root) if self._network is None else self._on_folded()
         )

@@ -8,6 +8,9 @@ import numpy as np
 from ncet_dsl.arrays import Array, Interval, SlotBounds
 from ncet_dsl.bounding import tuning as bounding_tuning
 from ncet_dsl.bounding.cases import Cases
+from ncet_dsl.bounding.folded.folding import fold
+from ncet_dsl.bounding.folded.forward_folding import ForwardFolding, folds_forwards
+from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.bounding.intervals import finite_or
 from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound
@@ -17,6 +20,7 @@ from ncet_dsl.bounding.program.refinement import refined
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.primitives.program import Program
+from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.clipping import padded
 from ncet_dsl.search.problem import Problem
 
@@ -28,7 +32,23 @@ class RootBounds:
 
     def __init__(self, program: Program, region: Region, deadline: Deadline) -> None:
         self._program, self._region, self._is_optimised = program, region, False
-        self._enclosure = enclose(program, region, deadline=deadline)
+        self._forward: ForwardFolding | None = None
+        is_large = sum(step.size for step in program.steps) > tuning.LEAST_FORWARD_SIZE
+        if (
+            is_large
+            and not program.inexact_slots
+            and folds_forwards(program, intervals := enclose(program, region, "ibp"))
+        ):
+            self._forward = ForwardFolding(program, intervals, deadline)
+            self._enclosure = enclose(program, region, "ibp", known=self._forward.bounds)
+        else:
+            self._enclosure = enclose(program, region, deadline=deadline)
+
+    def fold(self, problem: Problem, deadline: Deadline) -> FoldedNetwork | None:
+        """The problem as a folded network, if it has one that fits."""
+        rows, cases = problem.row_step, problem.cases
+        network = self._forward and self._forward.network(rows, cases, deadline)
+        return network or fold(self._program, self._region, self.slots, rows, cases, deadline)
 
     @property
     def slots(self) -> SlotBounds:

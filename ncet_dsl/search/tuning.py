@@ -8,6 +8,8 @@ FIRST_ATTACK_SHARE = 0.05
 """The first attack is short, so that a CROWN pass that would have fitted still does."""
 LARGE_PROBLEM = 100_000
 """With more values than this, bounds may take all the time, so a maximisation attacks first."""
+LEAST_FORWARD_SIZE = 10_000
+"""With fewer values than this, CROWN is quick, and folding forwards is not even considered."""
 SECOND_ATTACK_SHARE = 0.2
 """One more attack comes before the dear bounds, which a counterexample makes needless."""
 FOLDING_SHARE = FIXING_SHARE = SLOPES_SHARE = 0.5

@@ -107,7 +107,7 @@ def force(monkeypatch, name):
     if name != "presolve":
         monkeypatch.setattr(tuning, "PRESOLVE_ROUNDS", 0)
     if name in PROGRAM_METHODS:
-        monkeypatch.setattr(portfolio, "fold", lambda *_: None)
+        monkeypatch.setattr(RootBounds, "fold", lambda *_: None)
 
 
 class InlineExecutor(Executor):

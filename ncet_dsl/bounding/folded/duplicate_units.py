@@ -30,7 +30,7 @@ def without_duplicates(network: FoldedNetwork) -> FoldedNetwork:
         keys[layer] += weights[layer] @ direction
         duplicates, leaders = _alike(keys[: layer.stop], layer.start)
         signs = np.where((keys[duplicates] > 0) == (keys[leaders] > 0), 1.0, -1.0)
-        gaps, allowed = _gaps(network, magnitudes, duplicates, leaders, signs)
+        gaps, allowed = _gaps(weights, network.offset, magnitudes, duplicates, leaders, signs)
         if not (close := gaps <= allowed).any():
             continue
         duplicates, leaders, signs, gaps = (
@@ -54,6 +54,24 @@ def without_duplicates(network: FoldedNetwork) -> FoldedNetwork:
     return replace(network, error=error, lower=lower, upper=upper)
 
 
+def equal_rows(weights: Array, offset: Array) -> tuple[IndexArray, Array, Array]:
+    """For rows over variables of at most 1: each one's leader, its sign to that, and their gap."""
+    ones = np.ones(weights.shape[1])
+    keys = offset + weights @ np.random.default_rng(0).normal(size=len(ones))
+    leaders, signs, gaps = np.arange(len(keys)), np.ones(len(keys)), np.zeros(len(keys))
+    if len(keys):
+        duplicates, first = _alike(keys, 0)
+        sides = np.where((keys[duplicates] > 0) == (keys[first] > 0), 1.0, -1.0)
+        apart, allowed = _gaps(weights, offset, ones, duplicates, first, sides)
+        close = duplicates[is_close := apart <= allowed]
+        leaders[close], signs[close], gaps[close] = (
+            first[is_close],
+            sides[is_close],
+            apart[is_close],
+        )
+    return leaders, signs, 2 * gaps
+
+
 def _alike(keys: Array, first: int) -> tuple[IndexArray, IndexArray]:
     """The keys from `first` on that about repeat an earlier one's size, and the earliest such."""
     order = np.argsort(np.abs(keys))
@@ -65,14 +83,14 @@ def _alike(keys: Array, first: int) -> tuple[IndexArray, IndexArray]:
 
 
 def _gaps(
-    network: FoldedNetwork,
+    weights: Array,
+    offset: Array,
     magnitudes: Array,
     duplicates: IndexArray,
     leaders: IndexArray,
     signs: Array,
 ) -> tuple[Array, Array]:
     """How far the rows of each pair can differ, and how much of that is down to rounding."""
-    weights, offset = network.weights, network.offset
     gaps = np.abs(weights[duplicates] - signs[:, None] * weights[leaders]) @ magnitudes
     sizes = np.abs(weights[duplicates]) @ magnitudes + np.abs(offset[duplicates])
     return gaps + np.abs(offset[duplicates] - signs * offset[leaders]), _ALIKE * sizes

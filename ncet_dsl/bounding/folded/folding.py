@@ -21,7 +21,7 @@ from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine
 
-_LARGEST_NOISE = 1e100
+LARGEST_NOISE = 1e100
 """Below this, no sum of a backward pass can overflow to minus infinity."""
 
 
@@ -62,8 +62,6 @@ def fold(
             block = slice(start + first, start + first + len(own))
             offset[block], error[block] = folder.expand(argument, own, weights[block])
             deadline.charge(len(own) * folder.work)
-    tile_of = np.zeros(len(folder.centre), dtype=np.intp)
-    tile_of[folder.free] = group_inputs(weights[:, : len(folder.free)])
     network = FoldedNetwork(
         centre=folder.centre,
         radius=folder.radius,
@@ -74,20 +72,32 @@ def fold(
         lower=np.concatenate([np.zeros(0), *(layer.lower for layer in relus.layers)]),
         upper=np.concatenate([np.zeros(0), *(layer.upper for layer in relus.layers)]),
         cases=cases,
-        tile_of=tile_of,
+        tile_of=np.zeros(len(folder.centre), dtype=np.intp),
         region=None if region.is_box else ScaledRegion(region, folder.centre, folder.radius),
     )
-    network = without_duplicates(network).simplified()
-    return network if (network.noise < _LARGEST_NOISE).all() else None
+    return finished(network)
+
+
+def finished(network: FoldedNetwork) -> FoldedNetwork | None:
+    """A network that has just been folded, in tiles and simplified. None if it overflows."""
+    tile_of = network.tile_of.copy()
+    tile_of[network.radius > 0] = group_inputs(network.weights[:, : network.inputs])
+    network = without_duplicates(replace(network, tile_of=tile_of)).simplified()
+    return network if (network.noise < LARGEST_NOISE).all() else None
+
+
+def centre_and_radius(region: Region) -> tuple[Array, Array]:
+    """A box that holds a region's first one. An input that is fixed has a radius of zero."""
+    lower, upper = region.lower[0], region.upper[0]
+    centre = np.clip(lower / 2 + upper / 2, lower, upper)
+    reach = np.maximum(upper - centre, centre - lower)
+    return centre, np.where(reach > 0, np.nextafter(reach, np.inf), 0.0)
 
 
 class _Folder:
     def __init__(self, program: Program, region: Region, relus: ReluDecomposition) -> None:
         self.relus, self.program = relus, program
-        lower, upper = region.lower[0], region.upper[0]
-        self.centre = np.clip(lower / 2 + upper / 2, lower, upper)
-        reach = np.maximum(upper - self.centre, self.centre - lower)
-        self.radius = np.where(reach > 0, np.nextafter(reach, np.inf), 0.0)
+        self.centre, self.radius = centre_and_radius(region)
         self.free = np.flatnonzero(self.radius)
         ends = list(accumulate((h.argument.size for h in relus.layers), initial=len(self.free)))
         self.columns = ends[-1]

@@ -26,6 +26,11 @@ def as_single(values: Array) -> Array:
     return cast(Array, values.astype(np.float32))
 
 
+def unit_scales(lower: Array, upper: Array) -> Array:
+    """What to divide units by to bring them into `[-1, 1]`. Powers of two scale exactly."""
+    return np.asarray(np.ldexp(1.0, np.maximum(np.frexp(np.maximum(-lower, upper))[1], -500)))
+
+
 @dataclass(frozen=True, eq=False)
 class FoldedNetwork:
     """`z = weights @ [t, max(z[:units], 0)] + offset`, to within `error`, for `t` in `[-1, 1]`.
@@ -198,8 +203,7 @@ class FoldedNetwork:
     def _selected(self, kept: BoolArray) -> "FoldedNetwork":
         units = np.flatnonzero(kept[: self.units])
         lower, upper = self.lower[units], self.upper[units]
-        # Powers of two scale exactly.
-        scale = np.ldexp(1.0, np.maximum(np.frexp(np.maximum(-lower, upper))[1], -500))
+        scale = unit_scales(lower, upper)
         row_scale = np.concatenate([scale, np.ones(len(kept) - self.units)])
         columns = np.concatenate([np.arange(self.inputs), self.inputs + units])
         weights = self.weights[kept].take(columns, axis=1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.backward import Lines
@@ -18,18 +18,37 @@ def tighten(network: FoldedNetwork, steps: int, deadline: Deadline) -> FoldedNet
     lower, upper = network.lower.copy(), network.upper.copy()
     for layer in network.layers[1:]:
         lines = Lines.between(lower[: layer.start, None], upper[: layer.start, None])
-        for direction, ends in ((1.0, upper), (-1.0, lower)):
-            units = layer.start + np.flatnonzero((lower[layer] < 0) & (upper[layer] > 0))
-            for first in range(0, len(units), tuning.FOLDED_ROWS):
-                if deadline.expired:
-                    break
-                rows = units[first : first + tuning.FOLDED_ROWS]
-                cases = Cases.of_single_rows(rows)
-                found, _ = _bound(
-                    Subproblems(network, cases, lines, direction=direction), steps, deadline
-                )
-                ends[rows] = direction * np.fmin(direction * ends[rows], found)
+        _narrow(network, lines, layer.start, (lower[layer], upper[layer]), steps, deadline)
     return replace(network, lower=lower, upper=upper).simplified()
+
+
+def bound_rows(network: FoldedNetwork, known: Interval, deadline: Deadline) -> Interval:
+    """Narrower bounds of the rows after the units, until each is known to keep its sign."""
+    lines, ends = (
+        Lines.between(network.lower[:, None], network.upper[:, None]),
+        (known[0].copy(), known[1].copy()),
+    )
+    for steps in tuning.FORWARD_STEPS:
+        _narrow(network, lines, network.units, ends, steps, deadline)
+    return ends
+
+
+def _narrow(
+    network: FoldedNetwork, lines: Lines, start: int, ends: Interval, steps: int, deadline: Deadline
+) -> None:
+    """Tighten both ends of the rows from `start` in place, while they may change sign."""
+    for direction, end in (1.0, ends[1]), (-1.0, ends[0]):
+        units = np.flatnonzero((ends[0] < 0) & (ends[1] > 0))
+        for first in range(0, len(units), tuning.FOLDED_ROWS):
+            if deadline.expired:
+                return
+            own = units[first : first + tuning.FOLDED_ROWS]
+            problems = Subproblems(
+                network, Cases.of_single_rows(start + own), lines, direction=direction
+            )
+            end[own] = direction * np.fmin(
+                direction * end[own], _bound(problems, steps, deadline)[0]
+            )
 
 
 def bound_cases(network: FoldedNetwork, steps: int, deadline: Deadline) -> tuple[Array, Array]:
@@ -51,4 +70,5 @@ def _bound(problems: Subproblems, steps: int, deadline: Deadline) -> tuple[Array
     if steps > 1:
         multipliers = descend(problems, multipliers, steps, deadline).multipliers
     linear = problems.backward(multipliers)
+    deadline.charge(len(problems.cases) * problems.network.pass_work(len(multipliers.alpha)))
     return problems.maximum(linear), problems.maximizer(linear)
