@@ -16,6 +16,13 @@ def magnitude(lower: Array, upper: Array) -> Array:
     return np.maximum(-lower, upper)
 
 
+def centre_and_radius(lower: Array, upper: Array) -> tuple[Array, Array]:
+    """Intervals that hold the given ones. A single point has a radius of zero."""
+    centre = np.clip(lower / 2 + upper / 2, lower, upper)
+    reach = np.maximum(upper - centre, centre - lower)
+    return centre, np.where(reach == 0, 0.0, np.nextafter(reach, np.inf))
+
+
 def meet(first: Interval, second: Interval) -> Interval:
     """The intersection of two proven bounds."""
     return np.fmax(first[0], second[0]), np.fmin(first[1], second[1])

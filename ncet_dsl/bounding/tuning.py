@@ -52,12 +52,20 @@ MOST_FORWARD_NUMBERS = 200_000_000
 """The coefficients of one value, which take 1.6 GB."""
 FORWARD_BLOCK, FORWARD_ROWS = 32, 2048
 """Symbols that go through a step together, and units bounded on one copy of the network."""
-FORWARD_STEPS = (1,)
-"""The steps of descent for the units that are still in doubt, pass by pass."""
+FORWARD_STEPS = (1, 5)
+"""The steps of descent for the units that are still in doubt, pass by pass. In a deep network
+the second pass makes the difference between bounds that settle and bounds that explode."""
 FORWARD_ERROR = 1e-4
 """With more rounding than this in its rows, relatively, the network is folded backwards."""
 
 # Programs
+MOST_FORM_NUMBERS = 1 << 24
+"""Forward bounds are used only if the forms of one value take under about 130 MB."""
+TIGHT_REMAINDER, BATCH_TIGHT_REMAINDER = 0.05, 0.3
+"""With no more of its radius in the remainder, a forward bound gets no backward pass. The boxes of
+a batch will be split again, so they take looser bounds."""
+MOST_LOOSE_WORK = 2e6
+"""If one slot would take more than this for each box, splitting is cheaper than backward passes."""
 HIDDEN_STEPS = 20
 """The steps of descent that alpha-CROWN takes for each intermediate bound."""
 OUTPUT_STEPS = 40

@@ -42,10 +42,16 @@ def branch_and_bound(
     Only `deadline` cuts a batch short. After an exception, the frontier may have lost domains.
     """
     while len(frontier) and not target.satisfied and not turn.expired:
-        taken = frontier.pop(bounder.batch)
-        if not len(domains := taken.take(~(taken.bound < target.threshold))):
+        taken, start = frontier.pop(bounder.batch), deadline.now
+        due = np.flatnonzero(~(taken.bound < target.threshold))
+        if len(due) * bounder.seconds_per_domain > deadline.seconds_left:
+            count = 1 + int(deadline.seconds_left / bounder.seconds_per_domain)
+            frontier.push(taken.take(due[count:]))
+            due = due[:count]
+        if not len(due):
             continue
-        bounded = bounder.bound(domains, target.threshold, deadline)
+        bounded = bounder.bound(taken.take(due), target.threshold, deadline)
+        bounder.seconds_per_domain = (deadline.now - start) / len(due)
         divisible = bounded.scores.max(axis=0, initial=-np.inf) > -np.inf
         parents, scores = bounded.domains, bounded.scores
         if not divisible.all():

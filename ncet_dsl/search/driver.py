@@ -1,5 +1,7 @@
 """The one driver: the searches of all the boxes of a question, taking turns."""
 
+import contextlib
+import itertools
 from collections import deque
 from collections.abc import Generator, Sequence
 
@@ -7,12 +9,14 @@ import numpy as np
 
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.search import tuning
+from ncet_dsl.search.branching import INPUT_SPLITTING
 from ncet_dsl.search.entrants import SearchOptions
 from ncet_dsl.search.incumbent import Incumbent
 from ncet_dsl.search.portfolio import CROWN
 from ncet_dsl.search.progress import Report
 from ncet_dsl.search.results import TIMED_OUT
-from ncet_dsl.search.root_bounds import SharedRoots, screen
+from ncet_dsl.search.root_bounds import SharedRoots
+from ncet_dsl.search.screening import are_negative, screen
 from ncet_dsl.search.search import Search
 
 
@@ -104,7 +108,9 @@ class Driver:
     def _turns(self) -> Generator[str, None, None]:
         """Every problem gets the cheap stages before any gets a long search."""
         if len(self._limits) > 1:
-            self._screen()
+            # Each search meets a fault again on its own, and reports it.
+            with contextlib.suppress(Exception):
+                self._screen()
             yield self.stage
         for incumbent in list(self._limits):
             while self._has_work(incumbent) and not self._has_first_bounds(incumbent):
@@ -124,15 +130,27 @@ class Driver:
         return incumbent in self._searches and self._searches[incumbent].portfolio.stage == CROWN
 
     def _screen(self) -> None:
-        """Bound all the boxes in batches, which is much cheaper than one at a time."""
-        try:
-            limits = screen([incumbent.problem for incumbent in self._limits], self._deadline)
-        except Exception:  # each search meets the fault again on its own, and reports it
-            return
+        deadline, start = self._deadline, self._deadline.now
+        limits = screen([incumbent.problem for incumbent in self._limits], deadline)
         self.stage = self.prover = CROWN
         self._limits = dict(zip(self._limits, limits.tolist(), strict=True))
         for incumbent, limit in list(self._limits.items()):
             if incumbent.is_settled_by(limit):
+                self._settle(incumbent)
+        small = [
+            incumbent
+            for incumbent in self._limits
+            if incumbent.gap is None
+            and np.count_nonzero(incumbent.problem.radius) <= tuning.FEW_INPUTS
+        ]
+        if len(small) > tuning.MANY_PROBLEMS:
+            until = deadline.share(tuning.JOINT_SHARE).within(
+                tuning.JOINT_SPLITTING * (deadline.now - start)
+            )
+            proven = are_negative([incumbent.problem for incumbent in small], until)
+            for incumbent in itertools.compress(small, proven):
+                self.stage = self.prover = INPUT_SPLITTING
+                self._limits[incumbent] = 0.0
                 self._settle(incumbent)
 
     def _step(self, incumbent: Incumbent) -> str:

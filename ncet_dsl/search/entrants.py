@@ -59,7 +59,10 @@ class Entrants:
         branching = partial(Branching, incumbent=self._incumbent, pool=self._pool)
         on_units: Method
         if network is None:
-            on_inputs = branching(INPUT_SPLITTING, partial(ProgramInputBounder, cases))
+            on_inputs = branching(
+                INPUT_SPLITTING,
+                partial(ProgramInputBounder, cases.problem, cases.limits, cases.slots),
+            )
             on_units = branching(UNIT_BRANCHING, partial(ProgramUnitBounder, cases))
         else:
             on_inputs = branching(

@@ -89,7 +89,10 @@ class Problem:
 
     @property
     def boxes_per_batch(self) -> int:
-        return int(np.clip(tuning.BATCH_ELEMENTS // self.size, *tuning.PROGRAM_BOXES))
+        fastest = tuning.BATCH_ELEMENTS * len(self.program.steps) // self.size
+        return int(
+            np.clip(min(fastest, tuning.MOST_BATCH_ELEMENTS // self.size), *tuning.PROGRAM_BOXES)
+        )
 
     @cached_property
     def size(self) -> int:

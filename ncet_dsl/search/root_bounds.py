@@ -1,6 +1,5 @@
 """CROWN and alpha-CROWN on the whole input set of a problem."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,7 @@ from ncet_dsl.bounding.folded.forward_folding import ForwardFolding, folds_forwa
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.bounding.intervals import finite_or
 from ncet_dsl.bounding.program.alpha_crown import Effort
-from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound
+from ncet_dsl.bounding.program.enclosure import LinearBound
 from ncet_dsl.bounding.program.intersection import single_elements
 from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
 from ncet_dsl.bounding.program.refinement import refined
@@ -42,7 +41,12 @@ class RootBounds:
             self._forward = ForwardFolding(program, intervals, deadline)
             self._enclosure = enclose(program, region, "ibp", known=self._forward.bounds)
         else:
-            self._enclosure = enclose(program, region, deadline=deadline)
+            self._enclosure = enclose(
+                program,
+                region,
+                deadline=deadline,
+                mixed=bool(program.inexact_slots),
+            )
 
     def fold(self, problem: Problem, deadline: Deadline) -> FoldedNetwork | None:
         """The problem as a folded network, if it has one that fits."""
@@ -77,7 +81,7 @@ class RootBounds:
                 self._enclosure, rows, iterations=steps, target=target, deadline=until
             )
         direct = np.fmin(linear.upper, single_elements(self._enclosure, rows))
-        return _case_limits(problem, self._enclosure, linear, direct, 0)
+        return case_limits(problem, linear, direct, 0)
 
     def floor(self, problem: Problem) -> float:
         """A lower bound of the objective that holds wherever it is defined."""
@@ -108,29 +112,8 @@ class SharedRoots:
         return root
 
 
-def screen(problems: Sequence[Problem], deadline: Deadline) -> Array:
-    """An upper bound of each of many problems of one program, from batches of their boxes."""
-    limits, size = np.full(len(problems), np.inf), problems[0].boxes_per_batch
-    for first in range(0, len(problems), size):
-        if deadline.expired:
-            break
-        batch, program = problems[first : first + size], problems[0].program
-        region = Region(np.stack([p.lower for p in batch]), np.stack([p.upper for p in batch]))
-        enclosure = enclose(program, region, deadline=deadline)
-        rows = np.zeros((len(batch), max(len(p.offset) for p in batch), program.output_size))
-        for box, problem in enumerate(batch):
-            rows[box, : len(problem.offset)] = problem.on_outputs
-        linear = upper_bounds(enclosure, rows)
-        direct = np.fmin(linear.upper, single_elements(enclosure, rows))
-        for box, problem in enumerate(batch):
-            limits[first + box] = _case_limits(problem, enclosure, linear, direct, box).max()
-    return limits
-
-
-def _case_limits(
-    problem: Problem, enclosure: Enclosure, linear: LinearBound, direct: Array, box: int
-) -> Array:
-    """From linear and constant upper bounds of the rows' terms in the outputs."""
+def case_limits(problem: Problem, linear: LinearBound, direct: Array, box: int) -> Array:
+    """An upper bound of each case, from linear and constant ones of its rows' terms in outputs."""
     count = len(problem.offset)
     # Rounding a sum never changes its sign, so a tie can be told from a violation.
     total = direct[box, :count] + problem.offset

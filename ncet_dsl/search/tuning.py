@@ -20,6 +20,10 @@ GAP_USED = 0.9
 """The rest of the gap absorbs the difference between a value and its replay through the graph."""
 SEARCHES_AT_ONCE = 4
 """How many boxes take turns at complete search. Each holds a frontier in memory."""
+MANY_PROBLEMS, SCREENED_PROBLEMS = 16, 1024
+"""More boxes than the first are split together, up to the second number in one tree."""
+JOINT_SPLITTING, JOINT_SHARE = 30.0, 0.85
+"""That may take so many times as long as their first bounds, but leaves some time for attacks."""
 GROUP_CASES, GROUP_ROWS = 64, 1024
 """The most that the complete methods take at once. Their memory grows as the square of it."""
 
@@ -85,7 +89,8 @@ BATCH_ELEMENTS, MOST_BATCH_ELEMENTS = 1 << 16, 1 << 22
 """A batch's arrays fill the cache, and those of all its rows together stay near 30 MB."""
 BOXES, SIGN_DOMAINS = (8, 512), (32, 512)
 """Smaller batches are all Python, and larger ones bound domains that a better point would drop."""
-PROGRAM_BOXES, UNIT_DOMAINS, UNIT_BATCH_ELEMENTS = (1, 256), (4, 256), 1 << 17
+PROGRAM_BOXES, UNIT_DOMAINS = (1, 2048), (4, 256)
+UNIT_BATCH_ELEMENTS = 1 << 17
 """The same over a program, whose passes have more Python in them."""
 NEARLY_FREE_BOXES, NEARLY_FREE_UNIT_DOMAINS = 32, 16
 """A batch of so many costs little more than one of two, so small ones are split again."""
@@ -95,6 +100,8 @@ BOX_STEPS, BOX_STEPS_TO_MIX_ROWS = 6, 14
 """Steps of descent for each box. The weights of several rows take longer to settle."""
 FOLDED_BLAME = (1.0, 0.05, 1e-3)
 """An input is split for the unstable units that it moves. Its slope and width only break ties."""
+SLOPE_BLAME = 0.1
+"""The same for a program, where forward bounds show which inputs its gaps are due to."""
 CLIPPING_ROUNDS, COMBINED_ROWS = 3, 8
 """Clipping by one row gives the others more to cut. Only the tightest rows are combined."""
 SPLIT_STEPS, SPARSE_SPLIT_STEPS, PROGRAM_SPLIT_STEPS = 12, 6, 8

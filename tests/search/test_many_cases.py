@@ -12,6 +12,7 @@ import ncet_dsl as nd
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.folded_inputs import FoldedInputBounder
+from tests.support.milp import graph_of
 from tests.support.verification import (
     FOLDED_METHODS,
     METHODS,
@@ -86,3 +87,20 @@ def test_memory_does_not_grow_as_the_square_of_the_cases(monkeypatch):
         tracemalloc.stop()
     assert verdict.status == "violated"
     assert peak < 50e6
+
+
+@pytest.mark.parametrize("violated", [None, 0, 29])
+def test_many_boxes_are_split_in_one_tree(violated):
+    graph = graph_of(lambda x: nd.sum(nd.sin(3 * x) * nd.tanh(x)), (1,))
+    x, y = nd.symbols(graph).values()
+    starts = np.arange(30) / 3
+    tops = [graph.run(np.linspace(start, start + 1, 2001)[:, None])["y"].max() for start in starts]
+    limits = np.add(tops, np.where(np.arange(30) == violated, -1e-3, 1e-3))
+    unsafe = reduce(
+        or_,
+        ((x >= a) & (x <= a + 1) & (y >= limit) for a, limit in zip(starts, limits, strict=True)),
+    )
+    verdict = nd.verify(graph, nd.Property((0, 11), ~unsafe))
+    assert verdict.status == ("holds" if violated is None else "violated")
+    if violated is not None:
+        assert starts[violated] <= verdict.counterexample["x"] <= starts[violated] + 1

@@ -13,7 +13,7 @@ from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.bounding.folded.relu_decomposition import ReluDecomposition
 from ncet_dsl.bounding.folded.scaled_region import ScaledRegion
 from ncet_dsl.bounding.folded.tiles import group_inputs
-from ncet_dsl.bounding.intervals import magnitude
+from ncet_dsl.bounding.intervals import centre_and_radius, magnitude
 from ncet_dsl.bounding.program.plan import step_work
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.numerics.deadline import Deadline
@@ -86,18 +86,10 @@ def finished(network: FoldedNetwork) -> FoldedNetwork | None:
     return network if (network.noise < LARGEST_NOISE).all() else None
 
 
-def centre_and_radius(region: Region) -> tuple[Array, Array]:
-    """A box that holds a region's first one. An input that is fixed has a radius of zero."""
-    lower, upper = region.lower[0], region.upper[0]
-    centre = np.clip(lower / 2 + upper / 2, lower, upper)
-    reach = np.maximum(upper - centre, centre - lower)
-    return centre, np.where(reach > 0, np.nextafter(reach, np.inf), 0.0)
-
-
 class _Folder:
     def __init__(self, program: Program, region: Region, relus: ReluDecomposition) -> None:
         self.relus, self.program = relus, program
-        self.centre, self.radius = centre_and_radius(region)
+        self.centre, self.radius = centre_and_radius(region.lower[0], region.upper[0])
         self.free = np.flatnonzero(self.radius)
         ends = list(accumulate((h.argument.size for h in relus.layers), initial=len(self.free)))
         self.columns = ends[-1]

@@ -14,13 +14,13 @@ from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.duplicate_units import equal_rows
-from ncet_dsl.bounding.folded.folding import LARGEST_NOISE, centre_and_radius, finished
+from ncet_dsl.bounding.folded.folding import LARGEST_NOISE, finished
 from ncet_dsl.bounding.folded.linear_forms import Block, LinearForm, dense, through_affine
 from ncet_dsl.bounding.folded.network import FoldedNetwork, unit_scales
 from ncet_dsl.bounding.folded.relu_decomposition import ReluDecomposition
 from ncet_dsl.bounding.folded.scaled_region import ScaledRegion
 from ncet_dsl.bounding.folded.tightening import bound_rows
-from ncet_dsl.bounding.intervals import finite_or, meet
+from ncet_dsl.bounding.intervals import centre_and_radius, finite_or, meet
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.numerics.deadline import Deadline
@@ -57,7 +57,7 @@ class ForwardFolding:
         if not all(_is_affine_or_relu(step) for step in program.steps):
             relus = ReluDecomposition(program, known)
             program, known, self._slots = relus.program, relus.bounds, relus.slots
-        centre, radius = centre_and_radius(intervals.region)
+        centre, radius = centre_and_radius(intervals.region.lower[0], intervals.region.upper[0])
         region = None if intervals.region.is_box else ScaledRegion(intervals.region, centre, radius)
         inputs, none = np.count_nonzero(radius), np.empty(0)
         cases, tiles = Cases.of_single_rows(np.arange(0)), np.zeros(len(centre), np.intp)

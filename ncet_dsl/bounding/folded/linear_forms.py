@@ -48,8 +48,8 @@ class LinearForm:
         middles, halves = lower / 2 + upper / 2, upper / 2 - lower / 2
         for first, block in self.blocks.items():
             own = slice(first, first + block.shape[0])
-            centre += middles[own] @ block
-            radius += halves[own] @ abs(block)
+            centre += middles[own] @ (coefficients := dense(block))
+            radius += halves[own] @ np.abs(coefficients)
         return centre - radius, centre + radius
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.intervals import finite_or, magnitude, meet
+from ncet_dsl.bounding.program.affine_arithmetic import AffineForms
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
 from ncet_dsl.bounding.relaxations import Relaxation, relax, step_interval
@@ -52,6 +53,7 @@ class Enclosure:
         self.plan, self.region = plan, region
         self.boxes = len(region.lower)
         self.bounds: dict[int, Interval] = {}
+        self.forms: AffineForms | None = None
         self._slacks: dict[int, Array] = {}
         self._relaxations: dict[int, Relaxation] = {}
         self._floor = np.full(self.boxes, UNDERFLOW)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding import tuning
+from ncet_dsl.bounding.program.affine_arithmetic import AffineForms, pays_forwards
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
@@ -39,6 +40,7 @@ def enclose(
     iterations: int = tuning.HIDDEN_STEPS,
     deadline: Deadline = NEVER,
     memory: float = Effort.memory,
+    mixed: bool = False,
 ) -> Enclosure:
     """Bound the slots of a program.
 
@@ -52,6 +54,7 @@ def enclose(
         iterations: The steps of descent for each bound of "alpha-crown".
         deadline: When to stop tightening.
         memory: The bytes that a backward pass may hold.
+        mixed: If the free inputs are few, bound forwards first, and backwards only what is loose.
     """
     if method == "alpha-crown" and known is None:
         known = enclose(program, region, whole=whole, deadline=deadline, memory=memory).bounds
@@ -66,12 +69,18 @@ def enclose(
         wanted |= {slot: plan.deciding.get(slot) if region.dear else None for slot in first}
     deadline.charge(tuning.ENCLOSING_PASSES * enclosure.pass_work(plan.output, enclosure.boxes))
     with np.errstate(all="ignore"):
+        if mixed and not whole and pays_forwards(plan, region):
+            enclosure.forms = AffineForms(enclosure.plan, region)
+        forms = enclosure.forms
         for slot in sorted({*plan.live, *whole}):
             enclosure.interval(slot)
             if known and slot in known:
                 enclosure.narrow(slot, *known[slot])
+            if forms is not None:
+                enclosure.narrow(slot, *forms.bounds(slot, enclosure))
             if slot in wanted:
-                enclosure.bounds[slot] = refined(enclosure, slot, wanted[slot], effort)
+                loose = None if forms is None or not region.is_box else forms.is_loose(slot)
+                enclosure.bounds[slot] = refined(enclosure, slot, wanted[slot], effort, loose)
     return enclosure
 
 

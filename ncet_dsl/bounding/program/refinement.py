@@ -29,11 +29,15 @@ def _unstable(readers: list[Piecewise | Staircase] | None, bounds: Interval) -> 
 
 
 def refined(
-    enclosure: Enclosure, slot: int, readers: list[Piecewise | Staircase] | None, effort: Effort
+    enclosure: Enclosure,
+    slot: int,
+    readers: list[Piecewise | Staircase] | None,
+    effort: Effort,
+    among: BoolArray | None = None,
 ) -> Interval:
-    """The bounds of a slot, with its unstable units narrowed."""
+    """The bounds of a slot, with its unstable units narrowed, or those `among` some."""
     lower, upper = bounds = enclosure.interval(slot)
-    wanted = _unstable(readers, bounds)
+    wanted = _unstable(readers, bounds) if among is None else among & _unstable(readers, bounds)
     if not wanted.any():
         return bounds
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)

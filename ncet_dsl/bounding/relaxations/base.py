@@ -7,11 +7,19 @@ each row and unit, the *alpha* of alpha-CROWN; every choice is sound. A relaxati
 
 from abc import ABC, abstractmethod
 from copy import copy
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
+
+
+class Band(NamedTuple):
+    """`lower <= y - slope * x <= upper` for each box and element, but for the ends' rounding."""
+
+    slope: Array
+    lower: Array
+    upper: Array
 
 
 class Relaxation(ABC):
@@ -29,6 +37,10 @@ class Relaxation(ABC):
         self, weights: Array, alpha: Array | None, *points: Array
     ) -> tuple[Array, Array | None]:
         """The relaxed value at the operands' points, and the bound's gradient in `alpha`."""
+
+    def band(self) -> Band | None:
+        """Parallel lines around an elementwise step, for forward bounds. None for other steps."""
+        return None
 
     def take(self, boxes: IndexArray) -> Self:
         """The relaxation on some of the boxes."""

@@ -4,7 +4,8 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.bounding.regions import dot
-from ncet_dsl.bounding.relaxations.base import Relaxation
+from ncet_dsl.bounding.relaxations.base import Band, Relaxation
+from ncet_dsl.numerics.rounding import roundoff
 
 
 class HullRelaxation(Relaxation):
@@ -58,6 +59,13 @@ class HullRelaxation(Relaxation):
         pivot = np.take_along_axis(self.xs, gaps.argmax(axis=1)[:, None], axis=1)[:, 0]
         value = slopes * points[0] + side * self._intercepts(side, slopes)
         return value, weights * turn * (points[0] - pivot)
+
+    def band(self) -> Band:
+        xs, ys = self.xs[:, :, 0], self.ys[:, :, 0]
+        slope = np.nan_to_num((ys[:, -1] - ys[:, 0]) / (xs[:, -1] - xs[:, 0]), posinf=0, neginf=0)
+        gaps = ys - slope[:, None] * xs
+        slack = self.slack + roundoff(0) * (np.abs(ys) + np.abs(slope[:, None] * xs)).max(axis=1)
+        return Band(slope, gaps.min(axis=1) - slack, gaps.max(axis=1) + slack)
 
 
 def _turning_slopes(xs: Array, ys: Array, chord: Array) -> Array:

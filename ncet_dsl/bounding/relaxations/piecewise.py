@@ -5,7 +5,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.bounding.intervals import finite_or
 from ncet_dsl.bounding.regions import dot
-from ncet_dsl.bounding.relaxations.base import Relaxation
+from ncet_dsl.bounding.relaxations.base import Band, Relaxation
 from ncet_dsl.bounding.relaxations.hull import HullRelaxation
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -54,6 +54,9 @@ class ReluRelaxation(Relaxation):
         gradient *= point
         gradient *= self.open
         return np.where(weights > 0, above, below), gradient
+
+    def band(self) -> Band:
+        return Band(self.chord[:, 0], np.zeros_like(self.intercept), self.intercept + self.slack)
 
 
 class PiecewiseRelaxation(HullRelaxation):

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, Interval
+from ncet_dsl.bounding.relaxations.base import Band
 from ncet_dsl.bounding.relaxations.blending import BlendedRelaxation
 from ncet_dsl.bounding.relaxations.planes import CENTRE, Box, Plane, Sandwich
 from ncet_dsl.errors import InvalidBoundsError
@@ -32,6 +33,16 @@ class SmoothRelaxation(BlendedRelaxation):
 
     def __init__(self, curve: SmoothCurve, bounds: Interval, slack: Array) -> None:
         super().__init__(partial(sandwich, curve, *bounds), slack)
+        self._lower, self._upper = bounds
+
+    def band(self) -> Band:
+        above, below = self._central.value, self._central.negation
+        steep, shallow = (side.slopes.reshape(self._lower.shape) for side in (above, below))
+        slope, ends = steep / 2 - shallow / 2, np.stack([self._lower, self._upper])
+        sizes = (np.abs(steep) + np.abs(shallow)) * np.abs(ends).max(axis=0)
+        slack = roundoff(0) * (sizes + np.abs(above.offset) + np.abs(below.offset))
+        upper = above.offset + ((steep - slope) * ends).max(axis=0) + slack
+        return Band(slope, -below.offset - ((shallow + slope) * ends).max(axis=0) - slack, upper)
 
 
 def check_domain(curve: SmoothCurve, origin: Origin, lower: Array, upper: Array) -> None:

@@ -63,10 +63,12 @@ class Bounder(ABC, Generic[D]):
 
     Attributes:
         batch: How many domains it takes at once.
+        seconds_per_domain: What its last batch took, so that the next one can fit the time left.
     """
 
     batch: int
     rule: BranchingRule
+    seconds_per_domain = 0.0
 
     @abstractmethod
     def root(self) -> D:
