@@ -1,116 +1,104 @@
-"""Economic dispatch under a learned security constraint.
+"""Unit commitment and dispatch of ten generators, under a learned security constraint.
 
 Run it with `python -m examples.economic_dispatch`. It writes `economic_dispatch.png`. A simulation
-gives the lowest frequency after the loss of any one generator. A ReLU network learns it, and the
-dispatch must keep the network's prediction above a limit. The cost is quadratic, so SCIP solves it.
+gives the dip in frequency after the loss of any one generator. A network with two hidden layers of
+50 units learns it, and the schedule must keep its prediction below a limit in every period. The
+dual values of the balance are the prices of power.
 """
 
 # mypy: allow-untyped-calls
 
 import cvxpy as cp
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 import ncet_dsl as nd
-import ncet_import as ni
+from examples.surrogates import Array, fit_network
 
-Array = NDArray[np.float64]
-
-NAMES = ("coal", "gas", "peaker")
-LOWEST, HIGHEST = np.array([50.0, 30.0, 10.0]), np.array([300.0, 250.0, 200.0])
-LINEAR_COST, QUADRATIC_COST = np.array([18.0, 26.0, 38.0]), np.array([0.010, 0.020, 0.040])
-INERTIA = np.array([260.0, 200.0, 140.0])
-"""In MW s / Hz, with each generator's share of the wider grid."""
-DEMANDS = np.arange(240.0, 441.0, 40.0)
-FLOOR_HZ = 49.2
-
-
-def lowest_frequency(power: Array) -> Array:
-    """Simulate the loss of each generator, for a batch of dispatches in MW. The worst counts."""
-    others = 1 - np.eye(len(NAMES))
-    headroom = (HIGHEST - power)[:, None] * others
-    deviation, response, worst = np.zeros_like(power), np.zeros_like(headroom), 0 * power
-    for _ in range(300):
-        wanted = np.minimum(-150 * deviation[..., None], headroom)
-        response += 0.05 * (wanted - response) / 2.0
-        imbalance = response.sum(axis=2) - power - 60 * deviation
-        deviation += 0.05 * imbalance / (others @ INERTIA)
-        worst = np.minimum(worst, deviation)
-    return np.asarray(50 + worst.min(axis=1))
+CAPACITY = np.array([400.0, 380, 200, 180, 150, 120, 100, 80, 60, 50])
+FUEL_COST = np.array([15.0, 16, 19, 20, 23, 25, 27, 30, 33, 36])
+RUNNING_COST = np.array([900.0, 880, 600, 560, 450, 400, 380, 330, 300, 280])
+START_COST = np.array([4000.0, 3800, 900, 800, 500, 300, 250, 100, 50, 50])
+LEAST_LOADING = 0.3
+DEMAND = np.array([640.0, 600, 700, 860, 940, 900, 960, 780])
+"""In MW, for each three hours of a day."""
+LARGEST_DIP_HZ = 0.8
 
 
-def learn_frequency() -> tuple[nd.Graph, float]:
-    """A network from MW to Hz, and the most that it overestimates near the limit, on fresh data."""
-    torch.manual_seed(0)
-    power = np.random.default_rng(0).uniform(LOWEST, HIGHEST, (20_000, 3))
-    power = power[power.sum(axis=1) < DEMANDS[-1] + 40]
-    train, test = power[:1000], power[1000:]
-    inputs = torch.tensor(2 * train / HIGHEST - 1)
-    targets = torch.tensor(lowest_frequency(train) - FLOOR_HZ)
-    model = torch.nn.Sequential(
-        *(torch.nn.Linear(3, 12), torch.nn.ReLU(), torch.nn.Linear(12, 12), torch.nn.ReLU()),
-        torch.nn.Linear(12, 1),
-    ).double()
-    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=300, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        error = 100 * (model(inputs)[:, 0] - targets).square().mean()
-        error.backward()
-        return torch.as_tensor(error.detach())
-
-    optimizer.step(loss)
-    builder, learned = nd.Builder(), ni.from_torch(model.eval(), (3,))
-    scaled = 2 * builder.input("power", (3,)) / HIGHEST - 1
-    graph = builder.build(hertz=learned(scaled) + FLOOR_HZ)
-    truth = lowest_frequency(test)
-    errors = graph.run(test)["hertz"][:, 0] - truth
-    return graph, float(errors[np.abs(truth - FLOOR_HZ) < 0.1].max())
+def frequency_dip(on: Array, loading: Array) -> Array:
+    """Simulate the loss of each generator, for each row of a schedule. The worst dip counts."""
+    left = on[:, None] * (1 - np.eye(len(CAPACITY)))
+    headroom, inertia = left * ((1 - loading) * CAPACITY)[:, None], 150 + 0.5 * left @ CAPACITY
+    dip, response, worst = np.zeros_like(on), np.zeros_like(left), np.zeros_like(on)
+    for _ in range(50):
+        response += 0.2 * (np.minimum(0.5 * CAPACITY * dip[..., None], headroom) - response)
+        dip += 0.2 * (loading * CAPACITY - response.sum(axis=2) - 100 * dip) / inertia
+        worst = np.maximum(worst, dip)
+    return np.asarray(worst.max(axis=1))
 
 
-def plot(free: Array, secure: Array, path: str) -> None:
-    """Both dispatches, and what the simulation says of them."""
-    figure = Figure(figsize=(10, 4), layout="constrained")
-    power_axis, frequency_axis = figure.subplots(1, 2)
-    for unit, name in enumerate(NAMES):
-        power_axis.plot(DEMANDS, secure[:, unit], "o-", color=f"C{unit}", label=name)
-        power_axis.plot(DEMANDS, free[:, unit], "--", color=f"C{unit}")
-    power_axis.set(title="Secure dispatch (dashed: cheapest)", ylabel="power (MW)")
-    frequency_axis.plot(DEMANDS, lowest_frequency(secure), "ko-", label="secure")
-    frequency_axis.plot(DEMANDS, lowest_frequency(free), "k--", label="cheapest")
-    frequency_axis.axhline(FLOOR_HZ, color="tab:red", linestyle=":", label="limit")
-    frequency_axis.set(title="Simulated loss of one generator", ylabel="lowest frequency (Hz)")
-    for axis in (power_axis, frequency_axis):
-        axis.set_xlabel("demand (MW)")
-        axis.legend()
+def learn_dip() -> tuple[nd.Graph, float]:
+    """A network from the units' states and loadings to the dip, and a margin for its error."""
+    random = np.random.default_rng(0)
+    shape = (100_000, len(CAPACITY))
+    on = (random.random(shape) < np.linspace(0.9, 0.3, len(CAPACITY))).astype(np.float64)
+    loading = on * np.clip(random.uniform(0.1, 1.1, shape), LEAST_LOADING, 1)
+    is_usual = np.abs(loading @ CAPACITY - DEMAND.mean()) < np.ptp(DEMAND) * 0.7
+    inputs = np.hstack([on, loading])[is_usual][:30_000]
+    dips = frequency_dip(*np.hsplit(inputs, 2))
+    graph = fit_network(inputs[5000:], dips[5000:, None], width=50)
+    errors = dips[:5000] - graph.run(inputs[:5000])["output"][:, 0]
+    return graph, float(np.quantile(errors[np.abs(dips[:5000] - LARGEST_DIP_HZ) < 0.2], 0.99))
+
+
+def plot(power: Array, dips: dict[str, Array], prices: Array, path: str) -> None:
+    """The secure schedule, what the simulation says of it, and its prices."""
+    figure = Figure(figsize=(7, 7), layout="constrained")
+    power_axis, dip_axis, price_axis = figure.subplots(3, sharex=True)
+    hours = 3 * np.arange(len(DEMAND))
+    for own, top in zip(power.T, power.cumsum(axis=1).T, strict=True):
+        power_axis.bar(hours, own, 2.5, top - own)
+    power_axis.set(title="The secure schedule, by generator", ylabel="power (MW)")
+    for label, dip in dips.items():
+        dip_axis.plot(hours, dip, "o-", label=label)
+    dip_axis.axhline(LARGEST_DIP_HZ, color="tab:red", linestyle=":", label="limit")
+    dip_axis.set_ylabel("simulated dip (Hz)")
+    dip_axis.legend()
+    price_axis.plot(hours, prices, "ko-")
+    price_axis.set(xlabel="hour", ylabel="price of one more MW")
     figure.savefig(path, dpi=120)
 
 
 def main() -> None:
-    """Dispatch each demand with and without the constraint."""
-    graph, margin = learn_frequency()
-    print(f"the network overestimates by up to {margin:.3f} Hz, which is added to the limit")
-    power, demand = cp.Variable(3, bounds=[LOWEST, HIGHEST]), cp.Parameter()
-    cost = cp.Minimize(LINEAR_COST @ power + QUADRATIC_COST @ cp.square(power))
-    balance, encoding = cp.sum(power) == demand, nd.form_milp(graph, inputs=power)
-    cheapest = cp.Problem(cost, [balance])
-    is_secure = encoding.outputs[0] >= FLOOR_HZ + margin
-    secured = cp.Problem(cost, [balance, is_secure, *encoding.constraints])
-    free, secure = [], []
-    for demand.value in DEMANDS:
-        cheapest.solve(solver=cp.HIGHS)
-        free.append(power.value)
-        result = nd.solve(secured, encoding)
-        if result.inputs is None:
-            raise SystemExit(f"no dispatch for {demand.value} MW: {result.status}. {result.reason}")
-        secure.append(result.inputs["power"])
-        print(
-            f"{demand.value:.0f} MW: {result.status}, cost {result.value:.0f} against "
-            f"{cheapest.value:.0f}, simulated {lowest_frequency(secure[-1][None])[0]:.3f} Hz"
-        )
-    plot(np.array(free), np.array(secure), "economic_dispatch.png")
+    """Schedule the day without the constraint, and then with it."""
+    graph, margin = learn_dip()
+    print(f"a margin of {margin:.3f} Hz covers 99% of its errors near the limit")
+    shape = len(DEMAND), len(CAPACITY)
+    on, loading = cp.Variable(shape, boolean=True), cp.Variable(shape)
+    starts = cp.pos(on[1:] - on[:-1])
+    cost = cp.sum(loading @ (CAPACITY * FUEL_COST) + on @ RUNNING_COST) + cp.sum(
+        starts @ START_COST
+    )
+    balance = loading @ CAPACITY == DEMAND
+    constraints = [balance, loading >= LEAST_LOADING * on, loading <= on]
+    cheapest = cp.Problem(cp.Minimize(cost), constraints).solve(solver=cp.HIGHS)
+    dips = {"cheapest": frequency_dip(np.round(on.value), np.array(loading.value))}
+
+    dip = nd.form_milp(graph, (0, 1), inputs=cp.hstack([on, loading]))
+    constraints += [*dip.constraints, dip.outputs[0] <= LARGEST_DIP_HZ - margin]
+    result = nd.solve(
+        cp.Problem(cp.Minimize(cost), constraints), dip, time_limit=30, relative_gap=0.01
+    )
+    if result.value is None:
+        raise SystemExit(f"no secure schedule: {result.status}. {result.reason}")
+    dips["secure"] = frequency_dip(np.round(on.value), np.array(loading.value))
+    print(
+        f"{result.status} in {result.seconds:.1f} s: the cost is {result.value:.0f}, no secure "
+        f"schedule is below {result.bound:.0f}, and the cheapest of all is {cheapest:.0f}"
+    )
+    for label, values in dips.items():
+        print(f"the {label} schedule's worst simulated dip is {values.max():.3f} Hz")
+    plot(loading.value * CAPACITY, dips, -balance.dual_value, "economic_dispatch.png")
     print("wrote economic_dispatch.png")
 
 

@@ -1,8 +1,9 @@
-"""Closed-loop model predictive control of a pendulum, with a learned ReLU plant.
+"""Closed-loop model predictive control of two coupled pendulums, with a learned ReLU plant.
 
-Run it with `python -m examples.mpc`. It writes `mpc.png`. The plant is encoded once for each of the
-ten steps of the horizon. The measured state is a `cp.Parameter`, so the problem is built once, and
-`nd.solve` tightens its bounds for each new measurement.
+Run it with `python -m examples.mpc`. It writes `mpc.png`. The plant has two hidden layers of 32
+units, and is encoded once for each of the ten steps of the horizon. The measured state is a
+`cp.Parameter`, so the problem is built once. Each step starts from the last plan, shifted by one.
+The cost is quadratic, so this needs the `scip` extra.
 """
 
 # mypy: allow-untyped-calls
@@ -11,62 +12,25 @@ from dataclasses import dataclass
 
 import cvxpy as cp
 import numpy as np
-import torch
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 import ncet_dsl as nd
-import ncet_import as ni
+from examples.surrogates import Array, fit_network
 
-Array = NDArray[np.float64]
-
-HORIZON, STEPS, STEP_SECONDS = 10, 14, 0.15
-LIMITS = np.array([2.0, 3.0, 6.0])
-"""Of the angle from upright, its rate, and the torque."""
-STATE_NAMES = "angle (rad)", "rate (rad/s)"
-WEIGHTS = np.array([1.0, 0.2])
-TORQUE_WEIGHT = 0.02
+HORIZON, STEPS, STEP_SECONDS = 10, 40, 0.15
+SOLVING_SECONDS = 0.5
+LIMITS = np.array([1.5, 3.0, 1.5, 3.0, 2.0])
+"""Of each pendulum's angle and rate, and of the torque, which acts on the first one alone."""
+TORQUE_WEIGHT = 0.05
 
 
-def pendulum(point: Array) -> Array:
-    """The true next angle and rate, from the angle, the rate and the torque."""
-    angle, rate, torque = point.T
-    rate = rate + STEP_SECONDS * (5 * np.sin(angle) - 0.2 * rate + torque)
-    return np.stack([angle + STEP_SECONDS * rate, rate], axis=-1)
-
-
-class Plant(torch.nn.Module):
-    """A linear model with a small ReLU correction."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.linear = torch.nn.Linear(3, 2)
-        self.correction = torch.nn.Sequential(
-            torch.nn.Linear(3, 6), torch.nn.ReLU(), torch.nn.Linear(6, 2)
-        )
-
-    def forward(self, point: torch.Tensor) -> torch.Tensor:
-        following: torch.Tensor = self.linear(point) + self.correction(point)
-        return following
-
-
-def learn_plant() -> nd.Graph:
-    """Fit the plant to random transitions."""
-    torch.manual_seed(0)
-    points = np.random.default_rng(0).uniform(-LIMITS, LIMITS, (500, 3))
-    inputs, targets = torch.tensor(points), torch.tensor(pendulum(points))
-    plant = Plant().double()
-    optimizer = torch.optim.LBFGS(plant.parameters(), max_iter=400, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimizer.zero_grad()
-        error = (plant(inputs) - targets).square().mean()
-        error.backward()
-        return torch.as_tensor(error.detach())
-
-    optimizer.step(loss)
-    print(f"the plant's error is {loss().sqrt():.4f}, root mean square")
-    return ni.from_torch(plant.eval(), (3,))
+def state_rate(point: Array) -> Array:
+    """How the angles and rates change over one step, for each row of states and torques."""
+    angles, rates, torque = point[..., 0:4:2], point[..., 1:4:2], point[..., 4:]
+    spring = 3 * np.sin(angles[..., ::-1] - angles)
+    push = -3 * np.sin(angles) - 0.05 * rates + spring + torque * np.array([1, 0])
+    changes = np.stack([rates + STEP_SECONDS * push, push], axis=-1)
+    return changes.reshape(*point.shape[:-1], 4)
 
 
 @dataclass(frozen=True)
@@ -82,56 +46,60 @@ class Controller:
     """The optimal control problem over the horizon."""
 
     def __init__(self, plant: nd.Graph) -> None:
-        self.measured, self.torques = cp.Parameter(2), cp.Variable((HORIZON, 1))
-        self.encodings: list[nd.MILPEncoding] = []
-        state: cp.Expression = self.measured
-        for step in range(HORIZON):
-            point = cp.hstack([state, self.torques[step]])
-            self.encodings.append(nd.form_milp(plant, (-LIMITS, LIMITS), inputs=point))
-            state = self.encodings[-1].outputs[0]
-        self.states = cp.vstack([encoding.outputs[0] for encoding in self.encodings])
-        cost = cp.sum(cp.abs(self.states) @ WEIGHTS) + TORQUE_WEIGHT * cp.norm1(self.torques)
-        constraints = [c for encoding in self.encodings for c in encoding.constraints]
+        self.measured, self.torques = cp.Parameter(4), cp.Variable((HORIZON, 1))
+        self.states = cp.Variable((HORIZON + 1, 4))
+        # One row of inputs for each step gives one copy of the plant for each step.
+        points = cp.hstack([self.states[:-1], self.torques])
+        self.plant = nd.form_milp(plant, (-LIMITS, LIMITS), inputs=points)
+        constraints = [
+            self.states[0] == self.measured,
+            self.states[1:] == self.states[:-1] + STEP_SECONDS * self.plant.outputs[0],
+            *self.plant.constraints,
+        ]
+        cost = cp.sum_squares(self.states[1:]) + TORQUE_WEIGHT * cp.sum_squares(self.torques)
         self.problem = cp.Problem(cp.Minimize(cost), constraints)
 
     def plan(self, state: Array) -> Plan:
         """Solve for a measured state."""
         self.measured.value = state
-        result = nd.solve(self.problem, self.encodings, time_limit=30, relative_gap=1e-3)
+        if self.torques.value is not None:
+            self.torques.value = np.vstack([self.torques.value[1:], [0.0]])
+        result = nd.solve(self.problem, self.plant, time_limit=SOLVING_SECONDS, relative_gap=0.01)
         if self.torques.value is None:
             raise SystemExit(f"no plan from {state}: {result.status}. {result.reason}")
-        return Plan(float(self.torques.value[0, 0]), np.vstack([state, self.states.value]), result)
+        return Plan(float(self.torques.value[0, 0]), np.array(self.states.value), result)
 
 
 def plot(states: Array, plans: list[Plan], path: str) -> None:
     """The closed loop, over the plans that were made along the way."""
     figure = Figure(figsize=(7, 6), layout="constrained")
-    *state_axes, torque_axis = figure.subplots(3, sharex=True)
+    *angle_axes, torque_axis = figure.subplots(3, sharex=True)
     times = STEP_SECONDS * np.arange(STEPS + HORIZON + 1)
-    for row, (axis, name) in enumerate(zip(state_axes, STATE_NAMES, strict=True)):
+    for axis, column, name in zip(angle_axes, (0, 2), ("driven", "free"), strict=True):
         for step, plan in enumerate(plans):
             ahead, label = times[step : step + HORIZON + 1], None if step else "predicted"
-            axis.plot(ahead, plan.states[:, row], color="0.75", linewidth=1, label=label)
-        axis.plot(times[: STEPS + 1], states[:, row], "o-", markersize=3, label="true pendulum")
-        axis.set_ylabel(name)
+            axis.plot(ahead, plan.states[:, column], color="0.75", linewidth=1, label=label)
+        axis.plot(times[: STEPS + 1], states[:, column], "o-", markersize=3, label="simulated")
+        axis.set_ylabel(f"{name} angle (rad)")
     torque_axis.stairs([plan.torque for plan in plans], times[: STEPS + 1], baseline=None)
-    torque_axis.axhline(-LIMITS[2], color="tab:red", linestyle=":", label="limit")
     torque_axis.set(xlabel="time (s)", ylabel="torque", xlim=(0, times[STEPS]))
-    state_axes[0].set_title(f"MPC with a learned ReLU plant, horizon {HORIZON}")
-    state_axes[0].legend()
-    torque_axis.legend()
+    angle_axes[0].set_title(f"MPC with a learned ReLU plant, horizon {HORIZON}")
+    angle_axes[0].legend()
     figure.savefig(path, dpi=120)
 
 
 def main() -> None:
-    """Raise the pendulum from 1.4 radians."""
-    controller, states, plans = Controller(learn_plant()), [np.array([1.4, 0.0])], []
+    """Bring both pendulums to rest."""
+    points = np.random.default_rng(0).uniform(-LIMITS, LIMITS, (20_000, 5))
+    controller = Controller(fit_network(points, state_rate(points), width=32))
+    states, plans = [np.array([0.9, 0.0, -0.4, 0.0])], []
     for step in range(STEPS):
         plans.append(plan := controller.plan(states[-1]))
-        states.append(pendulum(np.append(states[-1], plan.torque)))
+        states.append(states[-1] + STEP_SECONDS * state_rate(np.append(states[-1], plan.torque)))
+        result = plan.result
         print(
-            f"step {step:2}: torque {plan.torque:6.2f}, angle {states[-1][0]:6.3f}, "
-            f"{plan.result.status} in {plan.result.seconds:.2f} s"
+            f"step {step:2}: torque {plan.torque:5.2f}, cost {result.value:6.3f}, "
+            f"{result.status} in {result.seconds:.2f} s"
         )
     plot(np.array(states), plans, "mpc.png")
     print("wrote mpc.png")

@@ -9,6 +9,7 @@ layer, as a ``NetworkDefinition``.
 import logging
 import math
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from omlt.neuralnet.layer import (
     PoolingLayer2D,
 )
 from pyomo.contrib.appsi.solvers import Highs
+from pyomo.repn.plugins.standard_form import LinearStandardFormCompiler
+from scipy.sparse import csr_array, diags_array
 from torch import nn
 
 from examples.benchmarks.isolation import Solve, seconds_left
@@ -53,6 +56,49 @@ def prepare(task: Maximization) -> Solve:
         return _solve(model, task.lower.size, deadline)
 
     return solve
+
+
+@dataclass(frozen=True)
+class NetworkRows:
+    """``matrix @ columns <= limits``, with equality in some rows, and what some columns are."""
+
+    matrix: csr_array
+    limits: NDArray[np.float64]
+    is_equation: NDArray[np.bool_]
+    lower: NDArray[np.float64]
+    upper: NDArray[np.float64]
+    binaries: list[int]
+    inputs: list[int]
+    outputs: list[int]
+
+
+def dense_network_rows(layers: Any, lower: Any, upper: Any) -> NetworkRows:
+    """OMLT's formulation of a ReLU network, from its pairs of weights and biases."""
+    logging.getLogger("pyomo.core").setLevel(logging.ERROR)
+    network = NetworkDefinition(scaled_input_bounds=dict(enumerate(zip(lower, upper, strict=True))))
+    network.add_layer(previous := InputLayer([len(lower)]))
+    for number, (weight, bias) in enumerate(layers, start=1):
+        activation = "relu" if number < len(layers) else "linear"
+        current = DenseLayer([weight.shape[1]], [len(bias)], weight.T, bias, activation=activation)
+        network.add_layer(current)
+        network.add_edge(previous, current)
+        previous = current
+    model = pyo.ConcreteModel()
+    model.network = OmltBlock()
+    model.network.build_formulation(FullSpaceNNFormulation(network))
+    form = LinearStandardFormCompiler().write(model, mixed_form=True)
+    kinds = np.array([row.bound_type for row in form.rows])
+    signs, place = np.where(kinds < 0, -1.0, 1.0), {id(v): k for k, v in enumerate(form.columns)}
+    return NetworkRows(
+        csr_array(diags_array(signs) @ form.A),
+        signs * np.array(form.rhs),
+        kinds == 0,
+        np.array([-np.inf if v.lb is None else v.lb for v in form.columns]),
+        np.array([np.inf if v.ub is None else v.ub for v in form.columns]),
+        [k for k, v in enumerate(form.columns) if v.is_binary()],
+        [place[id(v)] for v in model.network.inputs.values()],
+        [place[id(v)] for v in model.network.outputs.values()],
+    )
 
 
 def _solve(model: Any, input_size: int, deadline: float) -> Answer:

@@ -115,18 +115,23 @@ class Driver:
         search.is_over |= not (self._is_relaxed or (may_branch and not self._is_easy))
         try:
             while not (self._is_over or (search.is_over and self._solver_is_done)):
-                leads = self._incumbent.method in (BRANCHING, "") or self._solver_is_done
-                pause = deadline.within(turn * (tuning.LEADER_TURNS if leads else 1))
+                pause = deadline.within(turn * self._turns(for_search=True))
                 while not (search.is_over or self._is_over or pause.expired):
                     search.advance(pause.within(tuning.SEARCH_STEP_SECONDS))
-                leads = self._incumbent.method != BRANCHING
-                seconds = turn * (tuning.LEADER_TURNS if leads else 1)
+                seconds = turn * self._turns(for_search=False)
                 self._use_solver(deadline.within(np.inf if search.is_over else seconds))
                 turn *= 2
         finally:
             search.close()
         if deadline.expired and not self._solver_is_done:
             self.reason = TIMED_OUT
+
+    def _turns(self, *, for_search: bool) -> int:
+        """The one with the better bound gets more, once there is a point for it to close on."""
+        if self._incumbent.point is None or self._is_easy:
+            return 1
+        search_leads = self._incumbent.method in (BRANCHING, "")
+        return tuning.LEADER_TURNS if search_leads == for_search else 1
 
     def _use_solver(self, until: Deadline) -> None:
         """Tighten while that pays, and then solve. A relaxation that falls short is made finer."""

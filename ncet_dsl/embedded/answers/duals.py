@@ -45,7 +45,15 @@ def _convex_problem(master: Master, point: Array, deadline: Deadline) -> SparseM
         lower[columns], upper[columns] = _eased(lower[columns], upper[columns])
         lower[copy.outputs.columns], upper[copy.outputs.columns] = -np.inf, np.inf
     eased = replace(master.model, lower=lower, upper=upper)
-    whole = WholeModel(eased, [_on_eased_box(copy, deadline) for copy in exact])
+    distinct = {copy.binding.encoder: copy for copy in exact if not len(copy.hidden)}
+    twins = {encoder: _on_eased_box(copy, deadline) for encoder, copy in distinct.items()}
+    networks = [
+        BoundedCopy.as_encoded(c)
+        if (twin := twins.get(c.binding.encoder)) is None
+        else BoundedCopy(c, twin.bounds, twin=twin)
+        for c in exact
+    ]
+    whole = WholeModel(eased, networks)
     model = on_pattern(whole, point, free_integers=False)
     lower, upper = model.lower.copy(), model.upper.copy()
     for copy in master.copies:

@@ -32,11 +32,13 @@ class BoundedCopy:
 
     Attributes:
         segments: How many segments each smooth curve is cut into, if that is to change.
+        twin: Another copy of the network with these bounds, whose model this one shares.
     """
 
     copy: Copy
     bounds: SlotBounds
     segments: int | None = None
+    twin: "BoundedCopy | None" = None
 
     @classmethod
     def as_encoded(cls, copy: Copy) -> "BoundedCopy":
@@ -69,6 +71,8 @@ class BoundedCopy:
     @cached_property
     def _encoded(self) -> tuple[Encoder, SparseModel]:
         binding = self.copy.binding
+        if self.twin is not None and self.bounds is self.twin.bounds and not self.is_rigid:
+            return self.twin.encoder, self.twin.model
         if self.bounds is binding.encoder.bounds and self.segments is None:
             return binding.encoder, binding.model
         if not self.is_rigid:
