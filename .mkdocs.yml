@@ -66,6 +66,8 @@ nav:
       - reference/modules.md
       - reference/builder.md
       - reference/operators.md
+      - reference/encodings.md
+      - reference/solve.md
       - reference/command-line.md
       - reference/errors.md
       - reference/mypy.md

@@ -13,15 +13,15 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ncet_dsl as nd
-from examples.surrogates import Array, fit_network
+from examples._surrogates import Array, fit_network
 
 CAPACITY = np.array([400.0, 380, 200, 180, 150, 120, 100, 80, 60, 50])
 FUEL_COST = np.array([15.0, 16, 19, 20, 23, 25, 27, 30, 33, 36])
 RUNNING_COST = np.array([900.0, 880, 600, 560, 450, 400, 380, 330, 300, 280])
 START_COST = np.array([4000.0, 3800, 900, 800, 500, 300, 250, 100, 50, 50])
 LEAST_LOADING = 0.3
-DEMAND = np.array([640.0, 600, 700, 860, 940, 900, 960, 780])
-"""In MW, for each three hours of a day."""
+DEMAND = np.array([600.0, 700, 820, 680])
+"""In MW, for each six hours of a day."""
 LARGEST_DIP_HZ = 0.8
 
 
@@ -43,21 +43,21 @@ def learn_dip() -> tuple[nd.Graph, float]:
     shape = (100_000, len(CAPACITY))
     on = (random.random(shape) < np.linspace(0.9, 0.3, len(CAPACITY))).astype(np.float64)
     loading = on * np.clip(random.uniform(0.1, 1.1, shape), LEAST_LOADING, 1)
-    is_usual = np.abs(loading @ CAPACITY - DEMAND.mean()) < np.ptp(DEMAND) * 0.7
-    inputs = np.hstack([on, loading])[is_usual][:30_000]
+    is_usual = np.abs(loading @ CAPACITY - DEMAND.mean()) < np.ptp(DEMAND)
+    inputs = np.hstack([on, loading])[is_usual][:15_000]
     dips = frequency_dip(*np.hsplit(inputs, 2))
-    graph = fit_network(inputs[5000:], dips[5000:, None], width=50)
-    errors = dips[:5000] - graph.run(inputs[:5000])["output"][:, 0]
-    return graph, float(np.quantile(errors[np.abs(dips[:5000] - LARGEST_DIP_HZ) < 0.2], 0.99))
+    graph = fit_network(inputs[3000:], dips[3000:, None], width=50)
+    errors = dips[:3000] - graph.run(inputs[:3000])["output"][:, 0]
+    return graph, float(np.quantile(errors[np.abs(dips[:3000] - LARGEST_DIP_HZ) < 0.2], 0.99))
 
 
 def plot(power: Array, dips: dict[str, Array], prices: Array, path: str) -> None:
     """The secure schedule, what the simulation says of it, and its prices."""
     figure = Figure(figsize=(7, 7), layout="constrained")
     power_axis, dip_axis, price_axis = figure.subplots(3, sharex=True)
-    hours = 3 * np.arange(len(DEMAND))
+    hours = 6 * np.arange(len(DEMAND))
     for own, top in zip(power.T, power.cumsum(axis=1).T, strict=True):
-        power_axis.bar(hours, own, 2.5, top - own)
+        power_axis.bar(hours, own, 5, top - own)
     power_axis.set(title="The secure schedule, by generator", ylabel="power (MW)")
     for label, dip in dips.items():
         dip_axis.plot(hours, dip, "o-", label=label)

@@ -15,10 +15,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import ncet_dsl as nd
-from examples.surrogates import Array, fit_network
+from examples._surrogates import Array, fit_network
 
-HORIZON, STEPS, STEP_SECONDS = 10, 40, 0.15
-SOLVING_SECONDS = 0.5
+HORIZON, STEPS, STEP_SECONDS = 10, 20, 0.15
+FIRST_SECONDS, LATER_SECONDS = 2.0, 0.25
+"""The time for each plan. It is enough for a good one, but seldom for the proof."""
 LIMITS = np.array([1.5, 3.0, 1.5, 3.0, 2.0])
 """Of each pendulum's angle and rate, and of the torque, which acts on the first one alone."""
 TORQUE_WEIGHT = 0.05
@@ -62,9 +63,11 @@ class Controller:
     def plan(self, state: Array) -> Plan:
         """Solve for a measured state."""
         self.measured.value = state
+        seconds = FIRST_SECONDS
         if self.torques.value is not None:
+            seconds = LATER_SECONDS
             self.torques.value = np.vstack([self.torques.value[1:], [0.0]])
-        result = nd.solve(self.problem, self.plant, time_limit=SOLVING_SECONDS, relative_gap=0.01)
+        result = nd.solve(self.problem, self.plant, time_limit=seconds, relative_gap=0.01)
         if self.torques.value is None:
             raise SystemExit(f"no plan from {state}: {result.status}. {result.reason}")
         return Plan(float(self.torques.value[0, 0]), np.array(self.states.value), result)
@@ -89,7 +92,7 @@ def plot(states: Array, plans: list[Plan], path: str) -> None:
 
 
 def main() -> None:
-    """Bring both pendulums to rest."""
+    """Damp the swing of both pendulums."""
     points = np.random.default_rng(0).uniform(-LIMITS, LIMITS, (20_000, 5))
     controller = Controller(fit_network(points, state_rate(points), width=32))
     states, plans = [np.array([0.9, 0.0, -0.4, 0.0])], []

@@ -10,7 +10,7 @@ import ncet_import as ni
 Array = NDArray[np.float64]
 
 
-def fit_network(inputs: Array, targets: Array, width: int, steps: int = 4000) -> nd.Graph:
+def fit_network(inputs: Array, targets: Array, width: int, steps: int = 1500) -> nd.Graph:
     """A network with two hidden layers of this width, trained on the rows of the two arrays."""
     torch.manual_seed(0)
     x, y = torch.tensor(inputs, dtype=torch.float32), torch.tensor(targets, dtype=torch.float32)
