@@ -20,7 +20,7 @@ FUEL_COST = np.array([15.0, 16, 19, 20, 23, 25, 27, 30, 33, 36])
 RUNNING_COST = np.array([900.0, 880, 600, 560, 450, 400, 380, 330, 300, 280])
 START_COST = np.array([4000.0, 3800, 900, 800, 500, 300, 250, 100, 50, 50])
 LEAST_LOADING = 0.3
-DEMAND = np.array([600.0, 700, 820, 680])
+DEMAND = np.array([560.0, 620, 740, 660])
 """In MW, for each six hours of a day."""
 LARGEST_DIP_HZ = 0.8
 
@@ -87,7 +87,7 @@ def main() -> None:
     dip = nd.form_milp(graph, (0, 1), inputs=cp.hstack([on, loading]))
     constraints += [*dip.constraints, dip.outputs[0] <= LARGEST_DIP_HZ - margin]
     result = nd.solve(
-        cp.Problem(cp.Minimize(cost), constraints), dip, time_limit=30, relative_gap=0.01
+        cp.Problem(cp.Minimize(cost), constraints), dip, time_limit=30, relative_gap=0.02
     )
     if result.value is None:
         raise SystemExit(f"no secure schedule: {result.status}. {result.reason}")

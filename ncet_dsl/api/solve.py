@@ -6,7 +6,7 @@ from typing import Any
 
 import cvxpy as cp
 
-from ncet_dsl.embedded.answers.files import write_problem
+from ncet_dsl.embedded.master.files import write_problem
 from ncet_dsl.embedded.solving import solve_embedded
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.files import FilePath

@@ -12,7 +12,7 @@ from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.local_search import LocalSearch
 from ncet_dsl.embedded.points.starts import multistart, offer_user_start
 from ncet_dsl.embedded.points.tangent_rows import search_with_integers
-from ncet_dsl.embedded.proofs.decomposition import lagrangian_cuts
+from ncet_dsl.embedded.proofs.decomposition import Decomposition
 from ncet_dsl.embedded.proofs.graph_search import BRANCHING, GraphSearch
 from ncet_dsl.embedded.proofs.milp import MilpRun
 from ncet_dsl.embedded.proofs.tightening import Tightening
@@ -30,20 +30,23 @@ class Driver:
         reason: Why the gap is open, if it is.
     """
 
-    def __init__(self, incumbent: Incumbent, settings: Settings, finest: Gap) -> None:
+    def __init__(
+        self, incumbent: Incumbent, settings: Settings, finest: Gap, *, may_branch: bool
+    ) -> None:
         """The solver is not doubted over any difference within the gap `finest`."""
         self._incumbent, self._settings, self._finest = incumbent, settings, finest
         self._master, self._tightening = incumbent.master, Tightening(incumbent)
         self._is_relaxed = any(copy.is_relaxed for copy in self._master.copies)
+        self._may_branch = may_branch
         self._segments: int | None = None
         self._solver_is_done, self.is_unbounded, self.reason = False, False, TIMED_OUT
 
-    def run(self, start: Array, *, may_branch: bool) -> None:
+    def run(self, start: Array) -> None:
         """`start` has the user's values, and NaN where there are none."""
         try:
             self._find_points(offer_user_start(self._incumbent, start, self._settings))
             self._decompose()
-            self._prove(may_branch=may_branch)
+            self.prove()
         except KeyboardInterrupt:
             self.reason = INTERRUPTED
 
@@ -92,27 +95,33 @@ class Driver:
         return is_fine and not (self._is_easy or self._is_relaxed)
 
     def _decompose(self) -> None:
-        """With integers of the user's own, the master and its cuts may do without the networks."""
+        """The master, with a cut from each copy alone, may do without the networks."""
         incumbent, tightening = self._incumbent, self._tightening
         if (
             incumbent.point is None
-            or not len(self._master.integers)
+            or self._is_over
+            or self._is_easy
             or self._master.has_hidden_columns
         ):
             return
-        if self._is_over or self._is_easy:
-            return
-        deadline = self._share(tuning.DECOMPOSITION_SHARE).deadline
-        cuts = lagrangian_cuts(incumbent, tightening.model, tightening.networks, deadline)
-        tightening.model = tightening.model.with_rows(cuts)
-        settings = replace(self._share(tuning.MASTER_SHARE), verbose=False)
-        MilpRun(WholeModel(tightening.model, []), incumbent, settings, self._finest).run()
+        decomposition = Decomposition(incumbent, self._solve_block)
+        if decomposition.applies:
+            cuts = decomposition.cuts(self._share(tuning.DECOMPOSITION_SHARE))
+            tightening.model = tightening.model.with_rows(cuts)
+        if (decomposition.applies or len(self._master.integers)) and not self._is_over:
+            settings = replace(self._share(tuning.MASTER_SHARE), verbose=False)
+            MilpRun(WholeModel(tightening.model, []), incumbent, settings, self._finest).run()
 
-    def _prove(self, *, may_branch: bool) -> None:
+    def _solve_block(self, block: Incumbent, deadline: Deadline) -> None:
+        settings = replace(self._settings, deadline=deadline, report=None, verbose=False)
+        driver = Driver(block, settings, block.gap, may_branch=self._may_branch)
+        driver.prove()
+
+    def prove(self) -> None:
         """A solver cannot pause, so turns grow, and its last one takes most of what it has had."""
         deadline, turn = self._settings.deadline, tuning.FIRST_TURN_SECONDS
         search = GraphSearch(self._incumbent, self._settings)
-        search.is_over |= not (self._is_relaxed or (may_branch and not self._is_easy))
+        search.is_over |= not (self._is_relaxed or (self._may_branch and not self._is_easy))
         try:
             while not (self._is_over or (search.is_over and self._solver_is_done)):
                 pause = deadline.within(turn * self._turns(for_search=True))

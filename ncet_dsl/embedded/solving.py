@@ -10,12 +10,12 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.embedded import tuning
-from ncet_dsl.embedded.answers.duals import set_duals
-from ncet_dsl.embedded.answers.infeasibility import cause_of_infeasibility
 from ncet_dsl.embedded.driver import Driver
+from ncet_dsl.embedded.infeasibility import cause_of_infeasibility
 from ncet_dsl.embedded.master.compilation import forget, record
-from ncet_dsl.embedded.master.problem import Master, without_networks
+from ncet_dsl.embedded.master.duals import row_duals
 from ncet_dsl.embedded.master.reduced_space import ReducedSpace
+from ncet_dsl.embedded.master.user_problem import UserMaster, without_networks
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.embedded.points.user_start import read_start, values_of
 from ncet_dsl.lp.solvers.choice import chosen_solver
@@ -67,10 +67,10 @@ def solve_embedded(
     may_branch = solver is None and not settings.options
     forget(problem)
     try:
-        master = Master(memory.master, bindings, settings.deadline.share(tuning.BOUNDS_SHARE))
+        master = UserMaster(memory.master, bindings, settings.deadline.share(tuning.BOUNDS_SHARE))
         settings = replace(settings, solver=chosen_solver(solver, linear=master.model.is_linear))
         start, rank = read_start(master, values, memory.last_answer)
-        result = _Solve(master, rank, gap, settings).result(start, shown, may_branch=may_branch)
+        result = _Solve(master, rank, gap, settings, may_branch=may_branch).result(start, shown)
     except KeyboardInterrupt:
         result = Result("unknown", None, np.inf, reason=INTERRUPTED)
     except Exception:
@@ -84,19 +84,26 @@ def solve_embedded(
 
 
 class _Solve:
-    def __init__(self, master: Master, rank: Array, gap: Gap, settings: Settings) -> None:
+    def __init__(
+        self, master: UserMaster, rank: Array, gap: Gap, settings: Settings, *, may_branch: bool
+    ) -> None:
         self._master, self._rank, self._gap = master, rank, gap
+        unit = master.scaling.objective_unit
         aim, report = _scaled(gap, master), settings.report or (lambda *_: None)
-        self._incumbent = incumbent = Incumbent(ReducedSpace(master, rank), aim, report)
+        self._incumbent = incumbent = Incumbent(
+            ReducedSpace(master, rank), aim, lambda value, bound: report(unit * value, unit * bound)
+        )
         self._settings = replace(settings, report=lambda _, bound: incumbent.report(bound))
-        self._driver = Driver(incumbent, self._settings, _scaled(Gap(), master))
+        self._driver = Driver(
+            incumbent, self._settings, _scaled(Gap(), master), may_branch=may_branch
+        )
 
-    def result(self, start: Array, shown: Sequence[MILPEncoding], *, may_branch: bool) -> Result:
+    def result(self, start: Array, shown: Sequence[MILPEncoding]) -> Result:
         """The answer, as that of a maximisation."""
         incumbent, driver, unit = self._incumbent, self._driver, self._master.scaling.objective_unit
         if self._master.has_conflict:
             self._check_parameters()
-        driver.run(start, may_branch=may_branch)
+        driver.run(start)
         late = Deadline(self._settings.deadline.at + tuning.LATE_SECONDS)
         late = late.within(0.0) if driver.reason == INTERRUPTED else late
         bound, method = unit * incumbent.bound, incumbent.method or self._settings.solver
@@ -136,8 +143,9 @@ class _Solve:
         links = sum(len(binding.exact_links()) for binding in flat_inputs)
         if len(master.compiled.problem.constraints) > links + 1 and not deadline.expired:
             with suppress(KeyboardInterrupt):
-                set_duals(master, point, deadline)
-        master.fill(point)
+                if (duals := row_duals(master, point, deadline)) is not None:
+                    master.set_duals(point, duals)
+        master.objective_at(point)
         inputs, outputs = dict[str, Array](), dict[str, Array]()
         for position, encoding in enumerate(shown):
             suffix, bindings = f"[{position}]" if len(shown) > 1 else "", bindings_of(encoding)
@@ -149,7 +157,7 @@ class _Solve:
         return inputs, outputs
 
 
-def _scaled(gap: Gap, master: Master) -> Gap:
+def _scaled(gap: Gap, master: UserMaster) -> Gap:
     """The gap to work for, in scaled units.
 
     A default gap is meant for an objective of about 1. It is made finer for one that varies less,

@@ -34,6 +34,8 @@ MOST_SAMPLED_NUMBERS, MOST_SLOPES = 4_000_000, 2_000_000
 """Samples and tangents past these sizes cost more than the solver's own heuristics."""
 MOST_STEPS, FIRST_RADIUS, LEAST_RADIUS = 60, 0.25, 1e-7
 """A local search's steps, and its trust region as a share of each input's range."""
+IDLE_STEPS = 8
+"""A local search that has a point ends after so many steps that gain next to nothing."""
 FIRST_PENALTY, SLACK_COST = 1e-2, 1e4
 """The penalty grows to what mending costs. Within a step, mending comes before the objective."""
 PATTERN_MOVES, OVERSHOOT = 8, 1e-3
@@ -42,8 +44,8 @@ FINE_GAP = 1e-3
 """Local search comes about this near to its optimum. Finer gaps need the activation pattern."""
 TANGENT_ROUNDS, TANGENT_GAP = 25, 0.25
 """A dive's rounds, and the share of the gap to which each is solved."""
-NEARLY_TRUE, FINISHING_RADIUS = 1e-3, 0.02
-"""Once the outputs are this near the truth, in scaled units, a short local search ends a dive."""
+FINISHING_RADIUS = 0.02
+"""A dive that ends without a better point is near one or none, so its local search is short."""
 WINDOWS = (4, 12, 48)
 """How many neighbouring copies are solved again together. Small windows take milliseconds."""
 

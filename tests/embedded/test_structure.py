@@ -111,6 +111,19 @@ def test_a_schedule_with_integers_against_enumeration(seed):
     np.testing.assert_allclose(result.outputs["y"], graph.run(on.value)["y"], atol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_periods_that_share_a_budget_against_a_grid(seed):
+    graph, spent = network(random_layers(seed, (1, 8, 1))), cp.Variable((3, 1))
+    enc = nd.form_milp(graph, (-1, 1), inputs=spent)
+    cost = np.array([1, 2, -1]) @ enc.outputs[0][:, 0]
+    result = nd.solve(cp.Problem(cp.Minimize(cost), [*enc.constraints, cp.sum(spent) == 0.5]), enc)
+    plans = np.column_stack([grid(-1, 1), 0.5 - grid(-1, 1).sum(axis=1)])
+    plans = plans[np.abs(plans[:, 2]) <= 1]
+    least = (graph.run(plans.reshape(-1, 1))["y"].reshape(-1, 3) @ [1, 2, -1]).min()
+    assert result.status == "optimal" and result.bound <= least + 1e-9
+    assert least - 0.1 <= result.value <= least + 1e-4 * abs(least)
+
+
 def test_a_smooth_network_is_solved_itself_and_not_its_relaxation():
     (w1, b1), (w2, b2) = random_layers(4, (3, 6, 2))
     graph = graph_of(lambda x: nd.linear(nd.tanh(nd.linear(x, w1, b1)), w2, b2), (3,))

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, IndexArray, Interval, flattened
+from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds, flattened
 from ncet_dsl.embedded.master.compilation import Compiled
 from ncet_dsl.lp.forms import Form
 from ncet_dsl.milp.cvxpy.binding import CvxpyBinding
+from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.maps import rows_of
 from ncet_dsl.primitives.program import Program
 
@@ -124,6 +125,14 @@ class Copy:
             np.where(exact, low, np.maximum(np.nextafter(low, -np.inf), limits[0])),
             np.where(exact, high, np.minimum(np.nextafter(high, np.inf), limits[1])),
         )
+
+    def output_limits(self, bounds: SlotBounds, width: int) -> Interval:
+        """Bounds on all the master's columns, from those of the network's output."""
+        limits = np.full(width, -np.inf), np.full(width, np.inf)
+        for limit, end, outwards in zip(limits, bounds[self.program.output], (-1, 1), strict=True):
+            scaled = self.outputs.scaled(end[self.shown])
+            limit[self.outputs.columns] = scaled + outwards * roundoff(0) * np.abs(scaled)
+        return limits
 
     def results_at(self, flat_inputs: Array) -> Array:
         """The values of the columns `results`, for a batch of flat inputs."""

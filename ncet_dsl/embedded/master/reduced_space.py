@@ -65,7 +65,7 @@ class ReducedSpace:
     def __init__(self, master: Master, rank: Array) -> None:
         """Columns of a higher `rank` are kept free where there is a choice."""
         self.master, model = master, master.model
-        found = eliminate(master, rank)
+        self.rank, found = rank, eliminate(master, rank)
         self.columns, self.feeds_networks = found.columns, found.feeds_networks
         self.inputs = [self.reduced(copy.inputs.form()) for copy in master.copies]
         self.integers = [np.intersect1d(f.matrix.indices, master.integers) for f in self.inputs]

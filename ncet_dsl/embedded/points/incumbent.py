@@ -19,7 +19,10 @@ class Incumbent:
     """
 
     def __init__(
-        self, space: ReducedSpace, gap: Gap, report: Callable[[float, float], None]
+        self,
+        space: ReducedSpace,
+        gap: Gap,
+        report: Callable[[float, float], None] = lambda *_: None,
     ) -> None:
         self.space, self.master, self.gap, self._report = space, space.master, gap, report
         self.point: Array | None = None
@@ -49,7 +52,7 @@ class Incumbent:
         return False
 
     def _keep_if_better(self, point: Array) -> bool:
-        value = self.master.fill(point)
+        value = self.master.objective_at(point)
         if not self.value < value < np.inf:
             return False
         self.point, self.value = point, value
@@ -73,8 +76,7 @@ class Incumbent:
         return self._bounds.get(method, np.inf)
 
     def report(self, solver_bound: float = np.inf) -> None:
-        unit = self.master.scaling.objective_unit
-        self._report(unit * self.value, unit * min(self.bound, solver_bound))
+        self._report(self.value, min(self.bound, solver_bound))
 
     def is_refuted(self, bound: float) -> bool:
         """Whether the best point lies beyond a bound by more than tolerances explain."""

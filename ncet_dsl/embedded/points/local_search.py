@@ -74,10 +74,15 @@ class LocalSearch:
         """Search from a start, and give the best point on the way that seemed feasible."""
         model, penalty = self._master.model, tuning.FIRST_PENALTY
         point, best = self._space.completed(start[None])[0], None
-        for _ in range(tuning.MOST_STEPS if np.isfinite(point).all() else 0):
+        last_gain = 0
+        for number in range(tuning.MOST_STEPS if np.isfinite(point).all() else 0):
             value, violation = model.value(point), self._violation(point)
             if violation <= _BROKEN and (best is None or value > model.value(best)):
+                if best is None or value > model.value(best) + self._incumbent.gap.at(value) / 100:
+                    last_gain = number
                 best = point
+            if best is not None and number - last_gain > tuning.IDLE_STEPS and violation <= _BROKEN:
+                break
             step = solve_subproblem(self._subproblem(point, radius), settings)
             if step is None:
                 break

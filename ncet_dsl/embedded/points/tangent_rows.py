@@ -36,7 +36,7 @@ class TangentRows:
         Later rounds open only the integers of the copies that are still wrong, so they are quick.
         """
         incumbent, model = self._incumbent, self._model
-        point, opened = incumbent.point, list(free)
+        before, point, opened = incumbent.point, incumbent.point, list(free)
         gap = incumbent.gap
         settings = replace(
             settings,
@@ -53,15 +53,12 @@ class TangentRows:
             if found is None or not incumbent.is_improved_by(model.value(found)):
                 break
             point = np.where(model.integer, found.round(), found)
-            errors = self._add_tangents(point)
-            opened = np.flatnonzero(errors > tuning.NEARLY_TRUE).tolist()
+            opened = self._add_tangents(point)
             if not opened:
-                if (
-                    LocalSearch(incumbent).climb(point, settings, tuning.FINISHING_RADIUS)
-                    is not None
-                ):
-                    break
-                opened = np.flatnonzero(errors).tolist()
+                incumbent.offer(point)
+                break
+        if point is not None and point is not before and incumbent.point is before:
+            LocalSearch(incumbent).climb(point, settings, tuning.FINISHING_RADIUS)
 
     def _solve(self, point: Array | None, opened: list[int], settings: Settings) -> Array | None:
         model = self._model.with_rows(self._rows)
@@ -74,8 +71,8 @@ class TangentRows:
             model = model.with_fixed(held, point[held])
         return quiet_run(model, replace(settings, start=self._incumbent.point)).point
 
-    def _add_tangents(self, point: Array) -> Array:
-        """Cut off a point where it is wrong, and give each copy's largest error that matters."""
+    def _add_tangents(self, point: Array) -> list[int]:
+        """Cut off a point where it is wrong in a way that matters, and tell in which copies."""
         master, true = self._master, point.copy()
         for copy in master.copies:
             true[copy.results] = copy.results_at(copy.inputs.values(point)[None])[0]
@@ -85,18 +82,16 @@ class TangentRows:
         harm[master.model.objective != 0] = np.inf
         if master.model.curvature is not None:
             harm[master.model.curvature.diagonal() != 0] = np.inf
-        forms, errors = [], []
-        for copy in master.copies:
+        parts, copies = [self._rows], []
+        for number, copy in enumerate(master.copies):
             error = (true - point)[copy.outputs.columns]
             sizes = np.minimum(np.abs(error), harm[copy.outputs.columns])
-            (wrong,) = np.nonzero(sizes > FEASIBILITY)
-            forms += (
-                [copy.tangent(point, wrong).times(-np.sign(error[wrong]))] if len(wrong) else []
-            )
-            errors.append(sizes[wrong].max(initial=0.0))
-        added = [Rows.of(form.matrix, upper=-form.offset) for form in forms]
-        self._rows = Rows.join([self._rows, *added], master.model.width)
-        return np.array(errors)
+            if len(wrong := np.flatnonzero(sizes > FEASIBILITY / 10)):
+                form = copy.tangent(point, wrong).times(-np.sign(error[wrong]))
+                parts.append(Rows.of(form.matrix, upper=-form.offset))
+                copies.append(number)
+        self._rows = Rows.join(parts, master.model.width)
+        return copies
 
 
 def search_with_integers(incumbent: Incumbent, first: Settings, later: Settings) -> None:

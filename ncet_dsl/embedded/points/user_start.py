@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.embedded.master.problem import Master
+from ncet_dsl.embedded.master.user_problem import UserMaster
 
 _ADDED, _CONE_HEAD, _PORT, _OWN, _FRESH = -1.0, -0.5, 1.0, 2.0, 3.0
 """Who made a column. Elimination keeps the higher ranks free, so that a start's values count."""
@@ -25,7 +25,7 @@ def values_of(problem: cp.Problem) -> dict[int, Array]:
 
 
 def read_start(
-    master: Master, values: Mapping[int, Array], last_answer: Mapping[int, Array]
+    master: UserMaster, values: Mapping[int, Array], last_answer: Mapping[int, Array]
 ) -> tuple[Array, Array]:
     """The master's point, with NaN where no value is given, and a rank for each column.
 

@@ -12,7 +12,6 @@ import numpy as np
 from ncet_dsl.arrays import IndexArray, Interval
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.embedded import tuning
-from ncet_dsl.embedded.master.problem import output_limits
 from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.lp.outer_approximation import OuterApproximation
@@ -154,7 +153,7 @@ class Tightening:
             return  # the next LP will show whether no point is left
         self.networks[number] = replace(network, bounds=bounds)
         model = self.model
-        low, high = output_limits(network.copy, bounds, model.width)
+        low, high = network.copy.output_limits(bounds, model.width)
         low, high = np.maximum(model.lower, low), np.minimum(model.upper, high)
         if np.all(low <= high):
             self.model = replace(model, lower=low, upper=high)

@@ -49,7 +49,7 @@ def _loosened(master: Master, *, inputs: bool) -> Master:
 
 
 def _feasible_point(master: Master, start: Array, rank: Array, settings: Settings) -> Array | None:
-    search = LocalSearch(Incumbent(ReducedSpace(master, rank), Gap(), lambda *_: None))
+    search = LocalSearch(Incumbent(ReducedSpace(master, rank), Gap()))
     for count in range(_STARTS if search.applies else 0):
         point = search.climb(search.sample(start, 1.0) if count else start, settings)
         if point is not None:

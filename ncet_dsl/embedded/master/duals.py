@@ -1,4 +1,4 @@
-"""Dual values of the user's constraints, from the convex problem with every integer fixed."""
+"""Dual values of the master's rows, from the convex problem with every integer fixed."""
 
 from dataclasses import replace
 
@@ -23,17 +23,15 @@ _NEAR = 1e-3
 """The share of its inputs' ranges within which a smooth network counts as its tangent plane."""
 
 
-def set_duals(master: Master, point: Array, deadline: Deadline) -> None:
-    """Give the constraints their dual values at a feasible point, if there is time."""
+def row_duals(master: Master, point: Array, deadline: Deadline) -> Array | None:
+    """How each of the master's rows moves the optimum at a feasible point, if there is time."""
     model = _convex_problem(master, point, deadline)
     if model.is_linear:
         solution = LpSession.of(model, deadline).maximize(model.objective, prove=False)
     else:
         solution = solve_conic(model, deadline)
-    if solution.point is not None and len(solution.duals) == len(model.rows):
-        scaling = master.scaling
-        duals = solution.duals[: len(scaling.row_unit)] * scaling.objective_unit / scaling.row_unit
-        master.compiled.set_duals(master.unscaled(point), duals)
+    is_solved = solution.point is not None and len(solution.duals) == len(model.rows)
+    return solution.duals[: len(master.model.rows)] if is_solved else None
 
 
 def _convex_problem(master: Master, point: Array, deadline: Deadline) -> SparseModel:
