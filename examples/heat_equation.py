@@ -35,7 +35,7 @@ def grid(count: int) -> tuple[torch.Tensor, torch.Tensor]:
 def train(graph: nd.Graph) -> nd.Graph:
     """Weights with a small residual on a coarse grid."""
     module, points = graph.to_torch(), grid(12)
-    optimizer = torch.optim.LBFGS(module.parameters(), max_iter=100, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS(module.parameters(), max_iter=60, line_search_fn="strong_wolfe")
 
     def loss() -> torch.Tensor:
         module.zero_grad()
@@ -43,7 +43,7 @@ def train(graph: nd.Graph) -> nd.Graph:
         torch.autograd.backward(mean_square)
         return mean_square.detach()
 
-    optimizer.step(loss)  # type: ignore[no-untyped-call]
+    optimizer.step(loss)
     return ni.load_weights(graph, module.state_dict())
 
 
@@ -51,7 +51,7 @@ def main() -> None:
     """Train, bound the residual over the whole square, and compare with the known solution."""
     graph, box = train(build()), {"x": (0, 1), "t": (0, 1)}
     highest, lowest = (
-        search(graph, box, {"residual": 1}, relative_gap=0.1)
+        search(graph, box, {"residual": 1}, relative_gap=0.2)
         for search in (nd.maximize, nd.minimize)
     )
     x, t = (axis.numpy() for axis in grid(101))

@@ -57,7 +57,7 @@ def train(graph: nd.Graph) -> nd.Graph:
     """Weights with which `V` falls at sampled states, faster than the proof asks."""
     module, random = graph.to_torch(), np.random.default_rng(0)
     optimizer = torch.optim.Adam(module.parameters(), lr=0.02)
-    for _ in range(150):
+    for _ in range(100):
         states = LIMITS * random.uniform(-1, 1, (256, 2)) * random.uniform(0.05, 1, (256, 1))
         value, rate = module(torch.tensor(states))
         optimizer.zero_grad()

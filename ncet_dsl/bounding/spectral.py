@@ -28,6 +28,8 @@ from ncet_dsl.primitives.steps import (
 
 _SVD_COST = 30
 """About how many multiplications a decomposition takes, for each one in `matrix @ matrix.T`."""
+_FREE_WORK = 5e8
+"""A decomposition that takes some hundredths of a second is made even when time is up."""
 
 
 def spectral_bound(program: Program, bounds: SlotBounds, deadline: Deadline) -> float:
@@ -68,7 +70,8 @@ def _spectral_norm(linear: LinearMap, deadline: Deadline) -> float:
     rows, columns = linear.shape
     if isinstance(linear, Dense):
         matrix = linear.matrix
-        if deadline.affords(_SVD_COST * matrix.size * min(matrix.shape)):
+        work = _SVD_COST * matrix.size * min(matrix.shape)
+        if work < _FREE_WORK or deadline.affords(work):
             # The decomposition is backward stable, and so errs relatively to the largest value.
             return float(np.linalg.norm(matrix, 2)) * (1 + roundoff(matrix.size))
     by_row = linear.absolute.apply(np.ones((1, columns))).max()

@@ -10,13 +10,15 @@ import numpy as np
 from ncet_dsl.arrays import Array, Interval
 from ncet_dsl.dsl.builder import Builder
 from ncet_dsl.dsl.functions import arithmetic
-from ncet_dsl.dsl.functions.derivatives import MOST_JACOBIAN_PASSES, jacobian, jvp, vjp
+from ncet_dsl.dsl.functions.derivatives import jacobian, jvp, vjp
 from ncet_dsl.dsl.functions.rearrange import concat, reshape
 from ncet_dsl.dsl.ref import Ref
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ops.steps import Compare, KinkSlope
 
 _DUAL = {1.0: inf, 2.0: 2.0, inf: 1.0}
+_MOST_PASSES = 100
+"""A whole Jacobian that takes more copies of the network would use up the time for the search."""
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,11 @@ class JacobianNorm:
         return float(np.nextafter(max(value, 0.0) ** 0.5, inf)) if self._length_norm == 2 else value
 
     def limits(self) -> Graph | None:
-        """A graph of the flat input whose outputs are no smaller than each case, or than all."""
-        if min(self._sizes) > MOST_JACOBIAN_PASSES:
+        """A graph of the flat input whose outputs are no smaller than each case, or than all.
+
+        It is None if the Jacobian is too large.
+        """
+        if min(self._sizes) > _MOST_PASSES:
             return None
 
         def lengths(y: Ref, x: Ref, b: Builder) -> Ref:

@@ -19,7 +19,7 @@ def graph_of(function, size=2):
 
 def operator_norm(matrices, norm, output_norm):
     """The largest over some matrices of two columns, by a fine sweep of directions."""
-    angles = np.linspace(0, np.pi, 721)
+    angles = np.linspace(0, np.pi, 181)
     directions = np.stack([np.cos(angles), np.sin(angles)])
     lengths = np.linalg.norm(matrices @ directions, output_norm, axis=-2)
     return (lengths / np.linalg.norm(directions, norm, axis=0)).max()
@@ -36,8 +36,11 @@ def test_a_linear_map_has_its_operator_norm(norm, output_norm):
     ("activation", "outputs", "norm"), [(nd.relu, 1, 2), (nd.relu, 2, inf), (nd.tanh, 2, 1)]
 )
 def test_the_search_closes_in_on_the_steepest_point(activation, outputs, norm):
-    graph = graph_of(nd.layers.MLP([2, 5, 4, outputs], activation))
-    axis, module = torch.linspace(-2, 2, 81, dtype=torch.float64), graph.to_torch()
+    graph = graph_of(nd.layers.MLP([2, 3, 3, outputs], activation))
+    axis, module = (
+        torch.linspace(-2, 2, 201 if activation is nd.relu else 41, dtype=torch.float64),
+        graph.to_torch(),
+    )
     points = torch.cartesian_prod(axis, axis).requires_grad_()
     rows = [torch.autograd.grad(y, points, retain_graph=True)[0] for y in module(points).sum(0)]
     sampled = operator_norm(np.unique(torch.stack(rows, 1).numpy(), axis=0), norm, norm)

@@ -126,13 +126,13 @@ def test_curves_are_enclosed_on_tiny_huge_degenerate_and_bent_intervals(name):
     curve, exact = CURVES[name]
     lower, upper = intervals_of(curve)
     signs = np.tile([[1.0], [-0.7]], (len(lower), 1, 1))
+    share, fixed = np.linspace(0, 1, 1001), np.r_[np.linspace(-20, 20, 4001), curve.turns]
 
     def samples(box, rows, slopes):
         low, high = lower[box, 0], upper[box, 0]
-        share = np.linspace(0, 1, 1001)
         with np.errstate(all="ignore"):
-            grid = np.r_[low * (1 - share) + high * share, np.linspace(-20, 20, 4001), curve.turns]
-            grid = np.clip(grid, low, high)
+            inside = fixed[(low < fixed) & (fixed < high)]
+            grid = np.clip(np.r_[low * (1 - share) + high * share, inside], low, high)
             nearest = np.nan_to_num(rows * curve(grid) - slopes * grid).argmax(axis=1)
         return [[x] for x in {low, high, grid[500], *grid[nearest]}]
 

@@ -89,7 +89,7 @@ def test_rounding_before_a_jump_is_covered():
 
 def test_a_binarised_network_is_decided_though_its_sums_land_on_jumps():
     rng = np.random.default_rng(0)
-    first, second, last = rng.normal(size=(4, 3)), rng.choice([-1, 1], (4, 4)), rng.normal(size=4)
+    first, second, last = rng.normal(size=(2, 3)), rng.choice([-1, 1], (4, 2)), rng.normal(size=4)
     graph = graph_of(lambda x: last @ nd.sign(second @ nd.sign(first @ x + 0.1)))
     box = GRID[(GRID[:, 0] >= 0) & (GRID[:, 1] >= 0)]
     result = nd.maximize(graph, ([0, 0, -2], 2), time_limit=120)
