@@ -4,6 +4,8 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+from ncet_dsl.hashing import digest
+
 
 def content_hash(path: Path) -> str:
     """The hash of a file. It is empty for one that cannot be read, whose reader then says why."""
@@ -21,4 +23,4 @@ def content_hash(path: Path) -> str:
 
 def fingerprint(*parts: object) -> str:
     """A short hash of plain values. Its letter keeps a spreadsheet from reading a number."""
-    return "h" + hashlib.sha256(ascii(parts).encode()).hexdigest()[:20]
+    return "h" + digest(*parts)[:20]
