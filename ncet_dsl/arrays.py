@@ -1,12 +1,13 @@
 """Array types, and the one conversion from what users pass."""
 
 import math
+import mmap
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ncet_dsl.errors import ArgumentError, ResourceLimitError
 
@@ -22,6 +23,7 @@ SlotBounds: TypeAlias = Sequence[Interval]
 
 _LARGEST_DENSE_COPY = 1 << 27
 """The most elements, a gibibyte's worth, that a sparse matrix is expanded to."""
+_LARGE_ARRAY, _MOSTLY_ZEROS = 1 << 20, 0.01
 
 
 def is_torch(value: object) -> bool:
@@ -100,10 +102,29 @@ def snapshot(value: Any) -> Any:
     return np.array(value) if hasattr(value, "__array__") and not np.isscalar(value) else value
 
 
-def read_only(array: ArrayLike) -> NDArray[Any]:
-    """A C-ordered copy that nobody can change."""
+class _ZeroPages(mmap.mmap):
+    """Fresh pages from the system, which take up no memory until they are written to."""
+
+
+def read_only(array: ArrayLike, dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """A C-ordered copy that nobody can change. A large one of mostly zeros takes little memory."""
     source = np.asarray(array)
-    # An array over bytes cannot be made writable again, so it can be shared without a copy.
-    if isinstance(source.base, bytes):
+    dtype = source.dtype if dtype is None else np.dtype(dtype)
+    if source.dtype == dtype and _is_frozen(source):
         return source
-    return np.ndarray(source.shape, source.dtype, source.tobytes())
+    is_large = source.size >= _LARGE_ARRAY and source.dtype.kind == "f"
+    if not is_large or np.count_nonzero(is_set := source != 0) > _MOSTLY_ZEROS * source.size:
+        return np.ndarray(source.shape, dtype, source.astype(dtype, copy=False).tobytes())
+    pages = _ZeroPages(-1, dtype.itemsize * source.size, access=mmap.ACCESS_COPY)
+    places = np.flatnonzero(is_set)
+    np.frombuffer(pages, dtype)[places] = source.flat[places]
+    return np.frombuffer(memoryview(pages).toreadonly(), dtype).reshape(source.shape)
+
+
+def _is_frozen(array: NDArray[Any]) -> bool:
+    """Whether the array cannot be made writable again, so that it can be shared without a copy."""
+    base: object = array.base
+    if isinstance(base, np.ndarray) and array.flags.c_contiguous:
+        view: object = base.base
+        return isinstance(view, memoryview) and isinstance(view.obj, _ZeroPages)
+    return isinstance(base, bytes)

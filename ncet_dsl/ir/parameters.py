@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ncet_dsl.arrays import Array, ArrayLike, as_array, read_only
+import numpy as np
+
+from ncet_dsl.arrays import Array, ArrayLike, as_numpy, read_only
 from ncet_dsl.errors import GraphError
 from ncet_dsl.ir.operator import check_finite
 
 
 def stored_weight(name: str, value: ArrayLike) -> Array:
     """`value` as a finite, read-only float64 array."""
-    array = read_only(as_array(value, f"parameter {name!r}"))
+    array = read_only(as_numpy(value, f"parameter {name!r}"), np.float64)
     check_finite(array, f"parameter {name!r}")
     return array
 

@@ -161,8 +161,9 @@ class Sparse(LinearMap):
 def matrix_map(matrix: Array, outer: int = 1, inner: int = 1) -> LinearMap:
     """The map that `Dense` describes, kept sparse if it is one large matrix of mostly zeros."""
     is_large = outer * inner == 1 and matrix.size >= _LARGE_MATRIX
-    if is_large and np.count_nonzero(matrix) < _SPARSE_SHARE * matrix.size:
-        return Sparse(scipy.sparse.csr_array(matrix))
+    if is_large and np.count_nonzero(is_set := matrix != 0) < _SPARSE_SHARE * matrix.size:
+        places = np.unravel_index(np.flatnonzero(is_set), matrix.shape)
+        return Sparse(scipy.sparse.csr_array((matrix[places], places), shape=matrix.shape))
     return Dense(matrix, outer, inner)
 
 

@@ -149,6 +149,7 @@ def _export(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dtype", choices=("float32", "float64"), help="of an ONNX file; by default float32"
     )
+    parser.add_argument("--opset", type=_count, metavar="N", help="of an ONNX file: 11 or later")
     _add_box(parser, "--box")
     senses = parser.add_mutually_exclusive_group()
     for sense in ("--maximize", "--minimize"):
@@ -203,6 +204,13 @@ def _add_network(parser: ArgumentParser, meaning: str = _NETWORK) -> None:
         default="auto",
         metavar="AXIS",
         help="of an ONNX file's inputs: a number, none, or auto (the default)",
+    )
+    add(
+        "--outputs",
+        type=lambda text: text.split(","),
+        action="extend",
+        metavar="NAME,NAME",
+        help="the values of an ONNX file to take as the outputs, such as logits before a softmax",
     )
 
 

@@ -10,7 +10,7 @@ from ncet_import.cli.networks import read_network, refuse_overwriting
 from ncet_import.cli.reports import Report
 
 _FORMATS = {".ncet": "archive", ".onnx": "onnx", ".onnx.gz": "onnx", ".mps": "mps", ".lp": "lp"}
-_APPLIES_TO = {"dtype": ("onnx",)} | dict.fromkeys(
+_APPLIES_TO = {"dtype": ("onnx",), "opset": ("onnx",)} | dict.fromkeys(
     ("box", "lower", "upper", "maximize", "minimize"), ("mps", "lp")
 )
 
@@ -23,7 +23,7 @@ def run(options: Namespace) -> Report:
     if chosen == "archive":
         nd.save(graph, path)
     elif chosen == "onnx":
-        nd.to_onnx(graph, path, dtype=options.dtype or "float32")
+        nd.to_onnx(graph, path, dtype=options.dtype or "float32", opset=options.opset)
     else:
         encoding = nd.form_milp(graph, required_box(graph, options))
         columns = encoding.write(

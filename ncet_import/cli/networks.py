@@ -18,7 +18,11 @@ def read_network(path: Path, options: Namespace) -> nd.Graph:
     kind = network_format(path, options)
     if kind == "onnx":
         shapes = dict(options.input_shape)
-        return ni.from_onnx(path, batch_axis=options.batch_axis, input_shapes=shapes)
+        return ni.from_onnx(
+            path, batch_axis=options.batch_axis, input_shapes=shapes, outputs=options.outputs
+        )
+    if options.outputs:
+        raise nd.ArgumentError(f"--outputs applies only to ONNX files, which {path} is not")
     return nd.load(path) if kind == "archive" else ni.from_torch(path, trusted=True)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import highspy
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -176,3 +177,17 @@ def test_a_process_imports_only_what_it_needs(graph, line, code, unused):
     ran = subprocess.run(command, capture_output=True, text=True)
     imported = set(re.findall(r"\| +(\w+)$", ran.stderr, re.MULTILINE))
     assert ran.returncode == code and "argparse" in imported and not imported & unused
+
+
+def test_outputs_chooses_a_value_inside_an_onnx_file(cli):
+    found = cli("bounds net.onnx --lower -1 --upper 1 --outputs z --json").data["bounds"]
+    assert list(found) == ["z"]
+    assert found["z"]["lower"] == pytest.approx([-3, -2])
+    assert cli("verify net.onnx unsafe.vnnlib --outputs z --json").data["outputs"]["z"][0] >= 2.5
+    assert "only to ONNX" in cli("inspect net.ncet --outputs z").err
+
+
+def test_export_writes_the_opset_that_is_asked_for(cli):
+    assert cli("export net.ncet old.onnx --opset 13").code == 0
+    assert onnx.load("old.onnx").opset_import[0].version == 13
+    assert "only to onnx" in cli("export net.onnx other.ncet --opset 13").err

@@ -238,8 +238,13 @@ def test_a_weight_whose_numbers_were_written_in_cannot_be_replaced(body):
 @pytest.mark.parametrize(
     "node", ["MatMul(x, w)", "Gemm<transB=1>(x, w, b)", "Gemm<alpha=2.0>(x, w)"]
 )
-def test_a_large_weight_that_is_almost_empty_stays_sparse(node):
+def test_a_large_weight_that_is_almost_empty_is_a_parameter(node):
     matrix = np.diag(weights(1024)) + np.eye(1024, k=3, dtype=np.float32)
     graph = assert_imports(model_of("float[N,1024] x", f"y = {node}", w=matrix, b=weights(1024)))
-    assert kinds(graph)[0] == "sparse_linear"
-    assert max(array.size for array in [np.zeros(1), *graph.constants.values()]) <= 1024
+    np.testing.assert_array_equal(graph.parameters["w"], matrix)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        graph.parameters["w"].setflags(write=True)
+    doubled = ni.load_weights(graph, {**graph.parameters, "w": 2 * matrix})
+    x = np.arange(1024.0)
+    np.testing.assert_allclose(doubled.run(x)["y"], graph.run(2 * x)["y"])
+    assert nd.output_bounds(doubled, (x, x), np.ones(1024)).contains(doubled.run(x)["y"].sum())

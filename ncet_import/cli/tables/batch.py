@@ -77,7 +77,9 @@ def _tasks(options: Namespace) -> list[_Task]:
             (instance.network, instance.property),
             (options.batch_axis, options.input_shape),
         )
-        key = fingerprint(names, *map(hashed, networks.values()), hashed(stated), reading)
+        # Only what departs from the default counts, so that earlier results still resume.
+        chosen = [options.outputs] if options.outputs else []
+        key = fingerprint(names, *map(hashed, networks.values()), hashed(stated), reading, *chosen)
         tasks.append(_Task(instance, networks, stated, key))
     return tasks
 

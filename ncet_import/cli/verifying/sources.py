@@ -64,9 +64,9 @@ def _onnx_source(path: Path, needs: Needs, options: Namespace) -> Source:
     if len(inputs) != len(needs.shapes):  # a query may leave out the inputs with an initializer
         inputs = [value for value in inputs if value.name not in stored]
     axis, shapes = _open_sizes(inputs, needs, options)
-    own = [output.name for output in model.graph.output]
+    own = options.outputs or [output.name for output in model.graph.output]
     extra = [name for name in needs.hidden if name not in own]
-    outputs = [*own, *extra] if extra else None
+    outputs = [*own, *extra] if extra or options.outputs else None
     graph = ni.from_onnx(path, batch_axis=axis, input_shapes=shapes, outputs=outputs)
     initializers = {
         position: onnx.numpy_helper.to_array(stored[value.name])

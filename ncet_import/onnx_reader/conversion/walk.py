@@ -152,7 +152,7 @@ class Conversion:
         @cache
         def make() -> Ref:
             with builder.at(source, scope=""):
-                return builder.param(name, array.shape, array.astype(float), trainable=trainable)
+                return builder.param(name, array.shape, array, trainable=trainable)
 
         weight = Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
         return self._parameters.setdefault(name, weight)

@@ -1,12 +1,8 @@
 """Matrix products."""
 
-import numpy as np
-import scipy  # its submodules load on first use
-
 import ncet_dsl as nd
 from ncet_dsl.dsl.functions import contraction
 from ncet_dsl.dsl.ref import Ref
-from ncet_dsl.dsl.sparse import SparseConstant
 from ncet_dsl.errors import FormatError
 from ncet_dsl.shapes import rules
 from ncet_import.onnx_reader.model.limits import check_size
@@ -14,30 +10,12 @@ from ncet_import.onnx_reader.nodes.call import Call
 from ncet_import.onnx_reader.nodes.registry import converts
 from ncet_import.onnx_reader.nodes.values import Value
 
-# A weight this large and this empty is not worth keeping whole for the sake of loading another.
-_SPARSE_FROM_SIZE, _SPARSE_UP_TO_SHARE = 2**20, 0.01
-
-
-def _sparse(call: Call, weight: Value) -> Ref | None:
-    """A large stored matrix that is almost all zeros, as a sparse constant."""
-    array = weight.stored
-    if array is None or array.ndim != 2 or array.size < _SPARSE_FROM_SIZE or not call.x.is_variable:
-        return None
-    is_set = array != 0
-    if np.count_nonzero(is_set) > _SPARSE_UP_TO_SHARE * array.size:
-        return None
-    call.freeze(weight)
-    places = np.unravel_index(np.flatnonzero(is_set), array.shape)
-    return SparseConstant(
-        scipy.sparse.coo_array((array[places].astype(float), places), array.shape)
-    )
-
 
 @converts("MatMul")
 def matmul(call: Call) -> Value:
     left, right = call.x, call.operand(1)
     shape = rules.matmul(left.shape, right.shape)
-    columns = right.squeezed(2) if (sparse := _sparse(call, right)) is None else sparse
+    columns = right.squeezed(2)
     # Against a single matrix, a single row needs no axis of its own.
     rows = left.squeezed(1 if columns.ndim <= 2 else 2)
     return call.reshaped(nd.matmul(rows, columns), shape)
@@ -51,7 +29,7 @@ def gemm(call: Call) -> Ref:
     alpha, beta = call.attribute("alpha", 1.0), call.attribute("beta", 1.0)
     swapped = call.attribute("transA", 0) and left.rank > 1
     rows = nd.transpose(left.with_axes(2), -1, -2) if swapped else left.squeezed(1)
-    weight = right.with_axes(2) if (sparse := _sparse(call, right)) is None else sparse
+    weight = right.with_axes(2)
     transposed = call.attribute("transB", 0)
     bias = None if addend is None or beta == 0 else _scaled(addend.squeezed(1), beta)
     if transposed and alpha == 1:
