@@ -66,6 +66,7 @@ nav:
       - reference/modules.md
       - reference/builder.md
       - reference/operators.md
+      - reference/search.md
       - reference/encodings.md
       - reference/solve.md
       - reference/command-line.md
