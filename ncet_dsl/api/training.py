@@ -10,7 +10,7 @@ from ncet_dsl.errors import ArgumentError, UnsupportedOperatorError
 from ncet_dsl.ir.input_box import InputBounds
 from ncet_dsl.options import checked
 from ncet_dsl.training.bounds import batch_bounds
-from ncet_dsl.training.graph_module import GraphModule
+from ncet_dsl.training.graph_module import GraphModule, graph_of
 
 
 @checked
@@ -45,6 +45,6 @@ def differentiable_bounds(
             "differentiable_bounds takes the module that graph.to_torch() returns, not a "
             f"{type(module).__name__}. Convert it: ni.from_torch(model, shape).to_torch()."
         )
-    if refused := check_support(module._graph, "training"):
+    if refused := check_support(graph_of(module), "training"):
         raise UnsupportedOperatorError("\n".join(map(str, refused)))
     return batch_bounds(module, input_bounds, C, backward=method == "crown-ibp")

@@ -154,6 +154,11 @@ class Builder:
         )
 
 
+def state_of(builder: Builder) -> BuildState:
+    """The interpreter that records the builder's nodes."""
+    return builder._state
+
+
 def _within_fan_in(generator: np.random.Generator, shape: Shape) -> Array:
     limit = 1 / sqrt(prod(shape[1:] or shape))
     return generator.uniform(-limit, limit, shape)

@@ -202,6 +202,11 @@ class Ref(TensorMethods, Generic[Known_co]):
         return f"<Ref {self._shape}>"
 
 
+def handle_of(ref: Ref) -> Any:
+    """What the interpreter that made `ref` keeps for it."""
+    return ref._handle
+
+
 def _arithmetic(function: str, *operands: ArrayLike) -> Ref:
     from ncet_dsl.dsl.functions import arithmetic
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, overload
 from typing_extensions import TypeVar
 
 from ncet_dsl.dsl.arguments import sizes_of
+from ncet_dsl.dsl.emit import interpreter_of
 from ncet_dsl.dsl.functions.piecewise import relu
 from ncet_dsl.dsl.literals import as_ref
 from ncet_dsl.dsl.module import Module
@@ -47,7 +48,7 @@ class _Container(Layer):
 
     def _apply(self, key: str, x: Ref) -> Ref:
         step = self._steps[key]
-        if isinstance(step, Module) or (builder := as_ref(x)._interpreter.builder()) is None:
+        if isinstance(step, Module) or (builder := interpreter_of([as_ref(x)]).builder()) is None:
             return step(x)
         with builder.scope(key):
             return step(x)

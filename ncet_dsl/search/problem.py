@@ -40,12 +40,6 @@ class Problem:
     strict: BoolArray
     cases: Cases
 
-    @classmethod
-    def linear(cls, program: Program, region: Region, c: Array, constant: float = 0.0) -> "Problem":
-        """Maximise `c . flat output + constant`, with no constraints."""
-        cases = Cases.of_single_rows(np.arange(1))
-        return cls(program, region, c[None], None, np.array([constant]), np.zeros(1, bool), cases)
-
     @property
     def lower(self) -> Array:
         return np.asarray(self.region.lower[0])

@@ -22,7 +22,7 @@ from ncet_dsl.primitives.program import Origin
 from ncet_dsl.primitives.smooth import SmoothCurve
 from ncet_dsl.primitives.smooth_curves import Reciprocal
 from ncet_dsl.training import crown_ibp
-from ncet_dsl.training.graph_module import GraphModule, Statistics
+from ncet_dsl.training.graph_module import GraphModule, Statistics, graph_of
 from ncet_dsl.training.intervals import RULES, Span, with_statistics
 
 
@@ -30,7 +30,7 @@ def batch_bounds(
     module: GraphModule, input_bounds: InputBounds, C: ArrayLike, backward: bool
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """The bounds of `C @ flattened outputs` by IBP, and by CROWN-IBP too if `backward`."""
-    graph, given = module._graph, _input_spans(module, input_bounds)
+    graph, given = graph_of(module), _input_spans(module, input_bounds)
     sample = next(iter(given.values())).lower
     outputs = [graph.node(name) for name in graph.outputs.values()]
     sizes = [prod(node.shape) for node in outputs]
@@ -66,7 +66,7 @@ def _flat(value: torch.Tensor, batch: int) -> torch.Tensor:
 
 
 def _input_spans(module: GraphModule, input_bounds: Any) -> dict[str, Span]:
-    pairs = by_input(module._graph.input_names, input_bounds)
+    pairs = by_input(graph_of(module).input_names, input_bounds)
     for name, pair in pairs.items():
         if not (isinstance(pair, Bounds) or (isinstance(pair, tuple) and len(pair) == 2)):
             raise InvalidBoundsError(f"the bounds of input {name!r} must be a (lower, upper) tuple")
@@ -91,7 +91,7 @@ def _bound_node(
         value = module._weight(node.name).to(sample.dtype)[None]
     elif isinstance(operator, Constant):
         value = sample.new_tensor(operator.value)[None]
-    elif not module._graph.depends_on_input(node.name):
+    elif not graph_of(module).depends_on_input(node.name):
         value = operator.evaluate(*(span.lower for span in operands))
     else:
         if isinstance(operator, SmoothOperator):

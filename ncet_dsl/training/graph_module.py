@@ -153,6 +153,11 @@ class GraphModule(_Holder):
         return owner._buffers[key] if key in owner._buffers else owner._parameters[key]
 
 
+def graph_of(module: GraphModule) -> Graph:
+    """The graph that the module runs, with the weights that it started from."""
+    return module._graph
+
+
 def _tracked_statistics(graph: Graph) -> dict[str, tuple[str, ...]]:
     """For each BatchNorm of an input, its mean and variance, if both are free parameters."""
     free = graph.parameters.keys() - graph.parameters.fixed

@@ -13,12 +13,11 @@ from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.search import root_bounds
 from ncet_dsl.search import tuning as search_tuning
-from ncet_dsl.search.problem import Problem
 from tests.support.curved_models import MODELS
 from tests.support.milp import graph_of
 from tests.support.random_graphs import random_graph
 from tests.support.solving import assert_maximum
-from tests.support.verification import known_maxima, network, random_layers
+from tests.support.verification import known_maxima, linear_problem, network, random_layers
 
 
 def assert_encloses(program, bounds, points):
@@ -52,7 +51,7 @@ def test_folding_forwards_keeps_the_values_of_random_graphs(monkeypatch, seed):
     graph, box, _ = random_graph(seed)
     program, random = lower(graph), np.random.default_rng(seed)
     region = Region(*(end[None] for end in flat_box(box)))
-    problem = Problem.linear(program, region, random.normal(size=program.output_size))
+    problem = linear_problem(program, region, random.normal(size=program.output_size))
     with np.errstate(all="ignore"):
         forward = ForwardFolding(program, enclose(program, region, "ibp"), NEVER)
         folded = forward.network(problem.row_step, problem.cases, NEVER)
@@ -71,7 +70,7 @@ def test_equal_and_opposite_units_share_a_symbol():
         return nd.relu(nd.concat([z, -z, z])) @ weights
 
     program, region = lower(graph_of(model, (3,))), Region(-np.ones((1, 3)), np.ones((1, 3)))
-    problem, t = Problem.linear(program, region, np.ones(1)), np.eye(3)
+    problem, t = linear_problem(program, region, np.ones(1)), np.eye(3)
     forward = ForwardFolding(program, enclose(program, region, "ibp"), NEVER)
     folded = forward.network(problem.row_step, problem.cases, NEVER)
     assert folded.units == 4
@@ -81,7 +80,7 @@ def test_equal_and_opposite_units_share_a_symbol():
 def test_a_pass_that_is_cut_short_keeps_sound_bounds_and_gives_no_network():
     program = lower(network(random_layers(0, (3, 8, 8, 8, 1))))
     region = Region(-np.ones((1, 3)), np.ones((1, 3)))
-    problem = Problem.linear(program, region, np.ones(1))
+    problem = linear_problem(program, region, np.ones(1))
     forward = ForwardFolding(
         program, enclose(program, region, "ibp"), Deadline.after(1e-3, counted=True)
     )

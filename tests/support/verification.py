@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import linprog
 
 import ncet_dsl as nd
+from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.folding import fold
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.ir.lowering import lower
@@ -78,11 +79,17 @@ def below(graph, limit, box=(-1, 1)):
     return nd.Property(box, nd.symbols(graph)["y"][0] < limit)
 
 
+def linear_problem(program, region, c):
+    """Maximise `c . flat output`, with no constraints."""
+    cases = Cases.of_single_rows(np.arange(1))
+    return Problem(program, region, c[None], None, np.zeros(1), np.zeros(1, bool), cases)
+
+
 def folded(graph, lower_ends, upper_ends):
     """The folded network of the graph's only output over a flat box."""
     program, region = lower(graph), Region(lower_ends[None], upper_ends[None])
     problem, slots = (
-        Problem.linear(program, region, np.ones(1)),
+        linear_problem(program, region, np.ones(1)),
         RootBounds(program, region, NEVER).slots,
     )
     return fold(program, region, slots, problem.row_step, problem.cases, NEVER)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ncet_dsl.dsl.builder import Builder
+from ncet_dsl.dsl.builder import Builder, state_of
 from ncet_dsl.dsl.emit import adopt
 from ncet_dsl.dsl.literals import as_ref
-from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.ref import Ref, handle_of
 from ncet_dsl.dsl.state import Entry, pending
 from ncet_dsl.errors import ArgumentError, GraphError
 from ncet_dsl.graph.draft import Draft
@@ -38,7 +38,7 @@ def _splice(
     """Add the nodes of `function` of the named values, and name its result for each `replaced`."""
     at = replaced[0]
     draft.refresh_shapes(operands)
-    state = Builder()._state
+    state = state_of(Builder())
     state.scope, state.source = at.scope, at.source if is_ours else None
     refs = {}
     for name in dict.fromkeys(operands):
@@ -46,8 +46,8 @@ def _splice(
         refs[name] = state.add_input(name, shape) if value is None else state.constant(value)
     _check_call(function, operands)
     results = _results(function(*(refs[name] for name in operands)), replaced)
-    roots: list[Entry] = [adopt(state, as_ref(result))._handle for result in results]
-    names: dict[Entry, str] = {ref._handle: name for name, ref in refs.items()}
+    roots: list[Entry] = [handle_of(adopt(state, as_ref(result))) for result in results]
+    names: dict[Entry, str] = {handle_of(ref): name for name, ref in refs.items()}
     for entry in pending(roots, names.__contains__):
         is_weight = isinstance(entry.operator, Parameter)
         if is_weight and _is_stored(draft, entry):

@@ -16,7 +16,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.dsl.interpreter import Interpreter
-from ncet_dsl.dsl.ref import Ref
+from ncet_dsl.dsl.ref import Ref, handle_of
 from ncet_dsl.errors import ArgumentError, BroadcastWarning, NCETError
 from ncet_dsl.graph.topology import in_order
 from ncet_dsl.ir.graph import Graph
@@ -73,18 +73,19 @@ class _Tracer(Interpreter):
         return Ref(self, _Part(literal=value), value.shape)
 
     def apply(self, operator: Operator, operands: Sequence[Ref], shape: Shape) -> Ref:
-        return Ref(self, _Part(operator, tuple(ref._handle for ref in operands)), shape)
+        return Ref(self, _Part(operator, tuple(map(handle_of, operands))), shape)
 
     def is_constant(self, ref: Ref) -> bool:
         return True  # an argument may match a weight
 
     def value_of(self, ref: Ref) -> Array:
-        if ref._handle.literal is None:
+        if handle_of(ref).literal is None:
             raise ArgumentError("a pattern cannot read the value of its argument")
-        return np.asarray(ref._handle.literal)
+        return np.asarray(handle_of(ref).literal)
 
     def rename(self, ref: Ref, name: str) -> None:
-        ref._handle.name = ref._handle.name or name
+        part = handle_of(ref)
+        part.name = part.name or name
 
 
 def argument_names(function: Callable[..., Ref]) -> list[str]:
@@ -103,9 +104,9 @@ def _trace(pattern: Callable[..., Ref], shapes: Sequence[Shape], blank: Shape | 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", BroadcastWarning)
         result = pattern(*(Ref(tracer, _Part(name=name), shape) for name, shape in arguments))
-    if not isinstance(result, Ref) or getattr(result._handle, "operator", None) is None:
+    if not isinstance(result, Ref) or getattr(handle_of(result), "operator", None) is None:
         raise ArgumentError("a pattern must return one Ref, computed from its arguments")
-    part: _Part = result._handle
+    part: _Part = handle_of(result)
     return part
 
 
