@@ -59,46 +59,44 @@ def from_torch(
         FormatError: The file is missing, damaged or not trusted.
     """
     shapes = list(map(_shape, input_shapes))
-    source = wrap_model(model, shapes, input_names, dtype, batch_axis, trusted)
+    wrapped = wrap_model(model, shapes, input_names, dtype, batch_axis, trusted)
     with torch.inference_mode(False):  # within it, autograd gives zeros without a word
         with suppress(AutogradNeededError):
-            return _in_any_batch(source)
-        return _with_autograd(source)
+            return _in_any_batch(wrapped)
+        return _with_autograd(wrapped)
 
 
-def _with_autograd(source: TorchModel) -> Graph:
+def _with_autograd(model: TorchModel) -> Graph:
     """Record the model in the first setting that it runs in: it may need gradients enabled."""
-    *attempts, last = (
-        replace(source, uses_autograd=True, context=c) for c in AUTOGRAD_CONTEXTS[:3]
-    )
+    *attempts, last = (replace(model, uses_autograd=True, context=c) for c in AUTOGRAD_CONTEXTS[:3])
     for attempt in attempts:
         with suppress(ModelError):
             return _in_any_batch(attempt)
     return _in_any_batch(last)
 
 
-def _in_any_batch(source: TorchModel) -> Graph:
-    if source.fixed_batch:
-        return _imported(source, source.fixed_batch, is_batch_fixed=True)
+def _in_any_batch(model: TorchModel) -> Graph:
+    if model.fixed_batch:
+        return _imported(model, model.fixed_batch, is_batch_fixed=True)
     try:
-        return _imported(source, _RECORDED_BATCH)
+        return _imported(model, _RECORDED_BATCH)
     except ModelError:
         # Code such as x.view(1, -1) takes a single sample, and so cannot mix several.
         with suppress(ModelError):
-            return _imported(source, 1, is_batch_fixed=True)
+            return _imported(model, 1, is_batch_fixed=True)
         raise
     except UnevenConstantsError:
         # The Jacobian of a whole batch picks each sample in turn, with a constant that is 1 there.
         # Only the self-check then shows that the samples do not mix.
-        if source.uses_autograd:
+        if model.uses_autograd:
             with suppress(NCETError):
-                return _imported(source, 1)
+                return _imported(model, 1)
         raise
 
 
-def _imported(source: TorchModel, batch: int, *, is_batch_fixed: bool = False) -> Graph:
-    with untouched(source.module):
-        capture = CapturedModel(source, batch)
+def _imported(model: TorchModel, batch: int, *, is_batch_fixed: bool = False) -> Graph:
+    with untouched(model.module):
+        capture = CapturedModel(model, batch)
         batches = [batch] if is_batch_fixed else [3, 2, 1] if capture.takes_one_sample() else [3, 2]
         self_check(capture.graph, capture.run, batches=batches, trace=capture.trace)
         check_far_inputs(capture)

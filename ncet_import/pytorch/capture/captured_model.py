@@ -26,27 +26,27 @@ from ncet_import.pytorch.shadow.layout import BatchLayout
 
 
 def recorded(
-    source: TorchModel, inputs: dict[str, Tensor], *, keep_values: bool = False
+    model: TorchModel, inputs: dict[str, Tensor], *, keep_values: bool = False
 ) -> tuple[Recording, Any]:
     """The recording of a run on `inputs`, and what the model returned."""
     batch = len(next(iter(inputs.values())))
-    recording = Recording(source.module, batch, source.dtype, keep_values=keep_values)
+    recording = Recording(model.module, batch, model.dtype, keep_values=keep_values)
     for name, tensor in inputs.items():
         recording.add_input(name, tensor)
-    for name, value in source.module.state_dict(keep_vars=True).items():
+    for name, value in model.module.state_dict(keep_vars=True).items():
         if isinstance(value, Tensor):
             recording.add_parameter(name, value)
-    if _reads_lists(source.module):
+    if _reads_lists(model.module):
         with recording.operation("tolist"):
             recording.forbid(reasons.control_flow())
     recorder = RecordingMode(recording)
-    layers, guard = _converted_layers(source.module, recorder), PythonAccessGuard(recording)
-    operators = _plain_operators(source.uses_autograd)
+    layers, guard = _converted_layers(model.module, recorder), PythonAccessGuard(recording)
+    operators = _plain_operators(model.uses_autograd)
     try:
         with recording.refusals.before_other_errors(), operators, layers, recorder, guard:
-            return recording, source(inputs)
+            return recording, model(inputs)
     finally:
-        if guard.saw_autograd and not source.uses_autograd:
+        if guard.saw_autograd and not model.uses_autograd:
             raise AutogradNeededError from None
 
 
@@ -95,10 +95,10 @@ def _converted_layers(module: nn.Module, recorder: RecordingMode) -> Iterator[No
 class CapturedModel:
     """A model's graph, with the means to run the model for comparison."""
 
-    def __init__(self, source: TorchModel, batch: int, ends: tuple[float, float] = (0, 1)) -> None:
-        self.source, self.batch = source, batch
-        recording, result = recorded(source, source.tensors(batch, ends))
-        self._taken = {*source.shapes, *source.module.state_dict()}
+    def __init__(self, model: TorchModel, batch: int, ends: tuple[float, float] = (0, 1)) -> None:
+        self.model, self.batch = model, batch
+        recording, result = recorded(model, model.tensors(batch, ends))
+        self._taken = {*model.shapes, *model.module.state_dict()}
         self._layouts: dict[str, BatchLayout] = {}
         with recording.refusals.before_other_errors():
             outputs = named_outputs(result, self._taken)
@@ -111,7 +111,7 @@ class CapturedModel:
                 except NCETError as error:
                     recording.refuse_output(error, tensor)
         self.graph: Graph = recording.graph(refs)
-        for name, value in source.module.state_dict().items():
+        for name, value in model.module.state_dict().items():
             if name in self.graph and recording.memory.depends_on_input(value):
                 raise GraphCaptureError(
                     f"the model reads {name!r} and then updates it from its input, so one call "
@@ -121,20 +121,20 @@ class CapturedModel:
     def _layout(self, recording: Recording, name: str, tensor: Tensor) -> BatchLayout:
         is_constant = not recording.memory.depends_on_input(tensor)
         other = self._in_other_batch.get(name) if is_constant else None
-        return output_layout(tensor, recording.memory.layout(tensor), other, self.source.batch_axis)
+        return output_layout(tensor, recording.memory.layout(tensor), other, self.model.batch_axis)
 
     @cached_property
     def _in_other_batch(self) -> dict[str, Tensor]:
         try:
-            return self._outputs(self.source.tensors(self.batch + 1))
+            return self._outputs(self.model.tensors(self.batch + 1))
         except ModelError:
             return {}
 
     def _outputs(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        return named_outputs(self.source(inputs), self._taken)
+        return named_outputs(self.model(inputs), self._taken)
 
     def _tensors(self, inputs: dict[str, Array]) -> dict[str, Tensor]:
-        dtype, device = self.source.dtype, self.source.device
+        dtype, device = self.model.dtype, self.model.device
         return {name: torch.tensor(x, dtype=dtype, device=device) for name, x in inputs.items()}
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
@@ -150,7 +150,7 @@ class CapturedModel:
     def takes_one_sample(self) -> bool:
         """Whether the model runs on a batch of one, which a bare `squeeze()` can prevent."""
         try:
-            outputs = self._outputs(self.source.tensors(1))
+            outputs = self._outputs(self.model.tensors(1))
         except ModelError:
             return False
         sizes = [prod(shape) for shape in self.graph.output_shapes.values()]
@@ -158,4 +158,4 @@ class CapturedModel:
 
     def trace(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """What torch computes for each node."""
-        return recorded(self.source, self._tensors(inputs), keep_values=True)[0].values or {}
+        return recorded(self.model, self._tensors(inputs), keep_values=True)[0].values or {}

@@ -52,7 +52,7 @@ def check_large_batch(capture: CapturedModel) -> None:
     sizes = [prod(node.shape) for node in graph.nodes if graph.depends_on_input(node.name)]
     batch = min(_LARGE_BATCH, _MOST_BATCH_ELEMENTS // sum(sizes))
     # The work of these grows with the square of the batch, as a full Jacobian's does.
-    batch = min(batch, 9) if capture.source.uses_autograd else batch
+    batch = min(batch, 9) if capture.model.uses_autograd else batch
     if batch > capture.batch + 1:
         with suppress(ModelError):
             self_check(graph, capture.run, batches=[batch], ranges=[(-3.0, 3.0)])
@@ -63,11 +63,11 @@ def check_repeatable(capture: CapturedModel) -> None:
 
     Recordings are compared exactly, so this sees what is too small or too rare for the self-check.
     """
-    source, batch, generators = capture.source, capture.batch, _generator_states()
-    contexts = AUTOGRAD_CONTEXTS if source.uses_autograd else (ENABLE_GRAD, INFERENCE_MODE)
-    others = [replace(source, context=context) for context in contexts if context != source.context]
-    expected, far = digest(capture.graph), min(_FAR, torch.finfo(source.dtype).max ** 0.5)
-    with counters_advanced(source.module, lambda: source(source.tensors(batch)), _CALLS) as counts:
+    model, batch, generators = capture.model, capture.batch, _generator_states()
+    contexts = AUTOGRAD_CONTEXTS if model.uses_autograd else (ENABLE_GRAD, INFERENCE_MODE)
+    others = [replace(model, context=context) for context in contexts if context != model.context]
+    expected, far = digest(capture.graph), min(_FAR, torch.finfo(model.dtype).max ** 0.5)
+    with counters_advanced(model.module, lambda: model(model.tensors(batch)), _CALLS) as counts:
         if _generator_states() != generators:
             raise ExactnessContractError(
                 "the model draws from the random generator of Python or NumPy, so it has no "
@@ -78,22 +78,22 @@ def check_repeatable(capture: CapturedModel) -> None:
             del others[0]
         else:
             with suppress(ModelError):  # it has no value there to differ in
-                expected = _settled(expected, source, batch, far, counts=counts)
+                expected = _settled(expected, model, batch, far, counts=counts)
     for other in others:
         _check_context(expected, capture, other)
 
 
-def _gives(expected: Digest, source: TorchModel, batch: int, scale: float) -> bool:
+def _gives(expected: Digest, model: TorchModel, batch: int, scale: float) -> bool:
     try:
-        return _recorded_again(source, batch, scale) == expected
+        return _recorded_again(model, batch, scale) == expected
     except NCETError:
         return False
 
 
-def _settled(first: Digest, source: TorchModel, batch: int, far: float, *, counts: bool) -> Digest:
+def _settled(first: Digest, model: TorchModel, batch: int, far: float, *, counts: bool) -> Digest:
     """The digest of every later call. The first may differ in form, as when it fills a cache."""
-    later = _recorded_again(source, batch, far)
-    if later != first and (counts or later != _recorded_again(source, batch, 1.0)):
+    later = _recorded_again(model, batch, far)
+    if later != first and (counts or later != _recorded_again(model, batch, 1.0)):
         raise GraphCaptureError(
             "the model was recorded twice, and gave different graphs. It keeps state between "
             "calls, is random, or computes with its input outside torch or in another thread. "
@@ -103,7 +103,7 @@ def _settled(first: Digest, source: TorchModel, batch: int, far: float, *, count
 
 
 def _check_context(expected: Digest, capture: CapturedModel, other: TorchModel) -> None:
-    source, batch = capture.source, capture.batch
+    model, batch = capture.model, capture.batch
     try:
         graph = CapturedModel(other, batch).graph
     except ModelError:
@@ -112,10 +112,10 @@ def _check_context(expected: Digest, capture: CapturedModel, other: TorchModel) 
         raise type(error)(f"{other.context}, {error}") from None
     pairs = enumerate(zip_longest(expected, digest(graph)))
     if (first := next((k for k, (a, b) in pairs if a != b), None)) is not None:
-        if source.uses_autograd and differ_only_in_form(capture.graph, graph):
+        if model.uses_autograd and differ_only_in_form(capture.graph, graph):
             return
         message = (
-            f"the model computes one function {source.context}, and another {other.context}. "
+            f"the model computes one function {model.context}, and another {other.context}. "
             "Remove the branch on torch.is_grad_enabled() or requires_grad, or fix the mode around "
             "it, as `with torch.no_grad():` does."
         )
@@ -128,7 +128,7 @@ def _generator_states() -> Hashable:
     return random.getstate(), np.asarray(key).tobytes(), *rest
 
 
-def _recorded_again(source: TorchModel, batch: int, scale: float) -> Digest:
+def _recorded_again(model: TorchModel, batch: int, scale: float) -> Digest:
     """The digest of a call on inputs of this scale, which follows another such call."""
-    source(source.tensors(batch, (-scale, scale)))
-    return digest(CapturedModel(source, batch, (-scale, scale)).graph)
+    model(model.tensors(batch, (-scale, scale)))
+    return digest(CapturedModel(model, batch, (-scale, scale)).graph)
