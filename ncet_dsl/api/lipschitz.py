@@ -6,6 +6,7 @@ import numpy as np
 
 from ncet_dsl.api.bounds import output_bounds
 from ncet_dsl.api.optimize import maximize
+from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.bounding.spectral import spectral_bound
 from ncet_dsl.errors import ArgumentError
@@ -56,6 +57,7 @@ def lipschitz_bound(
     region, program = read_region(graph, box, many=False)[0], lower(graph)
     ends = region.lower[0], region.upper[0]
     bounds = slot_bounds(program, *ends, deadline=deadline.share(_FIRST_SHARE))
+    warn_of_float_faults(graph, ends, known=bounds, deadline=deadline)
     steps = [step for step in program.steps if isinstance(step, Staircase)]
     if any(step.unstable(bounds[step.operands[0]]).any() for step in steps):
         return inf

@@ -106,6 +106,7 @@ def test_every_call_over_an_input_set_warns():
         lambda: nd.maximize(graph, box, [1, 0]),
         lambda: nd.output_range(graph, box),
         lambda: nd.find_adversarial(graph, [0.5], 0.4),
+        lambda: nd.lipschitz_bound(graph, box),
         lambda: nd.form_milp(graph, box),
         lambda: nd.form_relaxation(graph, box),
     ]:
