@@ -67,6 +67,8 @@ class Driver:
         incumbent, search = self._incumbent, LocalSearch(self._incumbent)
         if self._is_over or not self._tightening.unstable:
             return
+        if not self._is_easy:
+            self._tightening.bound_master(self._share(tuning.BOUNDS_SHARE).deadline)
         if search.applies:
             first, later = self._share(tuning.FIRST_POINT_SHARE), self._share(tuning.POINTS_SHARE)
             if start is not None:
@@ -121,8 +123,10 @@ class Driver:
         """A solver cannot pause, so turns grow, and its last one takes most of what it has had."""
         deadline, turn = self._settings.deadline, tuning.FIRST_TURN_SECONDS
         search = GraphSearch(self._incumbent, self._settings)
-        search.is_over |= not (self._is_relaxed or (self._may_branch and not self._is_easy))
+        search.is_over |= not (self._is_relaxed or self._may_branch)
         try:
+            if self._is_easy and not (self._is_relaxed or search.is_over):
+                self._use_solver(deadline.within(tuning.EASY_SECONDS))
             while not (self._is_over or (search.is_over and self._solver_is_done)):
                 pause = deadline.within(turn * self._turns(for_search=True))
                 while not (search.is_over or self._is_over or pause.expired):
@@ -139,7 +143,8 @@ class Driver:
         """The one with the better bound gets more, once there is a point for it to close on."""
         if self._incumbent.point is None or self._is_easy:
             return 1
-        search_leads = self._incumbent.method in (BRANCHING, "")
+        is_first = self._incumbent.bound_by(BRANCHING) == np.inf and for_search
+        search_leads = self._incumbent.method == BRANCHING or is_first
         return tuning.LEADER_TURNS if search_leads == for_search else 1
 
     def _use_solver(self, until: Deadline) -> None:

@@ -56,6 +56,7 @@ def solve_embedded(
     settings: Settings,
 ) -> Result:
     """Solve a problem, and leave the answer in it. The result has the values of `shown`."""
+    began = settings.deadline.now
     # A network that the caller left out must be replayed too.
     bindings = list(
         dict.fromkeys([*(b for e in shown for b in bindings_of(e)), *bindings_in(problem)])
@@ -70,7 +71,9 @@ def solve_embedded(
         master = UserMaster(memory.master, bindings, settings.deadline.share(tuning.BOUNDS_SHARE))
         settings = replace(settings, solver=chosen_solver(solver, linear=master.model.is_linear))
         start, rank = read_start(master, values, memory.last_answer)
-        result = _Solve(master, rank, gap, settings, may_branch=may_branch).result(start, shown)
+        result = _Solve(master, rank, gap, settings, began, may_branch=may_branch).result(
+            start, shown
+        )
     except KeyboardInterrupt:
         result = Result("unknown", None, np.inf, reason=INTERRUPTED)
     except Exception:
@@ -85,7 +88,14 @@ def solve_embedded(
 
 class _Solve:
     def __init__(
-        self, master: UserMaster, rank: Array, gap: Gap, settings: Settings, *, may_branch: bool
+        self,
+        master: UserMaster,
+        rank: Array,
+        gap: Gap,
+        settings: Settings,
+        began: float,
+        *,
+        may_branch: bool,
     ) -> None:
         self._master, self._rank, self._gap = master, rank, gap
         unit = master.scaling.objective_unit
@@ -94,9 +104,11 @@ class _Solve:
             ReducedSpace(master, rank), aim, lambda value, bound: report(unit * value, unit * bound)
         )
         self._settings = replace(settings, report=lambda _, bound: incumbent.report(bound))
-        self._driver = Driver(
-            incumbent, self._settings, _scaled(Gap(), master), may_branch=may_branch
-        )
+        # Writing the answer out takes about as long as reading the problem in did.
+        deadline = settings.deadline
+        reserve = min(deadline.now - began, tuning.MOST_RESERVED * deadline.seconds_left)
+        working = replace(self._settings, deadline=Deadline(deadline.at - reserve))
+        self._driver = Driver(incumbent, working, _scaled(Gap(), master), may_branch=may_branch)
 
     def result(self, start: Array, shown: Sequence[MILPEncoding]) -> Result:
         """The answer, as that of a maximisation."""

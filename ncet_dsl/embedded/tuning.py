@@ -4,8 +4,8 @@ A share is of the time that is left.
 """
 
 # The schedule
-EASY_UNITS = 24
-"""With so few unstable units, the solver is done before more preparation would pay."""
+EASY_UNITS, EASY_SECONDS = 24, 2.0
+"""With so few unstable units the solver goes first, and is nearly always done in this time."""
 LONGEST_PLAN_SECONDS = 120.0
 """Shares are of no more than this, so that every stage ends when there is no time limit."""
 BOUNDS_SHARE = 0.2
@@ -20,6 +20,8 @@ FIRST_TURN_SECONDS, LEADER_TURNS, SEARCH_STEP_SECONDS = 0.2, 8, 0.1
 """Whichever of the search and the solver has the better bound gets so many turns for one."""
 LATE_SECONDS = 0.4
 """How far past the time limit a last repair, the duals or the cause of "infeasible" may go."""
+MOST_RESERVED = 0.2
+"""The most of the time that is kept back for writing the answer out."""
 MOST_SEGMENTS = 256
 """A curve's enclosure is then within a solver's tolerance of the curve."""
 GAP_USED = 0.9

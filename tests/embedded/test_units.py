@@ -8,9 +8,10 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.embedded import tuning
+from ncet_dsl.lp.solvers.settings import Outcome
 from tests.support.milp import graph_of, network, random_layers
 from tests.support.rescaled_problems import KINDS, RandomProblem
-from tests.support.solving import assert_maximum
+from tests.support.solving import assert_maximum, replace_highs
 
 pytestmark = pytest.mark.filterwarnings("ignore::ncet_dsl.ToleranceWarning")
 
@@ -141,3 +142,19 @@ def test_a_default_gap_that_is_large_beside_the_objective_is_warned_of(unit, bas
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         nd.solve(problem, enc, relative_gap=1e-9, absolute_gap=1e-4 * unit)
+
+
+def test_a_narrow_range_of_a_large_value_is_not_refused():
+    graph = graph_of(lambda x: nd.abs(x - 1e8) / 1e3, (1,))  # 100 MW and a few kW
+    enc = nd.form_milp(graph, (1e8 - 1e3, 1e8 + 2e3))
+    assert_maximum(nd.solve(cp.Problem(cp.Maximize(enc.outputs[0][0]), enc.constraints), enc), 2)
+
+
+def test_the_search_finishes_what_the_solver_fails_on(monkeypatch):
+    replace_highs(
+        monkeypatch, lambda model, _, real: Outcome("failed") if model.integer.any() else real()
+    )
+    problem, encoding = dispatch(0, 1.0)
+    result = nd.solve(problem, encoding)
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(problem.solve(solver=cp.HIGHS, mip_rel_gap=1e-7), rel=1e-4)

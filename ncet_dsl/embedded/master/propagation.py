@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.arrays import Array, Interval, SlotBounds
+from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.embedded import tuning
 from ncet_dsl.embedded.master.cones import Cones
+from ncet_dsl.embedded.master.copies import Copy
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.sparse import entry_rows, row_sums
 from ncet_dsl.lp.tolerances import FEASIBILITY
@@ -46,6 +48,42 @@ class BoundPropagation:
                 has_moved = is_narrower or np.isinf([self.lower, self.upper]).sum() < endless
                 if not has_moved or deadline.expired:
                     return
+
+    def through_network(self, copy: Copy, bounds: SlotBounds, deadline: Deadline) -> SlotBounds:
+        """Bound a copy on what is known of its input, and pass its outputs' bounds on."""
+        known = np.hstack(bounds[: len(copy.program.input_names)])
+        low, high = np.clip(copy.input_box((self.lower, self.upper)), *known)
+        if np.any(high - low < tuning.NARROWER * (known[1] - known[0])) and not deadline.expired:
+            narrower = slot_bounds(copy.program, low, high, known=bounds, deadline=deadline)
+            bounds = narrower if all(np.all(a <= b) for a, b in narrower) else bounds
+        self.narrow(*copy.output_limits(bounds, len(self.lower)))
+        if not deadline.expired:
+            self.run(deadline)
+        return bounds
+
+    def cut_off(self, value: float) -> None:
+        """Keep only what a separable objective needs of each column to reach `value`."""
+        model = self._model
+        bend = np.zeros(model.width) if model.curvature is None else model.curvature.diagonal()
+        if model.curvature is not None and model.curvature.count_nonzero() > np.count_nonzero(bend):
+            return
+        (used,) = np.nonzero((model.objective != 0) | (bend != 0))
+        slope, bend = model.objective[used], bend[used]
+        lower, upper = np.full(model.width, -np.inf), np.full(model.width, np.inf)
+        with np.errstate(all="ignore"):
+            peak = slope / (bend + 0.0)
+            best = np.clip(peak, self.lower[used], self.upper[used])
+            terms = best * (slope - bend * best / 2)
+            size = np.abs(terms).sum() + abs(model.constant) + abs(value)
+            spare = terms.sum() + model.constant - value + roundoff(len(used)) * size
+            reach = np.where(
+                bend > 0, np.sqrt((best - peak) ** 2 + 2 * spare / bend), spare / np.abs(slope)
+            )
+            centre = np.where(bend > 0, peak, best)
+            reach += roundoff(0) * (reach + np.abs(centre))
+            lower[used], upper[used] = centre - reach, centre + reach
+        if spare >= 0:
+            self.narrow(lower, upper)
 
     def _through_rows(self) -> Interval:
         rows, factors, columns = self._model.rows, self._matrix.data, self._matrix.indices

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import cvxpy as cp
 import numpy as np
 
-from ncet_dsl.arrays import Array, SlotBounds
-from ncet_dsl.bounding.program.propagation import slot_bounds
-from ncet_dsl.embedded import tuning
+from ncet_dsl.arrays import Array
 from ncet_dsl.embedded.master.compilation import Compiled
 from ncet_dsl.embedded.master.copies import Copy
 from ncet_dsl.embedded.master.equilibration import equilibrate
@@ -49,7 +47,9 @@ class UserMaster(Master):
         copies = [Copy.within(compiled, binding) for binding in in_order]
         implied = BoundPropagation(stated, cones)
         implied.run(deadline)
-        bounds = [_bounded(copy, implied, deadline) for copy in copies]
+        bounds = [
+            implied.through_network(copy, copy.binding.encoder.bounds, deadline) for copy in copies
+        ]
         self.has_conflict = implied.conflict
         resolution, rigid = np.zeros(stated.width), stated.integer.copy()
         for copy in copies:
@@ -97,15 +97,3 @@ def _resolution(copy: Copy, *, is_linear: bool) -> Array:
         least = 0.0 if is_linear else np.fmin(width, encoder.scales.sweep(slot)) / _CURVED_RANGE
         parts.append(np.where(width > 0, np.maximum(port.resolution, least) / port.scale, 0.0))
     return np.concatenate(parts)
-
-
-def _bounded(copy: Copy, implied: BoundPropagation, deadline: Deadline) -> SlotBounds:
-    """Bound a copy on the box that is known of its input, and pass its outputs' bounds on."""
-    bounds: SlotBounds = copy.binding.encoder.bounds
-    (low, high), encoded = copy.input_box((implied.lower, implied.upper)), copy.binding.box
-    if np.any(high - low < tuning.NARROWER * (encoded[1] - encoded[0])) and not deadline.expired:
-        bounds = slot_bounds(copy.program, low, high, known=bounds, deadline=deadline)
-    implied.narrow(*copy.output_limits(bounds, len(implied.lower)))
-    if not deadline.expired:
-        implied.run(deadline)
-    return bounds

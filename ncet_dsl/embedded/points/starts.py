@@ -18,18 +18,18 @@ def offer_user_start(incumbent: Incumbent, start: Array, settings: Settings) -> 
     is_given = np.isfinite(start)
     if not is_given[space.free].any():
         return None
-    point: Array = np.where(is_given, start, LocalSearch(incumbent).centre())
+    point = np.where(is_given, start, LocalSearch(incumbent).centre())
     point = np.where(master.model.integer, point.round(), point)
     point = np.clip(point, master.model.lower, master.model.upper)
     incumbent.offer(point)
     point = space.completed(point[None])[0]
     if is_given[space.free].all() or not np.isfinite(point).all():
-        return point
+        return np.asarray(point)
     held = np.concatenate([space.free[is_given[space.free]], *(c.results for c in master.copies)])
     held = np.union1d(held, np.flatnonzero(space.feeds_networks))
     filled = solve_subproblem(master.model.with_fixed(held, point[held]), settings)
     incumbent.offer(filled)
-    return point if filled is None else filled
+    return np.asarray(point if filled is None else filled)
 
 
 def multistart(incumbent: Incumbent, first: Settings, later: Settings, patience: int) -> None:

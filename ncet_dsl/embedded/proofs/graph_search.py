@@ -54,7 +54,7 @@ class GraphSearch:
             return False
         is_a_box = len(master.copies) == 1 and not len(self._candidates()) and not space.epigraphs
         is_few = np.count_nonzero(self._box[0] < self._box[1]) <= tuning.FEW_FREE
-        return is_few or is_a_box or any(copy.is_relaxed for copy in master.copies)
+        return bool(is_few or is_a_box or any(copy.is_relaxed for copy in master.copies))
 
     def advance(self, pause: Deadline) -> None:
         """Search until about `pause`."""

@@ -7,7 +7,6 @@ from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
 from ncet_dsl.embedded.points.activation_patterns import on_pattern
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.lp.outer_approximation import OuterApproximation
-from ncet_dsl.lp.tolerances import RELATIVE_GAP
 from ncet_dsl.lp.trust import Leakage
 from ncet_dsl.milp.encode.effects import largest_effect
 from ncet_dsl.numerics.deadline import Deadline
@@ -25,16 +24,15 @@ def leakage_of(
     if not bent:
         return Leakage(0.0, np.inf)
     if incumbent.point is None:
-        return Leakage(_effect_on_outputs(bent), RELATIVE_GAP)
+        return Leakage.short_of(_effect_on_outputs(bent), np.inf)
     fixed = on_pattern(whole, incumbent.point, free_integers=False)
     local = OuterApproximation(fixed, whole.lifted(incumbent.point), deadline)
     local.bound(0, -np.inf)
     forces = np.abs(fixed.objective) if local.point is None else local.forces()
     ranges = whole.model.upper - whole.model.lower
-    effect = max(_effect(network, forces, ranges) for network in bent)
-    if effect and local.point is not None:
-        return Leakage(effect, resolution)
-    return Leakage(max(effect, _effect_on_outputs(bent) * resolution / RELATIVE_GAP), resolution)
+    leakage = Leakage(max(_effect(network, forces, ranges) for network in bent), resolution)
+    is_priced = leakage.effect and local.point is not None
+    return leakage if is_priced else leakage.with_constraints(_effect_on_outputs(bent))
 
 
 def _effect_on_outputs(networks: list[BoundedCopy]) -> float:

@@ -12,6 +12,7 @@ import numpy as np
 from ncet_dsl.arrays import IndexArray, Interval
 from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.embedded import tuning
+from ncet_dsl.embedded.master.propagation import BoundPropagation
 from ncet_dsl.embedded.master.whole_model import BoundedCopy, WholeModel
 from ncet_dsl.embedded.points.incumbent import Incumbent
 from ncet_dsl.lp.outer_approximation import OuterApproximation
@@ -73,6 +74,7 @@ class Tightening:
             if deadline.expired or not self._affords_encoding(deadline):
                 return
             if not self._waiting:
+                self._propagate_cutoff(deadline)
                 self._cutoff, self._gains = incumbent.value, []
                 self._waiting += [
                     (k, *slot) for k in range(len(self.networks)) for slot in self._slots(k)
@@ -83,6 +85,30 @@ class Tightening:
                 incumbent.prove(METHOD, incumbent.value)
             if not self._waiting:
                 self.may_pay = sum(self._gains) > tuning.WORTH_A_ROUND * len(self._gains)
+
+    def bound_master(self, deadline: Deadline) -> None:
+        """A first bound, with each network relaxed to the bounds of its outputs."""
+        self._relaxation(WholeModel(self.model, []), deadline)
+
+    def _propagate_cutoff(self, deadline: Deadline) -> None:
+        """Propagation and CROWN do much of the work of the LPs, at a fraction of their cost."""
+        incumbent = self._incumbent
+        if not incumbent.has_gained_on(self._cutoff):
+            return
+        implied = BoundPropagation(self.model, self._master.cones)
+        implied.cut_off(self._floor)
+        implied.run(deadline)
+        for number, network in enumerate(self.networks):
+            bounds = implied.through_network(network.copy, network.bounds, deadline)
+            self.networks[number] = (
+                network if bounds is network.bounds else replace(network, bounds=bounds)
+            )
+        self.model = replace(self.model, lower=implied.lower, upper=implied.upper)
+
+    @property
+    def _floor(self) -> float:
+        """The cutoff. It is a little below the incumbent, which so stays a start for the solver."""
+        return self._incumbent.value - self._incumbent.gap.at(self._incumbent.value) / 100
 
     def _slots(self, number: int) -> list[tuple[int, bool]]:
         """The slots to tighten, and whether a known sign is all that matters of each."""
@@ -140,7 +166,7 @@ class Tightening:
         bound = max(outer.bound(tuning.CUTTING_ROUNDS, incumbent.value), incumbent.value)
         incumbent.prove(METHOD, min(bound, incumbent.bound_by(METHOD)))
         if incumbent.point is not None:
-            outer.cut_off(incumbent.value - incumbent.gap.at(incumbent.value) / 100)
+            outer.cut_off(self._floor)
         return outer
 
     def _carry_forward(self, number: int, slot: int, ends: Interval, deadline: Deadline) -> None:

@@ -38,7 +38,10 @@ def whole_graph(
         if len(copy.outputs):
             values.add(copy.outputs.columns, _outputs(copy, values.of(form)), copy)
     for epigraph in space.epigraphs:
-        (_add_maxima if isinstance(epigraph, Maxima) else _add_norms)(values, epigraph)
+        if isinstance(epigraph, Maxima):
+            _add_maxima(values, epigraph)
+        else:
+            _add_norms(values, epigraph)
     model = space.master.model
     costs = Form(csr_array(model.objective[None]), np.zeros(1), np.zeros(1))
     result = values.of(Form.join([space.reduced(costs), space.constraints[constraints]]))

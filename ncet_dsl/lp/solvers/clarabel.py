@@ -6,15 +6,19 @@ from scipy.sparse import csc_array, csr_array, eye_array, triu, vstack
 
 from ncet_dsl.lp.model import SparseModel
 from ncet_dsl.lp.session import LpSolution
+from ncet_dsl.lp.work import setup_cost
 from ncet_dsl.numerics.deadline import Deadline
 
 _ENDLESS = 1e15
+_SETUPS = 6
+"""Ordering and a first factorisation cannot be stopped, and take this many of HiGHS's set-ups."""
 
 
 def solve_conic(model: SparseModel, deadline: Deadline) -> LpSolution:
     """An optimal point and its duals, from an interior-point method. It proves no bound."""
     unsolved = LpSolution(None, np.zeros(len(model.rows)))
-    if deadline.expired:
+    setup = _SETUPS * setup_cost(model.rows.matrix.nnz, model.width)
+    if deadline.expired or not deadline.affords(setup):
         return unsolved
     identity = csr_array(eye_array(model.width))
     matrix = csr_array(vstack([model.rows.matrix, identity]))

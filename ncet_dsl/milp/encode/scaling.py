@@ -32,6 +32,8 @@ _ABOVE_ROUNDING = 2.0**26
 """A scale stays this far above its rounding error, which is then below the tolerance."""
 _NATURAL = 2.0**10
 """Inputs and outputs whose scale is within this factor of 1 keep their own units."""
+_LARGEST_NATURAL = 2.0**24
+"""Larger values are measured from an end of their range, or they would pass for unsafe."""
 
 
 def power_of_two(value: Array) -> Array:
@@ -47,7 +49,7 @@ def origin_and_scale(bounds: Interval, scale: Array, *, defined: bool) -> tuple[
     """
     finest = 1 / _NATURAL**2 if defined else 1 / _NATURAL
     lower, upper = bounds
-    near = np.maximum(-lower, upper) <= _NATURAL**2 * scale
+    near = np.maximum(-lower, upper) <= np.minimum(_NATURAL**2 * scale, _LARGEST_NATURAL)
     natural = (near & (scale >= finest) & (scale <= _NATURAL)) | (lower == upper)
     # Measured from the end nearest zero, a value is never larger: solvers' relative gaps hold.
     origin = np.where(natural, 0.0, np.clip(0.0, lower, upper))
