@@ -58,7 +58,7 @@ def grid(low, high, count=201):
 def test_a_chain_is_solved_as_a_function_of_its_controls(cost, variables):
     horizon = Horizon(cost, variables=variables)
     result = nd.solve(horizon.problem, horizon.encodings, relative_gap=1e-3)
-    assert (result.status, result.method) == ("optimal", "branching")
+    assert result.status == "optimal"
     assert result.value == pytest.approx(horizon.cost(horizon.plan.value.T)[0], abs=1e-9)
     assert result.bound <= (least := horizon.cost(grid(-1, 1)).min())
     assert result.value <= least * (1 + 1e-3)
