@@ -14,7 +14,7 @@ from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Leaf, check_finite
 from ncet_dsl.options import checked
-from ncet_dsl.primitives.steps import Source, Step
+from ncet_dsl.primitives.steps import Bilinear, Source, Step
 from ncet_dsl.source import SourceLine
 from ncet_dsl.training.intervals import RULES
 
@@ -103,6 +103,11 @@ def _milp_obstacle(graph: Graph, node: Node) -> str | None:
         steps = primitives_of(graph, node)
     except NCETError as error:
         return str(error)
+    if any(isinstance(step, Bilinear) for step in steps):
+        return (
+            "a product has no exact MILP unless one factor is affine in binary_inputs or "
+            "integer_inputs; form_relaxation encloses it"
+        )
     if not all(step.has_exact_milp for step in steps):
         return (
             "it jumps or is not piecewise linear: no MILP is exact, but form_relaxation encloses it"

@@ -19,7 +19,8 @@ class Verdict:
             "violated" it is the room at the counterexample, and at most zero. Otherwise it is the
             best proven lower bound over all inputs, so a negative one says how much is unproven.
         stage: The stage that decided, or for "unknown" the last one that ran: "attack", "crown",
-            "alpha-crown", "input splitting", "relu branching" or "milp". It is "property" when
+            "alpha-crown", "input splitting", "relu branching", "milp" or "lp branching". It is
+            "property" when
             no stage ran.
         seconds: The time that the call took.
     """

@@ -9,7 +9,7 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.lp import session
 from ncet_dsl.milp import tuning
-from ncet_dsl.milp.cvxpy.encoding import binding_of
+from ncet_dsl.milp.cvxpy.encoding import bindings_of
 from ncet_dsl.search.domains import BoxDomains
 from tests.milp.test_exactness import check_fixed_inputs
 from tests.support.milp import graph_of, network, output_range, random_layers
@@ -109,7 +109,9 @@ def residual(depth):
 def test_a_residual_network_grows_in_step_with_its_depth():
     short, long = (nd.form_milp(residual(n), (-1, 1), tightening="ibp") for n in (30, 120))
     assert long.stats.nonzeros < 5 * short.stats.nonzeros
-    for variable, value in binding_of(long).assignment(point := np.array([0.3, -1, 0.5])).items():
+    for variable, value in (
+        bindings_of(long)[0].assignment(point := np.array([0.3, -1, 0.5])).items()
+    ):
         variable.value = value
     assert max(np.max(c.violation()) for c in long.constraints) < 1e-9
     assert long.outputs[0].value == pytest.approx(long.graph.run(point)["y"])

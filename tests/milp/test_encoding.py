@@ -14,7 +14,8 @@ from ncet_dsl.bounding.program.propagation import slot_bounds
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.solvers.run import run_solver
 from ncet_dsl.lp.solvers.settings import Settings
-from ncet_dsl.milp.cvxpy.encoding import binding_of
+from ncet_dsl.lp.sparse import widened
+from ncet_dsl.milp.cvxpy.encoding import bindings_of
 from ncet_dsl.milp.encode.convexity import drop_needless_binaries
 from ncet_dsl.milp.encode.encoder import encode
 from tests.support.milp import (
@@ -31,11 +32,11 @@ MIXED = nd.Bounds([[1, -2], [-1, 0]], [[2, -1], [3, 1]])
 
 
 def relaxed_maximum(encoder, weights, *, integers=False):
-    model, form = encoder.model(), encoder.objective(weights)
-    costs = np.bincount(form.matrix.indices, form.matrix.data, model.width).astype(float)
+    model, form = encoder.model(), encoder.output
+    costs = weights @ widened(form.matrix, model.width)
     model = replace(model if integers else model.relaxed(), objective=costs)
     outcome = run_solver(model, Settings(relative_gap=1e-9, absolute_gap=1e-9))
-    return outcome.point, form.offset[0] + outcome.bound
+    return outcome.point, weights @ form.offset + outcome.bound
 
 
 @pytest.mark.parametrize(("mode", "indices"), [("reduced", [2]), ("full", [0, 1, 2, 3])])
@@ -105,7 +106,9 @@ def test_summary():
 def test_stronger_formulations_have_tighter_relaxations(formulation):
     graph, weights = network(random_layers(3, (8, 10, 1))), np.ones(1)
     loose, tight = (
-        relaxed_maximum(binding_of(nd.form_milp(graph, (-1, 1), formulation=f)).encoder, weights)[1]
+        relaxed_maximum(
+            bindings_of(nd.form_milp(graph, (-1, 1), formulation=f))[0].encoder, weights
+        )[1]
         for f in ("big-m", formulation)
     )
     assert output_range(nd.form_milp(graph, (-1, 1)))[1] - 1e-6 <= tight < loose - 1e-3
@@ -113,7 +116,7 @@ def test_stronger_formulations_have_tighter_relaxations(formulation):
 
 def test_separated_cuts_remove_the_fractional_point_and_no_solution():
     encoding = nd.form_milp(network(random_layers(3, (8, 10, 1))), (-1, 1), formulation="big-m")
-    binding = binding_of(encoding)
+    binding = bindings_of(encoding)[0]
     fractional = binding.variables.split(relaxed_maximum(binding.encoder, np.ones(1))[0])
     (cuts,) = binding.cuts(fractional)
     for variable, value in fractional.items():

@@ -8,7 +8,7 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.api import milp as api
-from ncet_dsl.milp.cvxpy.encoding import binding_of
+from ncet_dsl.milp.cvxpy.encoding import bindings_of
 from ncet_dsl.milp.encode import dominance, piecewise
 from tests.support.milp import (
     enumerated_maximum,
@@ -72,7 +72,7 @@ def test_forward_passes_are_feasible_and_within_bounds(seed):
         lower, upper = encoding.values[name].bounds
         assert np.all((lower - 1e-12 <= values) & (values <= upper + 1e-12))
     for point in np.hstack([batch.reshape(200, -1) for batch in points.values()])[:5]:
-        for variable, value in binding_of(encoding).assignment(point).items():
+        for variable, value in bindings_of(encoding)[0].assignment(point).items():
             variable.value = value
         assert max(np.max(c.violation()) for c in encoding.constraints) < 1e-9
 

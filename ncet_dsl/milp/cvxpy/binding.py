@@ -1,4 +1,4 @@
-"""An encoded program joined to CVXPY. `binding_of(encoding)` gives that of a `MILPEncoding`.
+"""An encoded program joined to CVXPY. `bindings_of(encoding)` gives those of a `MILPEncoding`.
 
 binding.box                      # flat (lower, upper) of the input
 binding.flat_output              # a CVXPY vector

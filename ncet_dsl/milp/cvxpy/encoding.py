@@ -143,12 +143,6 @@ def bindings_of(encoding: MILPEncoding) -> tuple[CvxpyBinding, ...]:
     return encoding._bindings
 
 
-def binding_of(encoding: MILPEncoding) -> CvxpyBinding:
-    """The binding of an encoding that has no leading axis."""
-    (binding,) = bindings_of(encoding)
-    return binding
-
-
 def leading_axis(encoding: MILPEncoding) -> Shape:
     """`(copies,)` if the inputs had a row for each copy, and otherwise `()`."""
     return encoding._leading

@@ -48,8 +48,9 @@ def check_plain_solve(binding: CvxpyBinding) -> None:
 def _sampled_outputs(binding: CvxpyBinding) -> tuple[Array, Array]:
     """Outputs at even points, and at points of every magnitude: a huge box has kinks near zero."""
     program, (lower, upper) = binding.encoder.program, binding.box
+    values = sum(step.size for step in program.steps)
     count = np.clip(
-        _SAMPLED_NONZEROS // (binding.model.rows.matrix.nnz + 100 * len(lower)),
+        _SAMPLED_NONZEROS // (binding.model.rows.matrix.nnz + 100 * values),
         _FEWEST_SAMPLES,
         _SAMPLES,
     )

@@ -2,7 +2,6 @@
 
     encoder = encode(program, bounds)       # bounds: flat (lower, upper) for each slot
     model = encoder.model()                 # refuses what a solver cannot take safely
-    encoder.objective(c)                    # Form with one element: c . flat output
     encoder.rows_on(encoder.output, Rows.of(C, upper=d))    # C @ flat output <= d, over columns
     encoder.columns_at(point)               # every column, for a start
     encoder.input_at(columns)               # and back to a flat input inside the box
@@ -144,10 +143,6 @@ class Encoder(PartialEncoding):
     def output_and_input(self) -> Form:
         """The flat output, and then the flat input."""
         return Form.join([self.output, self.input])
-
-    def objective(self, weights: Array) -> Form:
-        """`weights . flat output`, as a form with one element."""
-        return self.builder.mapped(Sparse(Rows.of(weights[None]).matrix), self.output)
 
     def rows_on(self, form: Form, rows: Rows) -> Rows:
         """Rows over the elements of `form`, as scaled rows over the columns."""
