@@ -27,8 +27,8 @@ def marabou(instance: Instance) -> Solve:
     return solve
 
 
-def ours(instance: Instance, *, workers: int) -> Solve:
-    """``nd.verify`` with default options."""
+def ours(instance: Instance, *, workers: int, float32: bool = False) -> Solve:
+    """``nd.verify`` with default options, over the reals or for float32."""
     import ncet_dsl as nd
     import ncet_import as ni
 
@@ -36,7 +36,13 @@ def ours(instance: Instance, *, workers: int) -> Solve:
         deadline = time.perf_counter() + time_limit
         graph = ni.from_onnx(instance.network)
         unsafe_set = ni.read_vnnlib(instance.unsafe_set, graph)
-        verdict = nd.verify(graph, unsafe_set, time_limit=seconds_left(deadline), workers=workers)
+        verdict = nd.verify(
+            graph,
+            unsafe_set,
+            time_limit=seconds_left(deadline),
+            workers=workers,
+            arithmetic="float32" if float32 else "real",
+        )
         return Answer(status=verdict.status)
 
     return solve

@@ -38,6 +38,13 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         default=[1],
         help="run ours with each of these counts",
     )
+    parser.add_argument(
+        "--arithmetic",
+        nargs="+",
+        choices=("real", "float32"),
+        default=["real"],
+        help="run ours in each of these",
+    )
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="plot decided against time")
     parser.add_argument("--each", action="store_true", help="also print a row for each instance")
     options = parser.parse_args(arguments)
@@ -52,7 +59,10 @@ def _tools(options: argparse.Namespace) -> dict[str, Prepare[Instance]]:
         tools["marabou"] = verifiers.marabou
     for workers in options.workers if "ours" in options.tools else ():
         name = "ours" if workers == 1 else f"ours, {workers} workers"
-        tools[name] = partial(verifiers.ours, workers=workers)
+        if "real" in options.arithmetic:
+            tools[name] = partial(verifiers.ours, workers=workers)
+        if "float32" in options.arithmetic:
+            tools[f"{name}, float32"] = partial(verifiers.ours, workers=workers, float32=True)
     return tools
 
 

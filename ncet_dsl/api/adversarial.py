@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
 from ncet_dsl.arrays import ArrayLike
 from ncet_dsl.ir.graph import Graph
@@ -20,6 +21,7 @@ Margin = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 @checked
+@recorded
 def find_adversarial(
     graph: Graph,
     x: ArrayLike,
@@ -63,6 +65,7 @@ def find_adversarial(
         progress_line("find_adversarial: lead beyond the margin", 1.0, progress) as report,
     ):
         contest = Contest.read(graph, x, radius, label, target, clip, output, margin)
+        record_question(graph, contest.query)
         call.warn_of_float_faults(contest.query)
         try:
             result = contest.settle(call.deadline, call.options, report)

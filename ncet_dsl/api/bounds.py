@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
+from ncet_dsl.api.arithmetic import program_in
 from ncet_dsl.api.value_bounds import ValueBounds
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
@@ -18,6 +19,7 @@ from ncet_dsl.bounding.program.propagation import Propagation
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import ArgumentError, ShapeError
+from ncet_dsl.float32.enclosing import Arithmetic
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import Deadline
@@ -35,8 +37,8 @@ MEMORY_LIMIT = 4e9
 class LinearBounds:
     """`lower_slopes @ x + lower_offset <= C @ y <= upper_slopes @ x + upper_offset`.
 
-    Here `x` is the inputs and `y` the outputs, flattened and joined. Both sides hold, in real
-    arithmetic, for every `x` of the input set.
+    Here `x` is the inputs and `y` the outputs, flattened and joined. Both sides are evaluated
+    over the reals, and hold for every `x` of the input set.
 
     Attributes:
         lower_slopes: `(rows, elements of x)`, after a leading axis if there are many boxes.
@@ -61,6 +63,7 @@ def propagate_bounds(
     *,
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
+    arithmetic: Arithmetic = "real",
 ) -> Mapping[str, Bounds]:
     """Bounds of every named value that hold for all inputs of a set, rounding included.
 
@@ -70,6 +73,7 @@ def propagate_bounds(
         method: "ibp", "crown", "alpha-crown" or "lp". None is looser than one before it.
         time_limit: Seconds after which tightening stops. The bounds stay sound.
         memory_limit: Bytes of working memory. Work is done in chunks that fit.
+        arithmetic: "float32" covers every float32 execution of the graph, by any method but "lp".
 
     Returns:
         A read-only mapping from each value's and each output's name. A hidden value is tightened
@@ -80,7 +84,7 @@ def propagate_bounds(
         ResourceLimitError: The smallest chunk does not fit in `memory_limit`.
     """
     region, _ = read_region(graph, input_bounds, many=False)
-    program = lower(graph)
+    program, time_limit = program_in(arithmetic, graph, region, method, time_limit, memory_limit)
     held = 2 * (1 + (*METHODS, "lp").index(method)) * plan_of(program).sizes[-1]
     ((_, methods),) = _bounds_by_chunk(
         program, region, method, None, time_limit, memory_limit, held
@@ -111,6 +115,7 @@ def output_bounds(
     intermediate: Propagation | None = None,
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
+    arithmetic: Arithmetic = "real",
 ) -> Bounds:
     """Bounds of `C @ y`, where `y` is the outputs, flattened and joined.
 
@@ -124,12 +129,13 @@ def output_bounds(
         intermediate: A cheaper method for the hidden values, such as "ibp".
         time_limit: Seconds after which tightening stops. The bounds stay sound.
         memory_limit: Bytes of working memory. Work is done in chunks that fit.
+        arithmetic: "float32" covers every float32 execution of the graph, by any method but "lp".
 
     Returns:
         Bounds of shape `(rows,)`, or `(boxes, rows)` for many boxes. One row has no axis.
     """
     region, batch = read_region(graph, input_bounds, many=True)
-    program = lower(graph)
+    program, time_limit = program_in(arithmetic, graph, region, method, time_limit, memory_limit)
     rows, shape = _read_rows(program, C, batch, memory_limit)
     ends = np.empty((len(region.lower), 2, rows.shape[1] // 2))
     held = ends.size + rows.size
@@ -158,13 +164,14 @@ def linear_bounds(
     intermediate: Propagation | None = None,
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
+    arithmetic: Arithmetic = "real",
 ) -> LinearBounds:
     """Linear functions of the inputs that lie below and above `C @ y` over the input set.
 
     The arguments are those of `output_bounds`. The method is "crown" or "alpha-crown".
     """
     region, batch = read_region(graph, input_bounds, many=True)
-    program = lower(graph)
+    program, time_limit = program_in(arithmetic, graph, region, method, time_limit, memory_limit)
     rows, shape = _read_rows(program, C, batch, memory_limit)
     layout = (len(region.lower), rows.shape[1])
     held = rows.size + 3 * layout[0] * layout[1] * (program.input_size + 2)

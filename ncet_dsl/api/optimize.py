@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import Call, searching
 from ncet_dsl.arrays import Array, ArrayLike, BoolArray, as_array
 from ncet_dsl.bounds import Bounds
@@ -28,6 +29,7 @@ from ncet_dsl.search.results import RelativeGap, Result, negated
 
 
 @checked
+@recorded
 def maximize(
     graph: Graph,
     box: InputSet,
@@ -75,6 +77,7 @@ def maximize(
 
 
 @checked
+@recorded
 def minimize(
     graph: Graph,
     box: InputSet,
@@ -105,6 +108,7 @@ def _optimize(
     call: Call, query: Query, sign: float, c: ArrayLike, gap: Gap, progress: bool | None
 ) -> Result:
     weights = sign * _weights(query.graph, c)
+    record_question(query.graph, query, weights, sign)
     call.warn_of_float_faults(query)
     with progress_line("maximize" if sign > 0 else "minimize", sign, progress) as report:
         result = Maximization(query, weights, gap, call.options).finish(call.deadline, report)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ncet_dsl.api.adversarial import Margin
+from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
 from ncet_dsl.arrays import ArrayLike, as_array
 from ncet_dsl.bounds import Bounds
@@ -22,6 +23,7 @@ from ncet_dsl.search.results import RelativeGap, Result
 
 
 @checked
+@recorded
 def min_adversarial_radius(
     graph: Graph,
     x: ArrayLike,
@@ -67,6 +69,7 @@ def min_adversarial_radius(
         contest = Contest.read(graph, x, reach, label, target, clip, output, margin)
         if not Bounds(*contest.box).contains(contest.centre):
             raise InvalidBoundsError("min_adversarial_radius: x itself lies outside clip")
+        record_question(graph, contest.query, contest.centre, norm == 1)
         call.warn_of_float_faults(contest.query)
         order, gap = 1 if norm == 1 else np.inf, Gap(relative_gap, absolute_gap)
         nearest = NearestAdversarial(contest, order, float(reach), gap, call.options, report)

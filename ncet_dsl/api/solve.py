@@ -6,20 +6,25 @@ from typing import Any
 
 import cvxpy as cp
 
+from ncet_dsl.api.recorded import recorded
 from ncet_dsl.embedded.master.files import write_problem
 from ncet_dsl.embedded.solving import solve_embedded
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.files import FilePath
+from ncet_dsl.hashing import digest
 from ncet_dsl.lp.solvers.settings import Settings
 from ncet_dsl.lp.tolerances import ABSOLUTE_GAP, RELATIVE_GAP, Gap
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding, bindings_of
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.options import Count, Seconds, Tolerance, checked
+from ncet_dsl.properties.hashes import network_hash
+from ncet_dsl.records import current_record
 from ncet_dsl.search.progress import progress_line
 from ncet_dsl.search.results import RelativeGap, Result
 
 
 @checked
+@recorded
 def solve(
     problem: cp.Problem,
     *encodings: MILPEncoding | Sequence[MILPEncoding],
@@ -67,6 +72,8 @@ def solve(
     """
     deadline = Deadline.after(time_limit)
     start, listed = deadline.now, _listed(problem, encodings)
+    hashes = [network_hash(encoding.graph) for encoding in listed]
+    current_record().network_hash = digest(*hashes) if len(hashes) > 1 else hashes[0]
     if write is not None:
         write_problem(problem, write)
     sign = 1.0 if isinstance(problem.objective, cp.Maximize) else -1.0

@@ -3,16 +3,20 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 
+from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
+from ncet_dsl.float32.enclosing import Arithmetic
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, Seconds, checked
 from ncet_dsl.properties.property import Property, query_of
+from ncet_dsl.search.float32_verification import decide_in_float32
 from ncet_dsl.search.progress import progress_line
 from ncet_dsl.search.verdicts import Verdict
 from ncet_dsl.search.verification import decide
 
 
 @checked
+@recorded
 def verify(
     graph: Graph,
     property: Property,
@@ -22,6 +26,7 @@ def verify(
     executor: Executor | None = None,
     progress: bool | None = None,
     repeatable: bool = False,
+    arithmetic: Arithmetic = "real",
 ) -> Verdict:
     """Prove a property of a network, or find an input that violates it.
 
@@ -35,6 +40,8 @@ def verify(
         progress: Whether to show a line of progress; by default on a terminal, after a second.
         repeatable: Schedule by counted work in place of the clock, so that every run gives the
             same answer and point. `time_limit` is then in nominal seconds of that work.
+        arithmetic: With "float32", "holds" covers every float32 execution of the graph, and a
+            counterexample violates the property in float32 too.
 
     Returns:
         "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
@@ -44,5 +51,7 @@ def verify(
         progress_line("verify: margin", -1, progress) as report,
     ):
         query = query_of(property, graph)
+        record_question(graph, query)
         call.warn_of_float_faults(query)
-        return replace(decide(query, call.deadline, call.options, report), seconds=call.seconds)
+        search = decide_in_float32 if arithmetic == "float32" else decide
+        return replace(search(query, call.deadline, call.options, report), seconds=call.seconds)

@@ -1,12 +1,22 @@
 """The hashes that tie an answer to its network and its claim."""
 
+from weakref import WeakKeyDictionary
+
 from ncet_dsl.hashing import digest
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.properties.unsafe import Query
 
+_HASHES: WeakKeyDictionary[Graph, str] = WeakKeyDictionary()
+
 
 def network_hash(graph: Graph) -> str:
     """A hash of the operators, their wiring and the weights, but not of names or source lines."""
+    if graph not in _HASHES:
+        _HASHES[graph] = _network_hash(graph)
+    return _HASHES[graph]
+
+
+def _network_hash(graph: Graph) -> str:
     numbers = {node.name: number for number, node in enumerate(graph.nodes)}
     nodes = [
         (

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.ir.graph import Graph
+from ncet_dsl.primitives.program import Program
 
 Inputs: TypeAlias = dict[str, Array]
 
@@ -44,6 +45,8 @@ class Query:
         confirm: One more test that a counterexample must pass, such as a replay in the runtime of
             the source model. It is given the restored inputs.
         balls: An input set of one ball or more, to which every region is limited as well.
+        float32_program: For a claim about float32, the program to search in place of the graph's
+            own. A counterexample must then violate in float32 too.
     """
 
     graph: Graph
@@ -51,3 +54,4 @@ class Query:
     restore: Callable[[Inputs], Inputs] = dict
     confirm: Callable[[Inputs], bool] | None = None
     balls: Region | None = None
+    float32_program: Program | None = None

@@ -6,6 +6,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.records import current_record
 from ncet_dsl.search.bounders.bounder import Bounder, D
 from ncet_dsl.search.frontier import Frontier
 
@@ -52,6 +53,7 @@ def branch_and_bound(
             continue
         bounded = bounder.bound(taken.take(due), target.threshold, deadline)
         bounder.seconds_per_domain = (deadline.now - start) / len(due)
+        current_record().domains += len(due)
         divisible = bounded.scores.max(axis=0, initial=-np.inf) > -np.inf
         parents, scores = bounded.domains, bounded.scores
         if not divisible.all():

@@ -8,6 +8,7 @@ from collections.abc import Generator, Sequence
 import numpy as np
 
 from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.records import current_record
 from ncet_dsl.search import tuning
 from ncet_dsl.search.branching import INPUT_SPLITTING
 from ncet_dsl.search.entrants import SearchOptions
@@ -90,8 +91,10 @@ class Driver:
         self._deadline = deadline
         with np.errstate(all="ignore"):
             while not (self.is_over or deadline.expired or (pause and pause.expired)):
+                start = deadline.now
                 if next(self._steps, None) is None:
                     return
+                current_record().count_turn(self.stage, deadline.now - start)
                 if report is not None and self._best is not None:
                     report(self._best.value, self.bound)
 

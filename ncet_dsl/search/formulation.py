@@ -24,7 +24,8 @@ def problems_of(query: Query, objective: Array | None = None) -> list[Problem]:
 
 
 def _problem(query: Query, region: UnsafeRegion, objective: Array | None) -> Problem:
-    program, ends = lower(query.graph), (region.lower[None], region.upper[None])
+    program = query.float32_program or lower(query.graph)
+    ends = region.lower[None], region.upper[None]
     reads_inputs = any(part.on_inputs is not None for part in region.conjunctions)
     inputs = program.input_size if reads_inputs else 0
     first = np.append(np.zeros(program.output_size), 1.0) if objective is None else objective

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.lp.tolerances import Gap, contradicts
+from ncet_dsl.records import JsonAnswer, Record
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unbounded", "unknown"]
 RelativeGap = Annotated[float, Field(ge=0, lt=1)]
@@ -18,7 +19,7 @@ INTERRUPTED = "interrupted by Ctrl-C"
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class Result(JsonAnswer):
     """The answer to an optimisation. The true optimum lies between `value` and `bound`.
 
     Attributes:
@@ -32,6 +33,7 @@ class Result:
         method: What proved the bound.
         reason: Why the status is "feasible" or "unknown".
         seconds: The time that the call took.
+        record: The call's options, the hashes of its question, and the counts of its search.
     """
 
     status: Status
@@ -42,6 +44,7 @@ class Result:
     method: str = ""
     reason: str = ""
     seconds: float = 0.0
+    record: Record | None = field(default=None, repr=False)
 
     @property
     def gap(self) -> float:

@@ -5,10 +5,11 @@ from typing import Literal, NoReturn
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ArgumentError
+from ncet_dsl.records import JsonAnswer, Record
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Verdict:
+class Verdict(JsonAnswer):
     """Whether a property holds.
 
     Attributes:
@@ -23,6 +24,7 @@ class Verdict:
             "property" when
             no stage ran.
         seconds: The time that the call took.
+        record: The call's options, the hashes of its question, and the counts of its search.
     """
 
     status: Literal["holds", "violated", "unknown"]
@@ -31,6 +33,7 @@ class Verdict:
     margin: float
     stage: str
     seconds: float
+    record: Record | None = field(default=None, repr=False)
 
     def __bool__(self) -> NoReturn:
         raise ArgumentError('a verdict has three values: test verdict.status == "holds"')

@@ -8,6 +8,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.float32.replay import run_in_float32
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.numerics.float_formats import FLOAT_FORMATS
 from ncet_dsl.properties.unsafe import Inputs, Query
@@ -54,6 +55,8 @@ class Counterexample(Incumbent):
         super().__init__(problem)
         self._query, self._found = query, False
         self._format = FLOAT_FORMATS.get(query.graph.source_dtype, FLOAT_FORMATS["float32"])
+        if query.float32_program is not None and self._format.bits > 24:
+            self._format = FLOAT_FORMATS["float32"]
         self.resolution = max(self.resolution, 2 * self._format.unit_roundoff)
 
     @property
@@ -101,8 +104,11 @@ class Counterexample(Incumbent):
         """The objective at the point and at its cast, whichever is less; negative outside."""
         problem, program, cast = self.problem, self.problem.program, self._format.rounded(point)
         points = point[None] if np.array_equal(point, cast) else np.stack([point, cast])
-        outputs = self._query.graph.run(program.unflatten(points, program.input_names))
+        outputs = self._query.graph.run(program.unflatten(points, names := program.input_names))
         flat = np.hstack([value.reshape(len(points), -1) for value in outputs.values()])
+        if self._query.float32_program is not None:
+            single = run_in_float32(self._query.graph, program.unflatten(cast[None], names))
+            points, flat = np.vstack([points, cast]), np.vstack([flat, single])
         rows = problem.rows_at(points, flat)
         if problem.cases.has_constraints:
             rows[problem.is_equality] = rows[problem.is_equality, :1]

@@ -121,6 +121,7 @@ def _verify(parser: ArgumentParser) -> None:
     )
     add("--workers", type=_count, metavar="N", help="how many processes to use; by default one")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (the dask extra)")
+    _add_arithmetic(parser)
 
 
 def _inspect(parser: ArgumentParser) -> None:
@@ -137,6 +138,7 @@ def _bounds(parser: ArgumentParser) -> None:
     methods = ("ibp", "crown", "alpha-crown", "lp")
     parser.add_argument("--method", choices=methods, default="crown", help="by default crown")
     parser.add_argument("--all", action="store_true", help="every value, not only the outputs")
+    _add_arithmetic(parser)
 
 
 def _export(parser: ArgumentParser) -> None:
@@ -212,6 +214,11 @@ def _add_network(parser: ArgumentParser, meaning: str = _NETWORK) -> None:
         metavar="NAME,NAME",
         help="the values of an ONNX file to take as the outputs, such as logits before a softmax",
     )
+
+
+def _add_arithmetic(parser: ArgumentParser) -> None:
+    meaning = "float32 covers the rounding of every float32 execution; by default real"
+    parser.add_argument("--arithmetic", choices=("real", "float32"), default="real", help=meaning)
 
 
 def _add_box(parser: ArgumentParser, name: str, **settings: Any) -> None:

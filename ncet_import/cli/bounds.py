@@ -18,7 +18,8 @@ _DIGITS = 7
 
 def run(options: Namespace) -> Report:
     graph = read_network(options.network, options)
-    found = nd.propagate_bounds(graph, required_box(graph, options), method=options.method)
+    box = required_box(graph, options)
+    found = nd.propagate_bounds(graph, box, options.method, arithmetic=options.arithmetic)
     inner = [node.name for node in graph.nodes if options.all and graph.depends_on_input(node.name)]
     shown = {name: found[name] for name in inner if name not in graph.outputs}
     shown |= {name: found[name] for name in graph.output_names}
@@ -32,7 +33,7 @@ def run(options: Namespace) -> Report:
     ends = {name: {"lower": bounds.lower, "upper": bounds.upper} for name, bounds in shown.items()}
     return Report(
         tabulate(rows, headers, disable_numparse=True, colalign=alignment),
-        {"method": options.method, "bounds": ends},
+        {"method": options.method, "arithmetic": options.arithmetic, "bounds": ends},
     )
 
 

@@ -5,10 +5,10 @@ import os
 import sys
 from dataclasses import dataclass
 from enum import IntEnum
-from math import isfinite
 from typing import Any
 
 from ncet_dsl.errors import NCETError
+from ncet_dsl.records import json_values
 
 
 class Exit(IntEnum):
@@ -29,20 +29,7 @@ class Report:
     code: Exit = Exit.OK
 
     def as_json(self) -> str:
-        return json.dumps(_plain(self.data), allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    """JSON has no infinity, so it becomes a string that Python and JavaScript read as a number."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not isfinite(value):
-        return json.dumps(value)
-    return value
+        return json.dumps(json_values(self.data), allow_nan=False)
 
 
 def one_line(message: object) -> str:

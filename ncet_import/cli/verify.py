@@ -66,7 +66,7 @@ def _run_one(options: Namespace) -> Report:
     query, files = (
         _named(options) if is_standard else (QueryFile(options.property), {"": options.network})
     )
-    problem = read_problem(query, files, partial(read_source, options=options))
+    problem = read_problem(query, files, partial(read_source, options=options), options.arithmetic)
     del query  # its text may be hundreds of megabytes
     if is_standard:  # the standard's limit counts the reading too
         seconds = deadline.seconds_left

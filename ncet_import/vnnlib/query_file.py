@@ -53,11 +53,15 @@ class QueryFile:
             self.networks = self._read_networks()
 
     def read(
-        self, graphs: Mapping[str, Graph], stored: Mapping[str, Collection[int]] | None = None
+        self,
+        graphs: Mapping[str, Graph],
+        stored: Mapping[str, Collection[int]] | None = None,
+        arithmetic: str = "real",
     ) -> tuple[Assertions, Property]:
         """The assertions about these graphs, and the property that no input meets them.
 
         `stored` has, for each network, the positions of the inputs that have an initializer.
+        A warning names any floating-point type that is declared and is not the `arithmetic`.
         """
         graphs = by_owner(self.networks, graphs)
         with self._naming_the_file():
@@ -77,10 +81,14 @@ class QueryFile:
             assertions = Assertions(calls, formula, tuple(terms.products), variables.is_integer)
             claim = property_of(assertions, variables, self._path)
         declared = (variable.type for network in self.networks for variable in network.variables)
-        if types := sorted({name for name in declared if "float" in name.lower()}):
+        if types := sorted({name for name in declared if "float" in name.lower()} - {arithmetic}):
+            how = "over the reals" if arithmetic == "real" else f"for {arithmetic}"
+            hint = '. Verify with arithmetic="float32" or --arithmetic float32 to cover it'
             warnings.warn(
-                f"the query declares {' and '.join(types)}, but it is answered over the reals: "
-                "a proof does not cover the rounding of floating-point arithmetic",
+                f"the query declares {' and '.join(types)}, but it is answered {how}: "
+                "a proof does not cover the rounding of that arithmetic"
+                + hint
+                * (types == ["float32"]),
                 FloatingPointWarning,
                 stacklevel=user_stack_level(),
             )

@@ -205,3 +205,35 @@ def test_a_replay_that_fails_gives_no_sat(cli, monkeypatch):
     monkeypatch.setattr(nd, "verify", with_a_broken_runtime)
     ran = cli("verify net.onnx unsafe.vnnlib --timeout 1")
     assert ran.code == 3 and "onnxruntime fails to replay" in ran.out
+
+
+def test_a_float32_query_is_answered_for_float32_without_a_notice(cli):
+    """Over the reals y is x, but in float32 it is rounded to an even number."""
+    constants = "float big = {16777216}"
+    save(
+        "saw.onnx", "(float[N,1] x) => (float[N,1] y)", "s = Add(x, big) y = Sub(s, big)", constants
+    )
+    network = "(declare-network f (declare-input X float32 [1]) (declare-output Y float32 [1]))"
+    for name, limit in (("near", 1.5), ("far", 50)):
+        Path(f"{name}.vnnlib").write_text(
+            f"{network} (assert (<= 0 X[0] 1.2)) (assert (> Y[0] {limit}))"
+        )
+    assert in_onnxruntime("saw.onnx", [[1.1]]) == 2
+    over_reals = cli("verify saw.onnx near.vnnlib")
+    assert over_reals.code == 0 and "--arithmetic float32" in over_reals.err
+    assert cli("verify saw.onnx near.vnnlib --arithmetic float32 --timeout 0.2").code != 0
+    ran = cli("verify saw.onnx far.vnnlib --arithmetic float32 --json")
+    assert (ran.code, ran.err, ran.data["record"]["options"]["arithmetic"]) == (0, "", "float32")
+    bounds = cli("bounds saw.onnx --lower 0 --upper 1.2 --arithmetic float32 --json").data["bounds"]
+    assert bounds["y"]["upper"][0] >= 2
+
+
+def test_results_over_the_reals_do_not_settle_a_table_for_float32(cli):
+    Path("table.csv").write_text("net.onnx,safe.vnnlib,60\n")
+    flags = ("", "--arithmetic float32", "--arithmetic float32")
+    runs = [cli(f"verify table.csv -o results.csv --json {flag}").data for flag in flags]
+    assert [(run["status"], run["resumed"]) for run in runs] == [
+        ("holds", 0),
+        ("holds", 0),
+        ("holds", 1),
+    ]

@@ -137,14 +137,15 @@ def _exact(steps: list[Step]) -> frozenset[int]:
             (linear,), (operand,) = step.maps, step.operands
             if operand in independent or (operand in exact and linear.fan_in == 1):
                 exact.add(slot)
-            if operand in independent and _keeps_apart(linear):
+            if operand in independent and keeps_apart(linear):
                 independent.add(slot)
         elif isinstance(step, Affine) and not step.maps:
             exact.add(slot)
     return frozenset(exact)
 
 
-def _keeps_apart(linear: LinearMap) -> bool:
+def keeps_apart(linear: LinearMap) -> bool:
+    """Whether the map only moves and scales elements, and uses none of them twice."""
     if isinstance(linear, Gather):
         return bool(np.bincount(linear.indices[linear.indices >= 0]).max(initial=0) <= 1)
     return isinstance(linear, Identity | Diagonal)

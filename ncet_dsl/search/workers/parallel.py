@@ -8,6 +8,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.records import Record, current_record, recording
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounder, D
 from ncet_dsl.search.branch_and_bound import branch_and_bound
@@ -30,6 +31,7 @@ class _Progress(Generic[D]):
     left: D
     stuck: float
     point: Array
+    bounded: int
 
 
 class _WorkerIncumbent(Incumbent):
@@ -93,6 +95,7 @@ class ParallelBranchAndBound(Generic[D]):
             self._failed = True
             return
         frontier.push(result.left)
+        current_record().domains += result.bounded
         frontier.stuck = max(frontier.stuck, result.stuck)
         self._incumbent.offer(result.point[None])
 
@@ -101,7 +104,7 @@ def _work(shared: tuple[Bounder[D], Problem], part: _Part[D]) -> _Progress[D]:
     # Threads of one worker share the value, and a bounder may hold a solver.
     bounder, incumbent = copy.copy(shared[0]), _WorkerIncumbent(shared[1], part.threshold)
     frontier = BestFirst(part.domains, bounder.batch, tuning.WORKER_FRONTIER_BYTES)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), recording(Record()) as record:
         branch_and_bound(bounder, frontier, incumbent, Deadline.after(part.seconds), NEVER)
     left = frontier.pop(len(frontier)) if len(frontier) else part.domains.take(np.arange(0))
-    return _Progress(left, frontier.stuck, incumbent.point)
+    return _Progress(left, frontier.stuck, incumbent.point, record.domains)

@@ -79,6 +79,7 @@ def _tasks(options: Namespace) -> list[_Task]:
         )
         # Only what departs from the default counts, so that earlier results still resume.
         chosen = [options.outputs] if options.outputs else []
+        chosen += [options.arithmetic] if options.arithmetic != "real" else []
         key = fingerprint(names, *map(hashed, networks.values()), hashed(stated), reading, *chosen)
         tasks.append(_Task(instance, networks, stated, key))
     return tasks
@@ -114,7 +115,9 @@ class _Batch:
         load = lru_cache(_KEPT_NETWORKS)(partial(read_source, options=self._options))
         for task in tasks:
             try:
-                job = _Job(task, read_problem(QueryFile(task.property), task.networks, load))
+                query, arithmetic = QueryFile(task.property), self._options.arithmetic
+                job = _Job(task, read_problem(query, task.networks, load, arithmetic))
+                del query  # its text may be hundreds of megabytes
             except Exception as error:
                 self._record(task, "error", 0.0, "", describe(error))
             else:

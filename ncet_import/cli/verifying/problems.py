@@ -9,6 +9,7 @@ import numpy as np
 
 import ncet_dsl as nd
 from ncet_dsl.arrays import Array
+from ncet_dsl.float32.enclosing import Arithmetic
 from ncet_dsl.properties.property import ConfirmedProperty
 from ncet_dsl.properties.unsafe import Inputs
 from ncet_import.cli.verifying.runtimes import Runtime
@@ -43,12 +44,15 @@ class Problem:
     sources: tuple[Source, ...]
     assertions: Assertions
     claim: nd.Property
+    arithmetic: Arithmetic
 
     def decide(self, time_limit: float, **settings: Any) -> Answer:
         """Verify it, with further `settings` of `nd.verify`."""
         replay = _Replay(self.assertions, [source.runtime for source in self.sources])
         graph, claim = self.assertions.calls[0].graph, ConfirmedProperty(self.claim, replay)
-        verdict = nd.verify(graph, claim, time_limit=time_limit, **settings)
+        verdict = nd.verify(
+            graph, claim, time_limit=time_limit, arithmetic=self.arithmetic, **settings
+        )
         found = verdict.counterexample
         # The point that is printed is replayed here, wherever the search found it.
         if found is not None and (values := replay.unsafe_values(found)) is not None:
@@ -116,15 +120,19 @@ def _flat_inputs(assertions: Assertions, found: Inputs) -> Array:
 
 
 def read_problem(
-    query: QueryFile, files: Mapping[str, Path], load: Callable[[Path, Needs], Source]
+    query: QueryFile,
+    files: Mapping[str, Path],
+    load: Callable[[Path, Needs], Source],
+    arithmetic: Arithmetic = "real",
 ) -> Problem:
     """Load the networks that the query declares from `files`, and read its assertions."""
     paths = by_owner(query.networks, files)
     sources = {name: load(path, _needs(query.networks, name)) for name, path in paths.items()}
     graphs = {name: source.runtime.graph for name, source in sources.items()}
-    assertions, claim = query.read(graphs, {name: s.initializers for name, s in sources.items()})
+    stored = {name: source.initializers for name, source in sources.items()}
+    assertions, claim = query.read(graphs, stored, arithmetic)
     used = [sources[network.owner] for network in query.networks] or sources.values()
-    return Problem(query.networks, tuple(used), assertions, claim)
+    return Problem(query.networks, tuple(used), assertions, claim, arithmetic)
 
 
 def _needs(networks: tuple[Network, ...], owner: str) -> Needs:

@@ -1,0 +1,1 @@
+"""Programs whose errors cover every float32 execution of a graph."""
