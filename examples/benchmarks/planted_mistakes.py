@@ -35,9 +35,9 @@ def read_mistakes(folder: Path) -> list[Mistake]:
     with (folder / "mistakes.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file, restval="")
         if not {"model", "right", "wrong"} <= set(rows.fieldnames or ()):
-            raise ValueError("mistakes.csv needs the columns model, right and wrong")
+            raise ValueError("the first line of mistakes.csv must be model,right,wrong")
         mistakes = []
-        for row in rows:
+        for row in (row for row in rows if any(row.values())):
             source = (folder / f"{row['model']}.py").read_text(encoding="utf-8-sig")
             if not row["right"] or row["right"] not in source:
                 raise ValueError(f"{row['model']}.py does not contain {row['right']!r}")

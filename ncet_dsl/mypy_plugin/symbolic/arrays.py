@@ -11,6 +11,7 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
+from numpy.linalg import eigvalsh, norm, pinv
 
 from ncet_dsl.dsl.functions.rearrange import reshape
 from ncet_dsl.errors import ShapeError
@@ -202,7 +203,10 @@ _FUNCTIONS: dict[str, Any] = {
     "where": _where,
     "ndarray": NDArray,
     "typing": SimpleNamespace(NDArray=NDArray),
-    "linalg": SimpleNamespace(inv=_same_shape, matrix_power=_same_shape, cholesky=_same_shape),
+    "linalg": SimpleNamespace(
+        **dict.fromkeys(("cholesky", "inv", "matrix_power"), _same_shape),
+        **{f.__name__: partial(_on_placeholders, f) for f in (eigvalsh, norm, pinv)},
+    ),
     "random": SimpleNamespace(
         **_GENERATOR, **dict.fromkeys(("default_rng", "Generator", "RandomState"), Generator)
     ),

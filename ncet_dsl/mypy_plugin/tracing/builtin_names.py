@@ -17,7 +17,6 @@ from ncet_dsl.mypy_plugin.symbolic.values import (
 )
 from ncet_dsl.mypy_plugin.tracing.attributes import assign, member
 from ncet_dsl.mypy_plugin.tracing.control import MAX_ROUNDS, guess_rounds, iterate
-from ncet_dsl.mypy_plugin.tracing.definitions import is_users_class
 from ncet_dsl.mypy_plugin.tracing.operators import operate
 from ncet_dsl.mypy_plugin.tracing.trace import current
 
@@ -73,16 +72,11 @@ def _getattr(owner: Any, name: Any, *default: Any) -> Any:
     try:
         return member(owner, name)
     except AttributeError:
-        parents = type(owner).__mro__[:-1]
-        # What a class that is not followed would give its instances is not known.
-        if not default or not all(map(_is_followed, parents)):
+        # A stand-in lacks attributes that the real thing may have.
+        homes = [parent.__module__ for parent in type(owner).__mro__]
+        if not default or any(home.startswith("ncet_dsl.mypy_plugin") for home in homes):
             raise
         return default[0]
-
-
-def _is_followed(cls: type) -> bool:
-    is_stand_in = cls.__module__.startswith("ncet_dsl.mypy_plugin") and not is_users_class(cls)
-    return not is_stand_in
 
 
 def _hasattr(owner: Any, name: Any) -> bool:

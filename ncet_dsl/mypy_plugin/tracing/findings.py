@@ -10,6 +10,7 @@ from typing import Any
 from ncet_dsl.mypy_plugin.sources import Source
 from ncet_dsl.mypy_plugin.symbolic.values import Origin, Site
 from ncet_dsl.mypy_plugin.tracing.calls import try_unapplied_sequentials
+from ncet_dsl.mypy_plugin.tracing.changes import changes_in
 from ncet_dsl.mypy_plugin.tracing.definitions import definition_of
 from ncet_dsl.mypy_plugin.tracing.exploring import Exploration
 from ncet_dsl.mypy_plugin.tracing.loading import Project
@@ -49,6 +50,7 @@ class _Check:
     def __init__(self, name: str, sources: Mapping[str, Source]) -> None:
         self._name, self._sources = name, sources
         self._steps = 0
+        self._changing = changes_in(sources[name]).attributes
         self._candidates: list[tuple[Failure, bool]] = []
         """Each failure, and whether it stands even if its line works for the sizes in view."""
         self._used: set[Site] = set()
@@ -72,7 +74,6 @@ class _Check:
         self._candidates += [(failure, True) for _, failure in self._certain(exploration, True)]
         module = projects[id(exploration.usual)].module(self._name)
         module.forget_changing_globals()
-        self._changing = module.changes.attributes
         targets = [value for value in exploration.usual.defined if _is_outermost(value)]
         for target in sorted(targets, key=_needs_arguments):
             for method in [None, *(method_names(target) if isinstance(target, type) else ())]:

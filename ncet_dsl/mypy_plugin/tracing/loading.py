@@ -11,7 +11,7 @@ from ncet_dsl.mypy_plugin.symbolic.values import Opaque, Origin, Site
 from ncet_dsl.mypy_plugin.tracing import attributes, calls, control, definitions, operators
 from ncet_dsl.mypy_plugin.tracing.attributes import Namespace
 from ncet_dsl.mypy_plugin.tracing.builtin_names import Builtins
-from ncet_dsl.mypy_plugin.tracing.changes import Changes, changes_in, names_set_by
+from ncet_dsl.mypy_plugin.tracing.changes import changes_in, names_set_by
 from ncet_dsl.mypy_plugin.tracing.expressions import HELPERS
 from ncet_dsl.mypy_plugin.tracing.packages import Package
 from ncet_dsl.mypy_plugin.tracing.rewriting import rewritten
@@ -31,11 +31,6 @@ class UsersModule(Namespace):
     def __init__(self, source: Source, project: "Project") -> None:
         self.source, self._project = source, project
         self.globals: dict[str, Any] = {}
-
-    @property
-    def changes(self) -> Changes:
-        """What the module's functions change."""
-        return changes_in(self.source)
 
     def member(self, name: str) -> Any:
         members = self.loaded()
@@ -84,7 +79,7 @@ class UsersModule(Namespace):
 
     def forget_changing_globals(self) -> None:
         """A function may be called at any time, so it can count only on the steady globals."""
-        for name, line in self.changes.globals.items():
+        for name, line in changes_in(self.source).globals.items():
             site = Site(self.source.name, line, 0, line, 1, name)
             if name in self.globals and not isinstance(self.globals[name], Namespace):
                 self.globals[name] = Opaque(Origin(site, f'the global "{name}" changes'))

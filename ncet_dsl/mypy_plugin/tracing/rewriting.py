@@ -38,7 +38,7 @@ def rewritten(source: Source) -> Program:
         try:
             module = ast.fix_missing_locations(rewriter.visit(ast.Module([copy], [])))
             code = compile(module, f"<{source.name}>", "exec", dont_inherit=True)
-        except (SyntaxError, RecursionError):
+        except (SyntaxError, ValueError, RecursionError):
             code = compile("raise SyntaxError", f"<{source.name}>", "exec")
         statements.append(Statement(written, code))
     return Program(statements, rewriter.sites)
