@@ -9,8 +9,9 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
+from ncet_dsl.primitives.copies import output_sources
 from ncet_dsl.primitives.smooth_curves import Sigmoid
-from ncet_dsl.primitives.steps import Smooth
+from ncet_dsl.primitives.steps import Rowwise, Smooth
 from ncet_dsl.properties.conditions import Term, symbols
 
 
@@ -28,7 +29,7 @@ class Classifier:
     """A graph with one input, whose class is that of the highest score.
 
     An output of one element is the score of class 1. That of class 0 is then a constant: 0.5 if
-    the output is a sigmoid, and otherwise 0.
+    the output is an element of a sigmoid or of a softmax of two, and otherwise 0.
     """
 
     graph: Graph
@@ -72,5 +73,8 @@ class Classifier:
     @property
     def _boundary(self) -> float:
         program = lower(self.graph)
-        step = program.steps[program.slots[self.output]]
+        element = program.span(self.output, program.output_names).start
+        step = program.steps[output_sources(program)[0, element]]
+        if isinstance(step, Rowwise) and step.kind == "softmax" and step.width == 2:
+            return 0.5
         return 0.5 if isinstance(step, Smooth) and isinstance(step.curve, Sigmoid) else 0.0

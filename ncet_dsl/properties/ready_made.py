@@ -40,7 +40,7 @@ def local_robustness(
 
     Args:
         graph: A classifier with one input. A single score stands for two classes: class 1 above
-            zero, or above 0.5 if the score is a sigmoid.
+            zero, or above 0.5 if the score is a sigmoid or one of a softmax of two.
         x: One sample.
         radius: A number, or one for each element.
         label: The flat index of the class; by default the one predicted at `x`.

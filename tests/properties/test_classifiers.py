@@ -7,7 +7,15 @@ import ncet_dsl as nd
 from tests.support.milp import graph_of
 
 
-@pytest.mark.parametrize("link", [nd.identity, nd.sigmoid])
+def sliced_sigmoid(score):
+    return nd.sigmoid(nd.concat([-score, score]))[1:]
+
+
+def sliced_softmax(score):
+    return nd.softmax(nd.concat([0 * score, score]), 0)[1:]
+
+
+@pytest.mark.parametrize("link", [nd.identity, nd.sigmoid, sliced_sigmoid, sliced_softmax])
 @pytest.mark.parametrize("side", [-1, 1])
 def test_one_score_stands_for_two_classes(link, side):
     graph, x = (

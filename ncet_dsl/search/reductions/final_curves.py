@@ -8,13 +8,14 @@ from math import fsum
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.primitives.copies import output_sources
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.smooth_curves import Sigmoid, Softplus, Tanh
 from ncet_dsl.primitives.steps import Rowwise, Smooth
 from ncet_dsl.search.problem import Problem
 from ncet_dsl.search.reductions.monotone_tail import MonotoneTail, monotone_tail
 from ncet_dsl.search.reductions.reduction import Reduction
-from ncet_dsl.search.reductions.unused_steps import output_sources, with_output
+from ncet_dsl.search.reductions.unused_steps import with_output
 
 _TINY = float(np.finfo(np.float64).smallest_subnormal)
 

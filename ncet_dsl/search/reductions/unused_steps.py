@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import IndexArray
-from ncet_dsl.primitives.maps import Gather, Identity
+from ncet_dsl.primitives.copies import output_sources
+from ncet_dsl.primitives.maps import Gather
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine, Source, Step
 from ncet_dsl.search.problem import Problem
@@ -21,25 +22,6 @@ def drop_unused_steps(problem: Problem) -> Reduction | None:
     if len(smaller.inexact_slots) == len(program.inexact_slots):
         return None
     return Reduction(replace(problem, program=smaller, on_outputs=problem.on_outputs[:, used]))
-
-
-def output_sources(program: Program) -> IndexArray:
-    """`(2, outputs)`: the slot and the element that each element of the output is a copy of."""
-    sources = np.stack(
-        [np.full(program.output_size, program.output), np.arange(program.output_size)]
-    )
-    for slot in range(program.output, -1, -1):
-        step, members = program.steps[slot], np.flatnonzero(sources[0] == slot)
-        if not (len(members) and isinstance(step, Affine) and step.maps):
-            continue
-        if all(isinstance(linear, Identity | Gather) for linear in step.maps):
-            own = sources[1, members]
-            read = np.array([m.indices[own] if isinstance(m, Gather) else own for m in step.maps])
-            is_copy = ((read >= 0).sum(axis=0) == 1) & (step.offset[own] == 0)
-            is_copy &= step.offset_error[own] == 0
-            found = np.array(step.operands)[read.argmax(axis=0)], read.max(axis=0)
-            sources[:, members[is_copy]] = np.array(found)[:, is_copy]
-    return sources
 
 
 def with_output(program: Program, slots: IndexArray, elements: IndexArray) -> Program:
