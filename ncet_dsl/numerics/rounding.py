@@ -2,6 +2,8 @@
 
 from typing import overload
 
+import numpy as np
+
 from ncet_dsl.arrays import Array, IndexArray
 
 UNIT_ROUNDOFF = 2.0**-53
@@ -23,3 +25,12 @@ def roundoff(terms: int | IndexArray) -> float | Array:
     one, with room for a few more operations and for coefficients that were themselves derived.
     """
     return 2 * ((terms + 8) * UNIT_ROUNDOFF + COEFFICIENT_ERROR)
+
+
+def sum_rounded_up(first: Array, second: Array) -> Array:
+    """The least float that is not below the exact sum. Knuth's two-sum gives what was lost."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        total = first + second
+        part = total - first
+        lost = (first - (total - part)) + (second - part)
+        return np.where(lost <= 0, total, np.nextafter(total, np.inf))

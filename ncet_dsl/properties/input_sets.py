@@ -22,6 +22,7 @@ from ncet_dsl.ir.input_box import (
     input_box,
     unflattened_box,
 )
+from ncet_dsl.numerics.rounding import sum_rounded_up
 from ncet_dsl.properties.conditions import Condition, flat_sizes, formula_of
 from ncet_dsl.properties.formulas import is_empty, regions_of
 from ncet_dsl.properties.implied_box import implied_box, input_rows, with_implied_box
@@ -145,11 +146,7 @@ def read_ball(graph: Graph, name: str, batch: Shape, ball: Ball) -> Region:
         raise InvalidBoundsError(f"input {name!r}: a radius is negative, infinite or NaN")
     centre = _checked(name, batch, shape, (ball.center, ball.center)).lower
     reach = radius.reshape(radius.shape + (1,) * len(shape))
-    with np.errstate(over="ignore"):
-        lower, upper = (
-            np.where(reach > 0, np.nextafter(centre + side * reach, side * np.inf), centre)
-            for side in (-1, 1)
-        )
+    lower, upper = 0.0 - sum_rounded_up(-centre, reach), sum_rounded_up(centre, reach)
     if ball.within is not None:
         within = _checked(name, batch, shape, ball.within, finite=False)
         if not within.contains(centre):

@@ -166,3 +166,14 @@ def test_the_range_of_an_empty_set_is_refused():
     graph = graph_of(nd.relu, (1,))
     with pytest.raises(nd.InvalidBoundsError, match="no input meets"):
         nd.output_range(graph, (-1, 1), subject_to=nd.symbols(graph)["y"] >= 2)
+
+
+@pytest.mark.parametrize("norm", [1, 2, np.inf])
+def test_a_jump_just_outside_a_ball_is_not_reached(norm):
+    graph, ball = graph_of(lambda x: nd.ceil(x) - nd.floor(x[::-1]), (2,)), nd.Ball([0, 0], 1, norm)
+    assert nd.verify(graph, nd.output_within(graph, ball, upper=2.5)).status == "holds"
+
+
+def test_a_ball_holds_its_ends_where_their_sums_round_inwards():
+    lower, upper = nd.output_bounds(graph_of(nd.identity, (1,)), nd.Ball([1.0], 1e-20, np.inf))
+    assert lower < 1 < upper
