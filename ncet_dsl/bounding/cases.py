@@ -61,7 +61,9 @@ class Cases:
 
     def limits(self, rows: Array) -> Array:
         """An upper bound of each case, from one of each row. NaN proves nothing."""
-        return self.values(np.where(np.isnan(rows), np.inf, rows)[:, None])[:, 0]
+        own = np.where(np.isnan(rows), np.inf, rows)[self.rows]
+        is_empty = (self.is_constraint & (own < 0)).any(axis=0)
+        return np.where(is_empty, -np.inf, np.where(self.is_constraint, np.inf, own).min(axis=0))
 
     def levels(self, threshold: float) -> Array:
         """What each of `rows` must reach for its case to reach the threshold."""

@@ -177,3 +177,14 @@ def test_a_jump_just_outside_a_ball_is_not_reached(norm):
 def test_a_ball_holds_its_ends_where_their_sums_round_inwards():
     lower, upper = nd.output_bounds(graph_of(nd.identity, (1,)), nd.Ball([1.0], 1e-20, np.inf))
     assert lower < 1 < upper
+
+
+@pytest.mark.filterwarnings("ignore::ncet_dsl.FloatingPointWarning")
+@pytest.mark.parametrize("seconds", [0.001, 0.01, 0.03])
+def test_an_infeasible_case_that_overflows_does_not_hide_the_bound_of_its_box(seconds):
+    graph = graph_of(lambda x: nd.concat([nd.exp(x), x]), (1,))
+    x, y = nd.symbols(graph)["x"], nd.symbols(graph)["y"][1]
+    boxes = ((x >= 0) & (x <= 1)) | ((x >= 2) & (x <= 800))
+    allowed = (y <= 1.5) | (y >= 900) | ((y >= 500) & (y <= 501))
+    options = {"subject_to": allowed, "time_limit": seconds, "repeatable": True}
+    assert np.exp(501) <= nd.maximize(graph, boxes, [1, 0], **options).bound
