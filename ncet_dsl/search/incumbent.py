@@ -18,7 +18,7 @@ class Incumbent(ABC):
         value: The objective at `point`, or minus infinity while no feasible point is known.
         attempt: The best of the points that were last tried, even if it was no improvement.
         cutoff: A value that was attained elsewhere, such as in another box of the same question.
-        floor: A proven lower bound of the objective. A part whose bound is below it is infeasible.
+        floor: Proven to be below the objective. A part whose bound is no higher is infeasible.
         resolution: The relative rounding that a point must survive and still be feasible.
     """
 

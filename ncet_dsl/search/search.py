@@ -29,7 +29,8 @@ class Search:
     def bound(self) -> float:
         """A proven upper bound of the objective."""
         if self._reduced is None:
-            return min(self.portfolio.bound, self._earlier_bound)
+            bound = min(self.portfolio.bound, self._earlier_bound)
+            return -np.inf if bound <= self.incumbent.floor else bound
         restored = self._reduced.restore(self.portfolio.bound)
         return min(restored, self.incumbent.threshold) if self.is_settled else restored
 

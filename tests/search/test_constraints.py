@@ -188,3 +188,13 @@ def test_an_infeasible_case_that_overflows_does_not_hide_the_bound_of_its_box(se
     allowed = (y <= 1.5) | (y >= 900) | ((y >= 500) & (y <= 501))
     options = {"subject_to": allowed, "time_limit": seconds, "repeatable": True}
     assert np.exp(501) <= nd.maximize(graph, boxes, [1, 0], **options).bound
+
+
+@pytest.mark.parametrize("method", ["auto", "branching", "milp"])
+def test_an_infeasible_box_with_higher_values_leaves_no_gap(method):
+    graph = graph_of(lambda x: nd.concat([x, nd.abs(x)]), (1,))
+    x, y = nd.symbols(graph)["x"], nd.symbols(graph)["y"]
+    boxes = ((x >= -3) & (x <= -1)) | ((x >= 1) & (x <= 2))
+    allowed = (y[1] >= 1.5) & (y[1] + 0.5 * y[0] <= 2.2)
+    result = nd.maximize(graph, boxes, [1, 0], subject_to=allowed, method=method)
+    assert (result.status, result.value) == ("optimal", pytest.approx(-1.5, abs=2e-4))
