@@ -100,3 +100,12 @@ def test_a_lead_in_the_logits_that_is_too_small_in_probability_is_no_counterexam
     y = nd.symbols(graph)["y"]
     assert nd.verify(graph, nd.Property((-1, 1), y[0] - y[1] <= 1e-3)).status == "holds"
     assert nd.verify(graph, nd.Property((-1, 1), y[0] - y[1] <= 1e-4)).status == "violated"
+
+
+def test_a_constraint_that_only_its_looser_form_can_meet_is_infeasible(monkeypatch):
+    monkeypatch.undo()
+    graph = graph_of(lambda x: nd.concat([nd.sigmoid(nd.concat([x, 0.5 * x])), x]), (1,))
+    y = nd.symbols(graph)["y"]
+    lead = y[0] - y[1] >= 0.16  # the largest is 0.1501
+    result = nd.maximize(graph, (-6, 6), [0, 0, 1], subject_to=lead, method="branching")
+    assert result.status == "infeasible"

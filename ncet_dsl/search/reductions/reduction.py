@@ -59,7 +59,7 @@ class ReducedIncumbent(Incumbent):
     @property
     def is_past_threshold(self) -> bool:
         """Whether a point reaches this threshold and not the original's, so no proof can follow."""
-        return self.value >= self.threshold > self.floor and not self.satisfied
+        return self.value >= self.threshold and self.value > -np.inf and not self.satisfied
 
     def restore(self, bound: float) -> float:
         """An upper bound of the original objective."""
