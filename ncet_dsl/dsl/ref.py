@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self
 import numpy as np
 
 import ncet_dsl
-from ncet_dsl.arrays import ArrayLike
+from ncet_dsl.arrays import ArrayLike, is_torch
 from ncet_dsl.dsl.interpreter import Interpreter
 from ncet_dsl.dsl.methods import TensorMethods
+from ncet_dsl.dsl.sameness import Sameness
 from ncet_dsl.errors import ExactnessContractError, ShapeError, suggestion
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.static import Known_co
@@ -167,13 +168,16 @@ class Ref(TensorMethods, Generic[Known_co]):
 
     def __eq__(self, other: object) -> Any:
         if not isinstance(other, int | float | np.ndarray):
-            return self is other
+            has_elements = isinstance(other, Ref | list | tuple | np.generic) or is_torch(other)
+            return Sameness(False) if has_elements and self is not other else self is other
         if not self.is_constant:  # of a constant, `mask == 0` is how torch code reads a buffer
             _refuse("Refs are not compared with == or !=. Write (x >= y) & (x <= y) for equality.")
         return (self >= other) & (self <= other)
 
     def __ne__(self, other: object) -> Any:
         equal = self == other
+        if isinstance(equal, Sameness):
+            return Sameness(not equal)
         return ~equal if isinstance(equal, Ref) else not equal
 
     __hash__ = object.__hash__

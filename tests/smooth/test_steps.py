@@ -187,3 +187,30 @@ def test_form_milp_refuses_a_jump_and_names_its_line():
 def test_a_condition_must_come_from_comparisons(function):
     with pytest.raises(nd.ExactnessContractError, match="must come from comparisons"):
         graph_of(function)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nd.where(x == nd.relu(x), x, 0),
+        lambda x: nd.where(x != nd.relu(x), x, 0),
+        lambda x: nd.where(x == torch.zeros(x.shape), x, 0),
+        lambda x: nd.where(x == np.float32(0), x, 0),
+        lambda x: (x > 0) & (x == -x),
+        lambda x: x * (x == -x),
+        lambda x: (1 - (x == -x)) * x,
+        lambda x: x[x == -x],
+    ],
+)
+def test_equality_of_refs_never_passes_for_a_constant(function):
+    with pytest.raises(nd.NCETError, match="do not compare their elements"):
+        graph_of(function)
+
+
+def test_containers_find_a_ref_by_identity():
+    x = nd.Builder().input("x", (2,))
+    y, z = x + 1, x + 1
+    assert [x, y, z].index(z) == 2
+    assert z not in [x, y]
+    assert {y: 1, z: 2}[z] == 2
+    assert [bool(answer) for answer in (y == y, y == z, y != y, y != z)] == [1, 0, 0, 1]
