@@ -101,9 +101,11 @@ def embed(
     *,
     tightening: Tightening = "auto",
     deadline: Deadline = NEVER,
+    every_value: bool = False,
 ) -> MILPEncoding:
     """The encoding of each copy of a graph. It is exact unless the formulation says otherwise."""
-    program, formulation = lower(embedding.graph), formulation or Formulation()
+    program = lower(embedding.graph, every_value=every_value)
+    formulation = formulation or Formulation()
     must_be_exact = formulation.segments is None
     if must_be_exact and not embedding.has_integers:
         check_exact(program)

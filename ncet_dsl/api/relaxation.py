@@ -1,9 +1,13 @@
 """`form_relaxation`: any network as CVXPY constraints that enclose it."""
 
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ncet_dsl.api.milp import InputNames, embed
+from ncet_dsl.errors import ExactnessContractError, InvalidBoundsError, ResourceLimitError
 from ncet_dsl.ir.graph import Graph
+from ncet_dsl.ir.lowering import lower
 from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.encoding import MILPEncoding
 from ncet_dsl.milp.encode.formulations import Formulation
@@ -44,11 +48,13 @@ def form_relaxation(
     Returns:
         An encoding whose `exact` is false, unless the whole network is piecewise linear.
     """
-    return embed(
-        Embedding.read(graph, inputs, input_constraints).with_integers(
-            binary_inputs, integer_inputs
-        ),
-        input_bounds,
-        Formulation(segments=segments),
-        tightening=tightening,
+    embedding = Embedding.read(graph, inputs, input_constraints)
+    embedding = embedding.with_integers(binary_inputs, integer_inputs)
+    enclose = partial(
+        embed, embedding, input_bounds, Formulation(segments=segments), tightening=tightening
     )
+    if lower(graph, every_value=True) is not lower(graph):
+        # A normalisation can have an enclosure though a value inside it has none.
+        with suppress(InvalidBoundsError, ExactnessContractError, ResourceLimitError):
+            return enclose(every_value=True)
+    return enclose()

@@ -65,8 +65,8 @@ class Program:
         """The slot of an input-dependent value, or an error that says why it has none."""
         if name not in self.slots:
             raise GraphError(
-                f"{name!r} lies inside a normalisation that is bounded as a whole, so it is not "
-                "encoded. Make it an output of the graph to keep it."
+                f"{name!r} lies inside a normalisation that could be enclosed only as a whole, so "
+                "it is not encoded. Make it an output of the graph to keep it."
             )
         return self.slots[name]
 

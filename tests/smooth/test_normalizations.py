@@ -3,6 +3,7 @@
 import io
 import warnings
 
+import cvxpy as cp
 import numpy as np
 import onnx
 import pytest
@@ -149,8 +150,25 @@ def test_the_values_inside_keep_their_bounds():
     graph = graph_of(lambda x: x / nd.sqrt(mean(x**2).named("moment") + 1))
     bounds = nd.propagate_bounds(graph, (1, 2))
     np.testing.assert_allclose(list(dict(bounds)["moment"]), np.ones((2, 3, 1)) * [[[1]], [[4]]])
+
+
+def test_a_relaxation_encodes_the_values_inside():
+    graph = graph_of(lambda x: x / nd.sqrt(mean(x**2).named("moment") + 1))
+    encoding = nd.form_relaxation(graph, (1, 2), segments=1)
+    moment = encoding.values["moment"]
+    np.testing.assert_allclose(moment.bounds.upper, 4)
+    at_middle = [*encoding.constraints, encoding.inputs["x"] == 1.5]
+    problem = cp.Problem(cp.Maximize(moment.expression[0, 0]), at_middle)
+    assert problem.solve(solver=cp.HIGHS) == pytest.approx(2.5)  # the chord of x**2 on [1, 2]
+
+
+def test_a_relaxation_does_without_values_inside_that_overflow():
+    graph = graph_of(lambda x: (e := nd.exp(x).named("weights")) / total(e))
+    with pytest.warns(nd.FloatingPointWarning):
+        encoding = nd.form_relaxation(graph, (0, 800), segments=1)
+    assert encoding.output_bounds[0].upper.max() < 1 + 1e-9
     with pytest.raises(nd.GraphError, match="inside a normalisation"):
-        _ = nd.form_relaxation(graph, (1, 2), segments=1).values["moment"].expression
+        _ = encoding.values["weights"].expression
 
 
 def exported(model, sample, opset):
