@@ -154,7 +154,7 @@ def _run(
     graph: Graph, inputs: dict[str, Array], names: list[str], noise: float, seed: int = 0
 ) -> dict[str, Array]:
     """The named values, with a relative error of about `noise` put into every value."""
-    random = np.random.default_rng(seed)
+    random, dtype = np.random.default_rng(seed), FLOAT_FORMATS[graph.source_dtype]
 
     def disturb(value: Any, floor: Any = 0.0) -> Any:
         if not noise:
@@ -163,7 +163,12 @@ def _run(
 
     def evaluate(node: Node, *operands: Any) -> Any:
         value = node.operator.evaluate(*operands)
-        return disturb(value, _error_floor(node, operands, value)) if noise else value
+        if not noise:
+            return value
+        # A subnormal is rounded as coarsely as the smallest normal number, and a log shows that.
+        is_subnormal = (np.abs(value) < dtype.smallest_normal) & (dtype.rounded(value) != 0)
+        floor = _error_floor(node, operands, value) + is_subnormal * dtype.smallest_normal
+        return disturb(value, floor)
 
     given = {name: value[None] for name, value in graph.constants.items()} | inputs
     with np.errstate(all="ignore"):

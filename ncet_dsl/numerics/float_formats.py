@@ -25,6 +25,11 @@ class FloatFormat:
         """The largest finite number."""
         return 2.0 ** (self.max_exponent - 1) * (2 - 2 * self.unit_roundoff)
 
+    @property
+    def smallest_normal(self) -> float:
+        """The smallest positive number that has every bit of significand."""
+        return 2.0 ** (2 - self.max_exponent)
+
     def rounded(self, values: Array) -> Array:
         """The nearest numbers of this format, with underflow to zero and overflow to infinity."""
         spacing = np.maximum(np.frexp(values)[1], 3 - self.max_exponent) - self.bits

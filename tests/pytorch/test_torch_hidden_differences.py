@@ -279,3 +279,11 @@ def test_the_self_check_allows_for_the_rounding_of_a_long_sum():
     self_check(graph, one_by_one, batches=[1], ranges=[(0.9, 1.0)])
     with pytest.raises(nd.GraphCaptureError, match="differs"):
         self_check(graph, partial(one_by_one, gain=1.01), batches=[1], ranges=[(0.9, 1.0)])
+
+
+def test_the_self_check_allows_for_the_few_digits_of_a_subnormal():
+    def model(_, x):  # the second share is near 1e-44, where float32 has one digit
+        return (x.clamp(-1, 1) - torch.tensor([0.0, 100.0])).softmax(-1).log()
+
+    graph = ni.from_torch(Formula(model).eval(), (2,))
+    np.testing.assert_allclose(*graph.run([0, 1]).values(), [0, -99], atol=1e-12)
