@@ -76,8 +76,10 @@ ALPHA_ADAM = (0.6, 0.9)
 """Its momentum and memory."""
 TUNED_VALUE_WORK = 5e7
 """A hidden value that takes more is tightened without descent when a user reads it."""
-MOST_SLOT_WORK = 2e11
-"""A slot that would take more for one box keeps the bounds that it has."""
+MOST_SLOT_WORK, SHORTER_REACHES = 2e11, (8, 4, 2, 1)
+"""A slot that would take more for one box gets passes through fewer nonlinear layers."""
+CALM_SHARE = 0.1
+"""With a smaller share of unstable units, CROWN does too little to hold a layer's intervals."""
 CHEAP_SLOT_WORK = 2e6
 """Below this, bounding both ends at once is faster than trying the nearer end first."""
 RECEPTIVE_FIELD_WORK = 3e7

@@ -16,6 +16,7 @@ from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import span
 
 _PATCH_ELEMENTS = 1 << 18
+_ROW_ELEMENTS, _LONG_ROW = 1 << 16, 12
 
 
 class Sliding:
@@ -99,6 +100,10 @@ class Convolution(LinearMap):
         return self._in_chunks(self._correlate, vectors, self.shape[0])
 
     def apply_transposed(self, vectors: Array) -> Array:
+        sliding = self.sliding
+        is_plain = self.groups == 1 and sliding.stride == sliding.dilation == (1, 1)
+        if is_plain and sliding.kernel[1] > 1 and sliding.windows[1] >= _LONG_ROW:
+            return self._spread_by_rows(vectors)
         return self._in_chunks(self._spread, vectors, self.shape[1])
 
     def _in_chunks(self, work: Callable[[Array], Array], vectors: Array, width: int) -> Array:
@@ -129,6 +134,28 @@ class Convolution(LinearMap):
         for number, tap in enumerate(sliding.taps):
             padded[:, *tap] += patches[:, number]
         return padded[:, *sliding.interior].reshape(-1, batch)
+
+    def _spread_by_rows(self, vectors: Array) -> Array:
+        """Shift sideways before the product and downwards after it, which moves far less memory."""
+        sliding = self.sliding
+        (tall, wide), (height, width), padded = sliding.kernel, sliding.windows, sliding.padded
+        responses = vectors.reshape(-1, self.out_channels, height, width)
+        matrix = self.weight.transpose(2, 1, 3, 0).reshape(tall * self.in_channels, -1)
+        block = (wide, self.out_channels, height, padded[1])
+        step = max(1, _ROW_ELEMENTS // prod(block))
+        shifted = np.zeros((min(step, len(responses)), *block))
+        result = np.empty((len(responses), self.in_channels, *sliding.image))
+        for start in range(0, len(responses), step):
+            count = len(chunk := responses[start : start + step])
+            for tap in range(wide):
+                shifted[:count, tap, :, :, tap : tap + width] = chunk
+            rows = matrix @ shifted[:count].reshape(count, matrix.shape[1], -1)
+            rows = rows.reshape(count, tall, self.in_channels, height, -1)
+            images = np.zeros((count, self.in_channels, *padded))
+            for tap in range(tall):
+                images[:, :, tap : tap + height] += rows[:, tap]
+            result[start : start + count] = images[:, :, *sliding.interior]
+        return result.reshape(len(vectors), self.shape[1])
 
     def around(self, rows: IndexArray) -> tuple[IndexArray, "Convolution", IndexArray]:
         """A block of one image that holds `rows`, its map, and the columns that it reads."""

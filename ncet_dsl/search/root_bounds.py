@@ -1,10 +1,11 @@
 """CROWN and alpha-CROWN on the whole input set of a problem."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, Interval, SlotBounds
+from ncet_dsl.arrays import Array, IndexArray, Interval, SlotBounds
 from ncet_dsl.bounding import tuning as bounding_tuning
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.folding import fold
@@ -27,12 +28,22 @@ _TINY = float(np.finfo(np.float64).smallest_subnormal)
 
 
 class RootBounds:
-    """The bounds of a program's slots over one input set, which many problems can share."""
+    """The bounds of a program's slots over one input set, which many problems can share.
 
-    def __init__(self, program: Program, region: Region, deadline: Deadline) -> None:
+    With `outputs`, a large program is tightened only where those elements of its output read it.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        region: Region,
+        deadline: Deadline,
+        outputs: IndexArray | None = None,
+    ) -> None:
         self._program, self._region, self._is_optimised = program, region, False
         self._forward: ForwardFolding | None = None
         is_large = sum(step.size for step in program.steps) > tuning.LEAST_FORWARD_SIZE
+        self._enclose = partial(enclose, program, region, outputs=outputs if is_large else None)
         if (
             is_large
             and not program.inexact_slots
@@ -41,12 +52,7 @@ class RootBounds:
             self._forward = ForwardFolding(program, intervals, deadline)
             self._enclosure = enclose(program, region, "ibp", known=self._forward.bounds)
         else:
-            self._enclosure = enclose(
-                program,
-                region,
-                deadline=deadline,
-                mixed=bool(program.inexact_slots),
-            )
+            self._enclosure = self._enclose(deadline=deadline, mixed=bool(program.inexact_slots))
 
     def fold(self, problem: Problem, deadline: Deadline) -> FoldedNetwork | None:
         """The problem as a folded network, if it has one that fits."""
@@ -64,9 +70,7 @@ class RootBounds:
         if self._is_optimised:
             return
         known, self._is_optimised = self._enclosure.bounds, True
-        self._enclosure = enclose(
-            self._program, self._region, "alpha-crown", known=known, deadline=deadline
-        )
+        self._enclosure = self._enclose("alpha-crown", known=known, deadline=deadline)
 
     def limits(
         self, problem: Problem, threshold: float = 0.0, until: Deadline | None = None
@@ -106,7 +110,9 @@ class SharedRoots:
     def of(self, problem: Problem, deadline: Deadline) -> RootBounds:
         if self._first is not None and self._first[0] is problem.program:
             return self._first[1]
-        root = RootBounds(problem.program, problem.region, deadline)
+        is_read = problem.on_outputs.any(axis=0)
+        outputs = None if self._keep or is_read.all() or not is_read.any() else is_read.nonzero()[0]
+        root = RootBounds(problem.program, problem.region, deadline, outputs)
         if self._keep and self._first is None:
             self._first = problem.program, root
         return root

@@ -17,6 +17,9 @@ MAPS = {
     "gather": Gather(np.array([2, -1, 2, 0]), 4),
     "selection": Selection(Dense(RNG.normal(size=(3, 2))), np.array([1, 4]), 6),
     "convolution": CONVOLUTION,
+    "wide convolution": Convolution(
+        WEIGHT, Sliding((4, 14), (5, 14), (3, 2), (1, 1), (2, 1), (1, 1)), copies=2
+    ),
     "transposed": TransposedConvolution(CONVOLUTION),
 }
 

@@ -6,6 +6,9 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.program import receptive_fields
+from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.ir.lowering import lower
 from tests.support.bounded_networks import escapes
 from tests.support.random_graphs import sample
 
@@ -81,3 +84,12 @@ def test_tuned_excerpts_of_many_boxes_are_sound(always):
     assert taken
     assert escapes({"y": tuned}, {"y": sums}) == []
     assert (tuned.width < crown.width).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bounding_only_what_an_output_reads_leaves_its_bound_as_it_is(seed):
+    graph, box = image_network(seed)
+    program, region = lower(graph), Region(*(end.reshape(1, -1) for end in box["x"]))
+    row = np.eye(program.output_size)[:1]
+    whole, part = (enclose(program, region, outputs=read) for read in (None, np.arange(1)))
+    np.testing.assert_allclose(upper_bounds(part, row).upper, upper_bounds(whole, row).upper)

@@ -6,6 +6,7 @@ Whoever puts coefficients on a slot pays that at once, so affine steps cost noth
 """
 
 from collections.abc import Container, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from types import UnionType
 
@@ -78,6 +79,12 @@ class Enclosure:
             lower, upper = (np.repeat(end, self.boxes, axis=0) for end in (lower, upper))
         return lower, upper
 
+    def reaching(self, layers: int) -> "Enclosure":
+        """A view of the same bounds, in which they are tightened by shorter passes."""
+        view = copy(self)
+        view.plan = self.plan.reaching(layers)
+        return view
+
     def narrow(self, slot: int, lower: Array, upper: Array) -> None:
         """Intersect the bounds of a slot with others that are proven."""
         self.bounds[slot] = meet(self.interval(slot), (lower, upper))
@@ -108,7 +115,7 @@ class Enclosure:
             for linear, operand in zip(step.maps, step.operands, strict=True):
                 slack += linear.absolute.apply(self._slacks[operand])
         # A coefficient that underflows is off by an amount that is not relative to it.
-        self._floor = self._floor + UNDERFLOW * size.max(axis=1, initial=0.0)
+        self._floor += UNDERFLOW * size.max(axis=1, initial=0.0)
         return slack
 
     def floor(self) -> Array:

@@ -1,5 +1,6 @@
 """What the bounds work out once for each program."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -40,6 +41,11 @@ class Plan:
     work: tuple[int, ...]
     relative: float
 
+    def reaching(self, layers: int) -> "Plan":
+        """The plan whose backward passes go through so many nonlinear layers at most."""
+        stops, work = _passes(self.steps, layers)
+        return replace(self, stops=stops, work=work)
+
     @cached_property
     def widest(self) -> tuple[int, ...]:
         """The most coefficients of one row on one step, up to each slot."""
@@ -71,7 +77,7 @@ def plan_of(program: Program) -> Plan:
         for step in program.steps:
             steps.append(_fused(step, steps))
         edges = sum(len(step.operands) for step in steps)
-        stops, work = _stops(steps), list(accumulate(map(step_work, steps)))
+        stops, work = _passes(steps)
         _PLANS[program] = Plan(
             steps=tuple(steps),
             origins=program.origins,
@@ -81,7 +87,7 @@ def plan_of(program: Program) -> Plan:
             deciding=_deciding(steps),
             exact=_exact(steps),
             stops=stops,
-            work=tuple(total - work[stop] for total, stop in zip(work, stops, strict=True)),
+            work=work,
             relative=2 * roundoff(max(map(_width, steps)) + 2 * edges),
         )
     return _PLANS[program]
@@ -155,15 +161,19 @@ def _width(step: Step) -> int:
     return step.groups.size if isinstance(step, Max) else step.size
 
 
-def _stops(steps: list[Step]) -> tuple[int, ...]:
+def _passes(
+    steps: Sequence[Step], layers: float = np.inf
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """For each slot, where its backward pass stops, and the work of a row."""
     depths: list[int] = []
     for step in steps:
         before = max((depths[operand] for operand in step.operands), default=0)
         depths.append(before + (not isinstance(step, Source | Affine)))
-    reach = max(tuning.LEAST_REACH, tuning.LAYER_PASSES // max(1, *depths))
+    reach = min(layers, max(tuning.LEAST_REACH, tuning.LAYER_PASSES // max(1, *depths)))
     # The last slot such that all up to it lie out of reach.
     stops = np.searchsorted(np.maximum.accumulate(depths), np.subtract(depths, reach)) - 1
-    return tuple(np.maximum(stops, 0).tolist())
+    stops, work = np.maximum(stops, 0), np.cumsum([step_work(step) for step in steps])
+    return tuple(stops.tolist()), tuple((work - work[stops]).tolist())
 
 
 def step_work(step: Step) -> int:

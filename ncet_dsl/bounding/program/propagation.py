@@ -15,14 +15,15 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.arrays import Array, IndexArray, Interval
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.program.affine_arithmetic import AffineForms, pays_forwards
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
 from ncet_dsl.bounding.program.plan import plan_of
-from ncet_dsl.bounding.program.refinement import refined
+from ncet_dsl.bounding.program.receptive_fields import units_read
+from ncet_dsl.bounding.program.refinement import damped, refined, slots_to_damp
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
@@ -41,6 +42,7 @@ def enclose(
     deadline: Deadline = NEVER,
     memory: float = Effort.memory,
     mixed: bool = False,
+    outputs: IndexArray | None = None,
 ) -> Enclosure:
     """Bound the slots of a program.
 
@@ -55,6 +57,8 @@ def enclose(
         deadline: When to stop tightening.
         memory: The bytes that a backward pass may hold.
         mixed: If the free inputs are few, bound forwards first, and backwards only what is loose.
+        outputs: The elements of the flat output that matter. Units outside their receptive field
+            are not tightened.
     """
     if method == "alpha-crown" and known is None:
         known = enclose(program, region, whole=whole, deadline=deadline, memory=memory).bounds
@@ -71,16 +75,23 @@ def enclose(
     with np.errstate(all="ignore"):
         if mixed and not whole and pays_forwards(plan, region):
             enclosure.forms = AffineForms(enclosure.plan, region)
-        forms = enclosure.forms
+        forms, field = enclosure.forms, {} if outputs is None else units_read(plan, outputs)
+        is_dear = plan.sizes[-1] * max(plan.work) > tuning.MOST_SLOT_WORK
+        may_damp = is_dear and method == "crown" and not known and forms is None
+        to_damp = slots_to_damp(Enclosure(plan, region)) if may_damp else []
         for slot in sorted({*plan.live, *whole}):
             enclosure.interval(slot)
             if known and slot in known:
                 enclosure.narrow(slot, *known[slot])
             if forms is not None:
                 enclosure.narrow(slot, *forms.bounds(slot, enclosure))
+            if slot in to_damp:
+                enclosure.bounds[slot] = damped(enclosure, slot, effort)
             if slot in wanted:
-                loose = None if forms is None or not region.is_box else forms.is_loose(slot)
-                enclosure.bounds[slot] = refined(enclosure, slot, wanted[slot], effort, loose)
+                among = field.get(slot, np.True_)
+                if forms is not None and region.is_box:
+                    among = among & forms.is_loose(slot)
+                enclosure.bounds[slot] = refined(enclosure, slot, wanted[slot], effort, among)
     return enclosure
 
 

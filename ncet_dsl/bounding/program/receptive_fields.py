@@ -10,7 +10,7 @@ from math import prod
 import numpy as np
 from scipy.sparse import csr_array
 
-from ncet_dsl.arrays import Array, IndexArray, Interval
+from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.plan import Plan, step_work
 from ncet_dsl.bounding.regions import Region
@@ -119,6 +119,16 @@ class ReceptiveField:
             )
         ]
         return Affine(step.operands, tuple(maps), step.offset[own], step.offset_error[own])
+
+
+def units_read(plan: Plan, outputs: IndexArray) -> dict[int, BoolArray]:
+    """For the slots on the way to some elements of the output, which of their units may count."""
+    field, masks = ReceptiveField(plan, plan.output, outputs), {}
+    for slot, elements in field.elements.items():
+        if slot > field.stop:
+            masks[slot] = np.zeros(plan.steps[slot].size, dtype=bool)
+            masks[slot][elements] = True
+    return masks
 
 
 def _union(size: int, *parts: IndexArray) -> IndexArray:

@@ -17,6 +17,7 @@ from ncet_dsl.bounding.program.receptive_fields import (
     neighbourhoods,
     places,
 )
+from ncet_dsl.bounding.relaxations import step_interval
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.steps import Affine, Piecewise, Staircase
 
@@ -33,15 +34,19 @@ def refined(
     slot: int,
     readers: list[Piecewise | Staircase] | None,
     effort: Effort,
-    among: BoolArray | None = None,
+    among: BoolArray | np.bool_ = np.True_,
 ) -> Interval:
     """The bounds of a slot, with its unstable units narrowed, or those `among` some."""
     lower, upper = bounds = enclosure.interval(slot)
-    wanted = _unstable(readers, bounds) if among is None else among & _unstable(readers, bounds)
+    wanted = among & _unstable(readers, bounds)
     if not wanted.any():
         return bounds
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
     where, work = _route(enclosure, slot, wanted, passes)
+    for layers in tuning.SHORTER_REACHES:
+        if passes * work > tuning.MOST_SLOT_WORK * enclosure.boxes:
+            enclosure = enclosure.reaching(layers)
+            where, work = _route(enclosure, slot, wanted, passes)
     if passes * work > tuning.MOST_SLOT_WORK * enclosure.boxes:
         return bounds
     narrowed = partial(_narrowed, enclosure, slot, where, effort)
@@ -52,6 +57,32 @@ def refined(
     bounds = meet(bounds, narrowed(np.hstack([wanted & top, wanted & ~top])))
     wanted &= _unstable(readers, bounds)
     return meet(bounds, narrowed(np.hstack([wanted & ~top, wanted & top])))
+
+
+def slots_to_damp(intervals: Enclosure) -> list[int]:
+    """Where short passes should hold back intervals that would grow until CROWN is too dear.
+
+    In a deep network, intervals widen tenfold in each layer, even from a point. CROWN would leave
+    them alone while their units are stable, and then find too many units to tighten.
+    """
+    plan, calm = intervals.plan, list[int]()
+    for slot, readers in sorted(plan.deciding.items()):
+        if readers is None or slot in plan.exact:
+            continue
+        unstable = _unstable(readers, intervals.interval(slot))
+        if unstable.mean() < tuning.CALM_SHARE:
+            calm.append(slot)
+        elif unstable.sum() * plan.work[slot] > tuning.MOST_SLOT_WORK * intervals.boxes:
+            return calm[2::2]
+    return []
+
+
+def damped(enclosure: Enclosure, slot: int, effort: Effort) -> Interval:
+    """The bounds of a slot, with all that its readers pass on narrowed by a short pass."""
+    bounds, readers = enclosure.interval(slot), enclosure.plan.deciding[slot] or []
+    ranges = [step_interval(step, enclosure.plan.origins[slot], [bounds]) for step in readers]
+    is_passed_on = np.logical_or.reduce([lower < upper for lower, upper in ranges])
+    return refined(enclosure.reaching(1), slot, None, effort, is_passed_on)
 
 
 def _route(

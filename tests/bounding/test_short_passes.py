@@ -1,0 +1,47 @@
+"""A layer that is too dear for CROWN gets shorter passes, and does not fall back to intervals."""
+
+import numpy as np
+import pytest
+
+import ncet_dsl as nd
+from ncet_dsl.bounding import tuning
+
+
+def deep_network(depth):
+    random, b = np.random.default_rng(0), nd.Builder()
+    x = b.input("x", (64,))
+    for _ in range(depth):
+        x = nd.relu(nd.linear(x, random.normal(size=(64, 64)) / np.sqrt(32)))
+    return b.build(y=nd.linear(x, random.normal(size=(1, 64)))), random.uniform(size=64)
+
+
+def width(graph, centre, radius, method="crown"):
+    bounds = nd.output_bounds(graph, (centre - radius, centre + radius), [[1.0]], method)
+    corners = centre + radius * np.random.default_rng(1).choice([-1, 1], (50, 64))
+    values = graph.run(corners)["y"]
+    assert bounds.lower <= values.min() and values.max() <= bounds.upper
+    return bounds.width.item()
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    """Enough for a pass through about four layers from every unit of one."""
+    return lambda: monkeypatch.setattr(tuning, "MOST_SLOT_WORK", 4e6)
+
+
+def test_bounds_loosen_gradually_as_the_budget_shrinks(small_budget, monkeypatch):
+    graph, centre = deep_network(12)
+    full = width(graph, centre, 0.01)
+    small_budget()
+    short = width(graph, centre, 0.01)
+    monkeypatch.setattr(tuning, "SHORTER_REACHES", ())
+    assert full < short < width(graph, centre, 0.01) / 10
+
+
+def test_the_rounding_of_a_point_does_not_grow_through_a_deep_network(small_budget, monkeypatch):
+    graph, centre = deep_network(24)
+    small_budget()
+    monkeypatch.setattr(tuning, "SHORTER_REACHES", ())
+    damped = width(graph, centre, 0.0)
+    monkeypatch.setattr(tuning, "CALM_SHARE", 0.0)
+    assert damped < width(graph, centre, 0.0) / 100
