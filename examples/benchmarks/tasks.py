@@ -54,11 +54,23 @@ def read_instances(folder: Path) -> tuple[list[Instance], dict[str, str]]:
     """Read ``verify.csv``: instances named ``family/network/property``, and their verdicts."""
     instances, expected = [], {}
     for row in _rows(folder / "verify.csv"):
-        network, unsafe_set = Path(row["onnx"]), Path(row["vnnlib"])
-        name = f"{network.parts[0]}/{network.stem}/{unsafe_set.stem}"
-        instances.append(Instance(name, folder / network, folder / unsafe_set))
+        name = _instance_name(row)
+        instances.append(Instance(name, folder / row["onnx"], folder / row["vnnlib"]))
         expected[name] = VERDICTS[row["expected"].lower()]
     return instances, expected
+
+
+def read_winner_seconds(folder: Path) -> dict[str, float | None]:
+    """From ``verify.csv``, the winner's seconds on one core, or None where it did not decide."""
+    return {
+        _instance_name(row): float(row["winner_cpu_s"]) if row["winner_cpu_s"] else None
+        for row in _rows(folder / "verify.csv")
+    }
+
+
+def _instance_name(row: dict[str, str]) -> str:
+    network = Path(row["onnx"])
+    return f"{network.parts[0]}/{network.stem}/{Path(row['vnnlib']).stem}"
 
 
 def small_maximization(scratch: Path) -> Maximization:

@@ -77,7 +77,8 @@ def _instances(scores: Mapping[str, Scores]) -> list[str]:
     return list(dict.fromkeys(name for results in scores.values() for name in results))
 
 
-def _family(name: str) -> str:
+def family(name: str) -> str:
+    """The family of the instance with this name."""
     return name.partition("/")[0]
 
 
@@ -85,10 +86,10 @@ def _family_table(scores: Mapping[str, Scores]) -> str:
     header = ["Family", "Instances"]
     header += [f"`{tool}` {column}" for tool in scores for column in ("decided", "total (s)")]
     rows = []
-    for family, size in Counter(map(_family, _instances(scores))).items():
-        row = [f"`{family}`", str(size)]
+    for group, size in Counter(map(family, _instances(scores))).items():
+        row = [f"`{group}`", str(size)]
         for results in scores.values():
-            row += _family_cells([s for name, s in results.items() if _family(name) == family])
+            row += _family_cells([s for name, s in results.items() if family(name) == group])
         rows.append(row)
     return markdown_table(header, rows)
 
