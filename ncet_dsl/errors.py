@@ -44,6 +44,10 @@ class FormatError(NCETError, ValueError):
     """A file is missing, damaged, of another format, or past a stated limit."""
 
 
+class CertificateError(NCETError, ValueError):
+    """A certificate cannot be read, or does not prove the claim."""
+
+
 class WeightsError(NCETError, ValueError):
     """Weights do not match a graph's parameters."""
 

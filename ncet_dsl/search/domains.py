@@ -48,6 +48,11 @@ class Domains(ABC):
         chosen = np.flatnonzero(members) if members.dtype == bool else members
         return type(self)(*(array.take(chosen, axis=-1) for array in vars(self).values()))
 
+    def with_fields(self, members: IndexArray, *first: NDArray[Any]) -> Self:
+        """Some of the domains, with new values in their first fields."""
+        rest = list(vars(self).values())[len(first) :]
+        return type(self)(*first, *(array.take(members, axis=-1) for array in rest))
+
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Several batches as one."""

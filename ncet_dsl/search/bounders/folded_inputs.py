@@ -58,4 +58,5 @@ class FoldedInputBounder(InputSplitting):
             np.vstack([own.is_constraint, np.zeros(len(own), dtype=bool)]),
         )
         looseness = np.tensordot(tuning.FOLDED_BLAME, [shares(part) for part in parts], 1)
-        return PairBounds(rows, True, looseness, descent.t, (units.floor, units.ceiling))
+        hidden = units.floor, units.ceiling
+        return PairBounds(rows, True, looseness, descent.t, hidden, descent.multipliers)

@@ -65,10 +65,14 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         if len(leaves) and self._lp_help:
             points = self._settle_leaves(bounded, leaves, deadline)
             candidates = np.vstack([candidates, network.points(points)])
-        kept = np.flatnonzero(~(bound < threshold))
+        kept = self.left_open(bounded, threshold)
         scores = np.nan_to_num(_scores(problems, linear, descent).take(kept, axis=1))
         bounded = bounded.take(kept)
         return Bounded(bounded, np.where(bounded.signs == 0, scores, -np.inf), candidates)
+
+    def left_open(self, bounded: SignDomains, threshold: float) -> IndexArray:
+        """The domains that their multipliers do not close."""
+        return np.flatnonzero(~(bounded.bound < threshold))
 
     def _problems(self, cases: IndexArray, signs: Array) -> Subproblems:
         free, active, root = signs == 0, signs > 0, self._lines

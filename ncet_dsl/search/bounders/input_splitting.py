@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
+from ncet_dsl.bounding.folded.multipliers import Multipliers
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounded, Bounder, BranchingRule
@@ -26,6 +27,7 @@ class PairBounds:
         looseness: `(inputs, boxes)`: each input's share of the blame for the bounds' slack.
         guesses: `(inputs, pairs)`: where each case may be at its largest.
         hidden: The bounds of the hidden units in each box, for its children.
+        multipliers: Those of the last row, on a folded network.
     """
 
     rows: LinearRows
@@ -33,6 +35,7 @@ class PairBounds:
     looseness: Array
     guesses: Array
     hidden: Interval
+    multipliers: Multipliers | None = None
 
 
 class InputSplitting(Bounder[BoxDomains]):
@@ -73,18 +76,25 @@ class InputSplitting(Bounder[BoxDomains]):
         members = choices, np.arange(len(domains))
         return Split(choices, domains.lower[members] / 2 + domains.upper[members] / 2)
 
-    def bound(
-        self, domains: BoxDomains, threshold: float, deadline: Deadline
-    ) -> Bounded[BoxDomains]:
-        boxes, cases = np.nonzero(domains.is_open.T)
-        linear = self.bound_pairs(domains, cases, boxes, deadline)
+    def clip(
+        self, domains: BoxDomains, linear: PairBounds, threshold: float
+    ) -> tuple[Array, Array, Array, LinearRows]:
+        """For each open pair: the box that is left, its bound, and the rows that gave them."""
+        boxes, _ = np.nonzero(domains.is_open.T)
         lower, upper = domains.lower.take(boxes, axis=1), domains.upper.take(boxes, axis=1)
         rows, cuts = linear.rows, self.tangents(lower / 2 + upper / 2)
         if cuts is not None:
             rows = rows.extended(*cuts, is_constraint=True)
         if len(rows.offsets) > 1 and (rows.is_constraint.any() or not linear.is_mixed):
             rows = with_lagrangian(lower, upper, rows, threshold)
-        lower, upper, bound = clip_boxes(lower, upper, rows, threshold)
+        return *clip_boxes(lower, upper, rows, threshold), rows
+
+    def bound(
+        self, domains: BoxDomains, threshold: float, deadline: Deadline
+    ) -> Bounded[BoxDomains]:
+        boxes, cases = np.nonzero(domains.is_open.T)
+        linear = self.bound_pairs(domains, cases, boxes, deadline)
+        lower, upper, bound, rows = self.clip(domains, linear, threshold)
         kept = np.flatnonzero(~(bound < threshold) & (bound != -np.inf))
         if not len(kept):
             return Bounded(domains.take(kept), lower[:, :0], self.candidates(lower[:, :0]))
@@ -95,7 +105,8 @@ class InputSplitting(Bounder[BoxDomains]):
         survivors, firsts = np.unique(boxes[kept], return_index=True)
         is_open = np.zeros_like(domains.is_open)
         is_open[cases[kept], boxes[kept]] = True
-        clipped = BoxDomains(
+        clipped = domains.with_fields(
+            survivors,
             np.fmin(domains.bound[survivors], np.maximum.reduceat(bound[kept], firsts)),
             np.minimum.reduceat(lower, firsts, axis=1),
             np.maximum.reduceat(upper, firsts, axis=1),

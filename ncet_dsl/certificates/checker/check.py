@@ -1,0 +1,147 @@
+"""Checking a certificate against the user's network and claim."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from operator import mul
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from scipy.sparse import eye_array, hstack
+
+from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.certificates.checker.claims import (
+    Goals,
+    case_tables,
+    check_covered,
+    translate,
+    unsafe_cases,
+    unsafe_rows,
+)
+from ncet_dsl.certificates.checker.forms import Forms
+from ncet_dsl.certificates.checker.network import Network, negated
+from ncet_dsl.certificates.checker.trees import check_trees
+from ncet_dsl.certificates.format import Certificate, Stage
+from ncet_dsl.errors import CertificateError
+
+if TYPE_CHECKING:
+    from ncet_dsl.ir.graph import Graph
+    from ncet_dsl.properties.unsafe import Query, UnsafeRegion
+
+
+@contextmanager
+def strict_arithmetic() -> Iterator[None]:
+    """Underflow is allowed for in the bounds. Any other fault of arithmetic ends the check."""
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            yield
+    except (FloatingPointError, OverflowError) as error:
+        raise CertificateError(f"the numbers leave the checker's range ({error})") from None
+
+
+def check(certificate: Certificate, query: "Query") -> Literal["holds", "violated"]:
+    """What the certificate proves of a query. Raises `CertificateError` if it proves nothing."""
+    check_covered(query)
+    regions = [region for region in query.regions if region.conjunctions]
+    with strict_arithmetic():
+        if certificate.point is not None:
+            if not any(_is_unsafe(query.graph, region, certificate.point) for region in regions):
+                raise CertificateError("its point is not shown to violate the claim")
+            return "violated"
+        if len(certificate.proofs) != len(regions):
+            raise CertificateError(
+                f"it has proofs for {len(certificate.proofs)} boxes, but the claim has {len(regions)}"
+            )
+        for number, (region, stages) in enumerate(zip(regions, certificate.proofs, strict=True)):
+            _follow(*unsafe_cases(query.graph, region), stages, f"box {number}")
+    return "holds"
+
+
+def check_value_bounds(
+    certificate: Certificate, graph: "Graph", box: Interval, claimed: Mapping[str, Interval]
+) -> None:
+    """Return only if each named value stays within its flat bounds, on a box of flat inputs."""
+    if len(certificate.proofs) != 1:
+        raise CertificateError("it is not a proof about one box")
+    with strict_arithmetic():
+        network = Network(*box)
+        values = translate(graph, network, claimed, lambda: None)
+        rows = [value_rows(*pair) for pair in zip(values, claimed.values(), strict=True)]
+        joined = Forms.stack([Forms.constant(np.empty(0)), *rows])
+        goals = Goals(joined, np.arange(len(joined))[:, None])
+        _follow(network, goals, certificate.proofs[0], "the box", try_box_bounds=True)
+
+
+def value_rows(values: Forms, ends: Interval) -> Forms:
+    """Rows that are negative where values lie strictly between their lower and upper ends."""
+    return _beyond(Forms.stack([negated(values), values]), np.concatenate([-ends[0], ends[1]]))
+
+
+def _beyond(values: Forms, limits: Array) -> Forms:
+    one = eye_array(len(limits))
+    return Forms.stack([values, Forms.constant(limits)]).mapped(hstack([one, -one], format="csr"))
+
+
+def _follow(
+    network: Network,
+    cases: Goals,
+    stages: Sequence[Stage],
+    place: str,
+    *,
+    try_box_bounds: bool = False,
+) -> None:
+    """Check the stages in order. A bound is used only after the stage that proves it."""
+    is_closed, units = np.zeros(len(cases.members), dtype=bool), network.unit_arguments()
+    sides = Forms.stack([units, negated(units)])
+    for number, stage in enumerate(stages):
+        try:
+            if len(stage.limits):
+                _tighten(network, sides, stage)
+                continue
+            if stage.goals.max() >= len(is_closed):
+                raise CertificateError("it has more cases than the claim")
+            check_trees(network, Goals(cases.rows, cases.members[stage.goals]), stage)
+            is_closed[stage.goals] = True
+        except CertificateError as error:
+            raise CertificateError(f"{place}, stage {number}: {error}") from None
+    if try_box_bounds:
+        is_closed |= network.interval_bound(cases.rows) < 0
+        left = np.flatnonzero(~is_closed)
+        is_closed[left] = network.box_bound(cases.rows.take(left)) < 0
+    if not is_closed.all():
+        raise CertificateError(f"{place}: nothing rules out case {is_closed.argmin()} of the claim")
+
+
+def _tighten(network: Network, sides: Forms, stage: Stage) -> None:
+    """Goal `2 * unit` is that a unit's argument is below its limit, and the next that minus it is."""
+    units, is_lower = stage.goals // 2, stage.goals % 2 == 1
+    if stage.goals.max() >= len(sides):
+        raise CertificateError("it bounds a unit that the network does not have")
+    rows = _beyond(sides.take(units + is_lower * (len(sides) // 2)), stage.limits)
+    check_trees(network, Goals(rows, np.arange(len(rows))[:, None]), stage)
+    variables = network.first_unit + units
+    np.minimum.at(network.upper, variables[~is_lower], stage.limits[~is_lower])
+    np.maximum.at(network.lower, variables[is_lower], -stage.limits[is_lower])
+
+
+def _is_unsafe(graph: "Graph", region: "UnsafeRegion", point: Array) -> bool:
+    """Whether a point lies in a region's box, and is shown to be in one of its cases."""
+    if point.shape != region.lower.shape or not (
+        (region.lower <= point) & (point <= region.upper)
+    ).all():
+        return False
+    tables, network = case_tables(region), Network(point, point)
+    rows = unsafe_rows(graph, network, np.vstack([table for table, _ in tables]))
+    is_positive = iter(network.interval_bound(negated(rows)) < 0)
+    return any(
+        all([next(is_positive) or _is_met(*row, point) for row in zip(table, strict, strict=True)])
+        for table, strict in tables
+    )
+
+
+def _is_met(row: Array, is_strict: bool, point: Array) -> bool:
+    """A point often lies on a face of a polytope, so a row on the inputs is decided exactly."""
+    if row[len(point) : -1].any():
+        return False
+    value = Fraction(row[-1]) + sum(map(mul, map(Fraction, row), map(Fraction, point)))
+    return bool(value > 0 if is_strict else value >= 0)
