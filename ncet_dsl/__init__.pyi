@@ -180,6 +180,8 @@ from .properties.ready_made import monotonicity as monotonicity
 from .properties.ready_made import output_within as output_within
 from .api.certified_accuracy import Certification as Certification
 from .api.certified_accuracy import certified_accuracy as certified_accuracy
+from .api.certificates import check_certificate as check_certificate
+from .certificates.format import Certificate as Certificate
 from .search.verdicts import Verdict as Verdict
 from .api.verify import verify as verify
 
@@ -201,6 +203,7 @@ from .export.summary import summary as summary
 # Errors
 from .errors import ArgumentError as ArgumentError
 from .errors import BroadcastWarning as BroadcastWarning
+from .errors import CertificateError as CertificateError
 from .errors import ExactnessContractError as ExactnessContractError
 from .errors import FloatingPointWarning as FloatingPointWarning
 from .errors import FormatError as FormatError

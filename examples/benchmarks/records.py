@@ -25,6 +25,8 @@ class Answer(BaseModel):
     bound: float | None = None
     binaries: int | None = None
     replayed: float | None = None
+    check_seconds: float | None = None
+    file_bytes: int | None = None
     detail: str = ""
     point: list[float] | None = Field(default=None, exclude=True)
 

@@ -1,6 +1,7 @@
 """`form_milp`: a network as exact CVXPY constraints."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from weakref import WeakValueDictionary
 
@@ -8,7 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
-from ncet_dsl.errors import InvalidBoundsError
+from ncet_dsl.certificates.recorder.big_ms import certified_bounds
+from ncet_dsl.errors import ArgumentError, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.lp.session import ProvenInfeasibleError
@@ -50,6 +52,7 @@ def form_milp(
     formulation: FormulationName = "auto",
     partitions: Annotated[int, Field(ge=2, le=4)] = 2,
     tightening: Tightening = "auto",
+    certify: bool = False,
 ) -> MILPEncoding:
     """Encode a piecewise-linear network as CVXPY constraints, exactly.
 
@@ -77,6 +80,8 @@ def form_milp(
         partitions: The number of groups in the partition-based form.
         tightening: How the big-Ms are found: "ibp", "crown", "lp", or "auto" to spend what usually
             pays: CROWN, LPs up to a fixed amount of work and, for few inputs, splitting the box.
+        certify: Take the big-Ms from bounds that `check_certificate` can check, over one box. They
+            are those of CROWN, with optimised slopes unless `tightening` is "ibp" or "crown".
 
     Raises:
         ExactnessContractError: An operator has no exact form, or no solver can take the model
@@ -91,6 +96,7 @@ def form_milp(
         input_bounds,
         Formulation(formulation, partitions, every_relu_binary=relu_binary_mode == "full"),
         tightening=tightening,
+        certify=certify,
     )
 
 
@@ -102,6 +108,7 @@ def embed(
     tightening: Tightening = "auto",
     deadline: Deadline = NEVER,
     every_value: bool = False,
+    certify: bool = False,
 ) -> MILPEncoding:
     """The encoding of each copy of a graph. It is exact unless the formulation says otherwise."""
     program = lower(embedding.graph, every_value=every_value)
@@ -113,17 +120,28 @@ def embed(
     embedding, box = with_input_set(embedding, input_bounds)
     regions = embedding.outer_regions(box, deadline.share(tuning.INPUT_BOX_SHARE))
     bindings: list[CvxpyBinding] = []
+    certificate = None
+    if certify and (len(regions) > 1 or regions[0].polytope or regions[0].balls):
+        raise ArgumentError(
+            "a certificate of big-Ms covers one box: no Ball, Polytope, linear constraint on the "
+            "inputs or leading axis"
+        )
     for copy, region in zip(embedding.copies, regions, strict=True):
         if must_be_exact:
             check_exact(program, IntegerProducts(program, region.box, region.integer).slots)
-        encoder = _encoder(program, region, formulation, tightening, deadline)
+        if certify:
+            optimise = tightening not in ("ibp", "crown")
+            bounds, certificate = certified_bounds(embedding.graph, region.box, optimise=optimise)
+            encoder = formulation.encode(program, bounds, region.integer, deadline)
+        else:
+            encoder = _encoder(program, region, formulation, tightening, deadline)
         exact = encoder.is_exact and formulation.name != "epigraph"
         binding = CvxpyBinding(encoder, copy, region, exact=exact)
         if all(encoder is not earlier.encoder for earlier in bindings):
             warn_of_float_faults(copy.graph, region.region, known=encoder.bounds, deadline=deadline)
             check_plain_solve(binding)
         bindings.append(binding)
-    return encoding_of(embedding, bindings)
+    return replace(encoding_of(embedding, bindings), certificate=certificate)
 
 
 def _encoder(

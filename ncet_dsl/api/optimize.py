@@ -12,6 +12,7 @@ from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import Call, searching
 from ncet_dsl.arrays import Array, ArrayLike, BoolArray, as_array
 from ncet_dsl.bounds import Bounds
+from ncet_dsl.certificates.recorder.answers import certified_maximum
 from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError, suggestion
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
@@ -45,6 +46,7 @@ def maximize(
     workers: Count | None = None,
     executor: Executor | None = None,
     repeatable: bool = False,
+    certify: bool = False,
 ) -> Result:
     """The maximum of `c . output` over a set of inputs. Ctrl-C gives the best so far.
 
@@ -64,6 +66,7 @@ def maximize(
         workers: How many processes to spawn for a hard search, as for `verify`.
         executor: Any `concurrent.futures.Executor` to run parts of the search on.
         repeatable: Give the same answer and point in every run, as for `verify`.
+        certify: Also record a proof of `bound`, as for `verify`. The bound then uses up the gap.
 
     Returns:
         A result whose `bound` is an upper bound. "infeasible" means that no input is allowed.
@@ -73,7 +76,7 @@ def maximize(
     """
     with searching(time_limit, repeatable, workers, executor, method, solver) as call:
         query, gap = set_query(graph, box, subject_to), Gap(relative_gap, absolute_gap)
-        return _optimize(call, query, 1.0, c, gap, progress)
+        return _optimize(call, query, 1.0, c, gap, progress, certify)
 
 
 @checked
@@ -93,6 +96,7 @@ def minimize(
     workers: Count | None = None,
     executor: Executor | None = None,
     repeatable: bool = False,
+    certify: bool = False,
 ) -> Result:
     """The minimum of `c . output` over a set of inputs. The arguments are those of `maximize`.
 
@@ -101,17 +105,20 @@ def minimize(
     """
     with searching(time_limit, repeatable, workers, executor, method, solver) as call:
         query, gap = set_query(graph, box, subject_to), Gap(relative_gap, absolute_gap)
-        return negated(_optimize(call, query, -1.0, c, gap, progress))
+        return negated(_optimize(call, query, -1.0, c, gap, progress, certify))
 
 
 def _optimize(
-    call: Call, query: Query, sign: float, c: ArrayLike, gap: Gap, progress: bool | None
+    call: Call, query: Query, sign: float, c: ArrayLike, gap: Gap, progress: bool | None, certify: bool
 ) -> Result:
     weights = sign * _weights(query.graph, c)
     record_question(query.graph, query, weights, sign)
     call.warn_of_float_faults(query)
     with progress_line("maximize" if sign > 0 else "minimize", sign, progress) as report:
-        result = Maximization(query, weights, gap, call.options).finish(call.deadline, report)
+        if certify:
+            result = certified_maximum(query, weights, gap, call.deadline, call.options, report)
+        else:
+            result = Maximization(query, weights, gap, call.options).finish(call.deadline, report)
     if result.status == "optimal" and result.value is not None:
         warn_of_wide_gap(
             query, weights[None], gap, np.array([result.value]), np.array([result.bound])

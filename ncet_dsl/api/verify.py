@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
+from ncet_dsl.certificates.recorder.answers import certified_verdict
+from ncet_dsl.errors import ArgumentError
 from ncet_dsl.float32.enclosing import Arithmetic
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.options import Count, Seconds, checked
@@ -27,6 +29,7 @@ def verify(
     progress: bool | None = None,
     repeatable: bool = False,
     arithmetic: Arithmetic = "real",
+    certify: bool = False,
 ) -> Verdict:
     """Prove a property of a network, or find an input that violates it.
 
@@ -42,10 +45,14 @@ def verify(
             same answer and point. `time_limit` is then in nominal seconds of that work.
         arithmetic: With "float32", "holds" covers every float32 execution of the graph, and a
             counterexample violates the property in float32 too.
+        certify: Also record a proof for `check_certificate`, within the same time limit. The
+            network must be piecewise linear, and the input set no ball of norm 1 or 2.
 
     Returns:
         "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
     """
+    if certify and arithmetic == "float32":
+        raise ArgumentError('a certificate is about the reals: it takes no arithmetic="float32"')
     with (
         searching(time_limit, repeatable, workers, executor) as call,
         progress_line("verify: margin", -1, progress) as report,
@@ -54,4 +61,5 @@ def verify(
         record_question(graph, query)
         call.warn_of_float_faults(query)
         search = decide_in_float32 if arithmetic == "float32" else decide
+        search = certified_verdict if certify else search
         return replace(search(query, call.deadline, call.options, report), seconds=call.seconds)

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Annotated, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 from pydantic import Field
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.lp.tolerances import Gap, contradicts
 from ncet_dsl.records import JsonAnswer, Record
+
+if TYPE_CHECKING:
+    from ncet_dsl.certificates.format import Certificate
 
 Status: TypeAlias = Literal["optimal", "feasible", "infeasible", "unbounded", "unknown"]
 RelativeGap = Annotated[float, Field(ge=0, lt=1)]
@@ -31,9 +34,10 @@ class Result(JsonAnswer):
         inputs: The best point, by input name. None without one.
         outputs: The graph's outputs at that point.
         method: What proved the bound.
-        reason: Why the status is "feasible" or "unknown".
+        reason: Why the status is "feasible" or "unknown", or why there is no certificate.
         seconds: The time that the call took.
         record: The call's options, the hashes of its question, and the counts of its search.
+        certificate: With `certify`, the proof of `bound`. Otherwise None.
     """
 
     status: Status
@@ -45,6 +49,7 @@ class Result(JsonAnswer):
     reason: str = ""
     seconds: float = 0.0
     record: Record | None = field(default=None, repr=False)
+    certificate: "Certificate | None" = field(default=None, repr=False)
 
     @property
     def gap(self) -> float:

@@ -35,6 +35,7 @@ def parse(words: list[str]) -> Namespace:
     """The options of one command, whose name is `command`."""
     commands = {
         "verify": (_verify, "prove or refute a VNN-LIB property, or a table of instances"),
+        "check": (_check, "check a certificate that verify wrote, without any search"),
         "inspect": (_inspect, "list a network's inputs, outputs and layers"),
         "bounds": (_bounds, "bound a network's values over a box of inputs"),
         "export": (_export, "write a network as an archive or as ONNX, or its MILP as MPS or LP"),
@@ -119,9 +120,23 @@ def _verify(parser: ArgumentParser) -> None:
         metavar="FOLDER",
         help="for a table, where to write the result file of each violated instance",
     )
+    add(
+        "--certificate",
+        type=Path,
+        metavar="FILE",
+        help="write a proof of the answer for the check command; without one the exit code is 3",
+    )
     add("--workers", type=_count, metavar="N", help="how many processes to use; by default one")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (the dask extra)")
     _add_arithmetic(parser)
+
+
+def _check(parser: ArgumentParser) -> None:
+    parser.epilog = _examples("check net.onnx property.vnnlib proof.cert")
+    parser.epilog += "\n\nexit codes:\n  0 it proves holds, 1 it proves violated, 2 it is rejected"
+    _add_network(parser)
+    parser.add_argument("property", type=Path, metavar="PROPERTY", help="a VNN-LIB file")
+    parser.add_argument("certificate", type=Path, metavar="FILE", help="from verify --certificate")
 
 
 def _inspect(parser: ArgumentParser) -> None:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search.workers.pool import dask_executor
 from ncet_import.cli.arguments import DEFAULT_SECONDS
 from ncet_import.cli.networks import NETWORK_NAME, PROPERTY_NAME, refuse_overwriting
-from ncet_import.cli.reports import Report, one_line, remark
+from ncet_import.cli.reports import Exit, Report, one_line, remark
 from ncet_import.cli.tables.batch import run_table
 from ncet_import.cli.verifying.formats import (
     EXIT_CODES,
@@ -33,6 +33,9 @@ from ncet_import.vnnlib.query_file import QueryFile
 def run(options: Namespace) -> Report:
     files = [file for _, file in options.networks]
     refuse_overwriting(options.output, options.network, options.property, *files)
+    refuse_overwriting(options.certificate, options.network, options.property, options.output)
+    if options.certificate is not None and options.property is None:
+        raise nd.ArgumentError("--certificate is for one instance: verify NET PROPERTY")
     if options.serialise_assignments is not None and not files:
         raise nd.ArgumentError("--serialise-assignments goes with --network NAME=FILE")
     if PROPERTY_NAME.search(options.network.name) and not files:
@@ -71,17 +74,26 @@ def _run_one(options: Namespace) -> Report:
     if is_standard:  # the standard's limit counts the reading too
         seconds = deadline.seconds_left
     with _executor(options) as executor:
-        answer = problem.decide(seconds, workers=options.workers, executor=executor)
+        certify = options.certificate is not None
+        answer = problem.decide(
+            seconds, workers=options.workers, executor=executor, certify=certify
+        )
     if options.output is not None:
         write_result(options.output, result_text(answer))
-    verdict = answer.verdict
+    verdict = replace(answer.verdict, certificate=None)
+    code = EXIT_CODES[verdict.status]
+    if answer.verdict.certificate is not None:
+        answer.verdict.certificate.save(options.certificate)
+    elif certify:
+        code = Exit.UNKNOWN
     text = (
         _standard_text(answer, options.serialise_assignments)
         if is_standard
         else _plain_text(answer)
     )
     data = asdict(verdict) | {"result": result_of(verdict), "outputs": answer.outputs}
-    return Report(text, data, EXIT_CODES[verdict.status])
+    del data["certificate"]
+    return Report(text, data, code)
 
 
 def _named(options: Namespace) -> tuple[QueryFile, dict[str, Path]]:

@@ -7,9 +7,8 @@ from operator import mul
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from scipy.sparse import eye_array, hstack
 
-from ncet_dsl.arrays import Array, Interval
+from ncet_dsl.arrays import Array, BoolArray, Interval
 from ncet_dsl.certificates.checker.claims import (
     Goals,
     case_tables,
@@ -19,7 +18,7 @@ from ncet_dsl.certificates.checker.claims import (
     unsafe_rows,
 )
 from ncet_dsl.certificates.checker.forms import Forms
-from ncet_dsl.certificates.checker.network import Network, negated
+from ncet_dsl.certificates.checker.network import Network, negated, scattered
 from ncet_dsl.certificates.checker.trees import check_trees
 from ncet_dsl.certificates.format import Certificate, Stage
 from ncet_dsl.errors import CertificateError
@@ -53,7 +52,8 @@ def check(certificate: Certificate, query: "Query") -> Literal["holds", "violate
                 f"it has proofs for {len(certificate.proofs)} boxes, but the claim has {len(regions)}"
             )
         for number, (region, stages) in enumerate(zip(regions, certificate.proofs, strict=True)):
-            _follow(*unsafe_cases(query.graph, region), stages, f"box {number}")
+            network, cases = unsafe_cases(query.graph, region)
+            _follow(network, cases, np.zeros(len(cases.members), bool), stages, f"box {number}")
     return "holds"
 
 
@@ -65,34 +65,32 @@ def check_value_bounds(
         raise CertificateError("it is not a proof about one box")
     with strict_arithmetic():
         network = Network(*box)
-        values = translate(graph, network, claimed, lambda: None)
-        rows = [value_rows(*pair) for pair in zip(values, claimed.values(), strict=True)]
-        joined = Forms.stack([Forms.constant(np.empty(0)), *rows])
-        goals = Goals(joined, np.arange(len(joined))[:, None])
-        _follow(network, goals, certificate.proofs[0], "the box", try_box_bounds=True)
+        sides = both_sides(translate(graph, network, claimed))
+        limits = [*(high for _, high in claimed.values()), *(-low for low, _ in claimed.values())]
+        rows = _beyond(sides, np.concatenate([np.empty(0), *limits]))
+        # A bound that CROWN gives on the whole box needs no stage.
+        is_closed = np.minimum(network.interval_bound(rows), network.box_bound(rows)) < 0
+        goals = Goals(rows, np.arange(len(rows))[:, None])
+        _follow(network, goals, is_closed, certificate.proofs[0], "the box")
 
 
-def value_rows(values: Forms, ends: Interval) -> Forms:
-    """Rows that are negative where values lie strictly between their lower and upper ends."""
-    return _beyond(Forms.stack([negated(values), values]), np.concatenate([-ends[0], ends[1]]))
+def both_sides(values: Sequence[Forms]) -> Forms:
+    """All the values, and then their opposites."""
+    return Forms.stack([*values, *map(negated, values)])
 
 
 def _beyond(values: Forms, limits: Array) -> Forms:
-    one = eye_array(len(limits))
-    return Forms.stack([values, Forms.constant(limits)]).mapped(hstack([one, -one], format="csr"))
+    """`values - limits`."""
+    pairs = np.arange(2 * len(limits)).reshape(2, -1).T
+    both = Forms.stack([values, Forms.constant(limits)])
+    return both.mapped(scattered(np.array([1.0, -1.0]), pairs, len(both)))
 
 
 def _follow(
-    network: Network,
-    cases: Goals,
-    stages: Sequence[Stage],
-    place: str,
-    *,
-    try_box_bounds: bool = False,
+    network: Network, cases: Goals, is_closed: BoolArray, stages: Sequence[Stage], place: str
 ) -> None:
     """Check the stages in order. A bound is used only after the stage that proves it."""
-    is_closed, units = np.zeros(len(cases.members), dtype=bool), network.unit_arguments()
-    sides = Forms.stack([units, negated(units)])
+    sides = both_sides([layer.arguments for layer in network.layers])
     for number, stage in enumerate(stages):
         try:
             if len(stage.limits):
@@ -104,10 +102,6 @@ def _follow(
             is_closed[stage.goals] = True
         except CertificateError as error:
             raise CertificateError(f"{place}, stage {number}: {error}") from None
-    if try_box_bounds:
-        is_closed |= network.interval_bound(cases.rows) < 0
-        left = np.flatnonzero(~is_closed)
-        is_closed[left] = network.box_bound(cases.rows.take(left)) < 0
     if not is_closed.all():
         raise CertificateError(f"{place}: nothing rules out case {is_closed.argmin()} of the claim")
 

@@ -54,7 +54,7 @@ def check_covered(query: "Query") -> None:
 
 
 def translate(
-    graph: "Graph", network: Network, wanted: Collection[str], tick: "Callable[[], None]"
+    graph: "Graph", network: Network, wanted: Collection[str], tick: "Callable[[], None]" = lambda: None
 ) -> list[Forms]:
     """The forms of some values. The graph's ReLUs are added to `network`.
 

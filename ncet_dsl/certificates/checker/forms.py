@@ -51,6 +51,7 @@ class Forms:
     @classmethod
     def stack(cls, parts: Sequence["Forms"]) -> "Forms":
         """The values of all the parts, one after another."""
+        parts = parts or [cls.constant(np.empty(0))]
         width = max(part.width for part in parts)
         blocks = [part.widened(width) for part in parts]
         return cls(vstack(blocks, format="csr"), np.concatenate([part.error for part in parts]))

@@ -147,10 +147,6 @@ class Network:
         self.upper = np.append(self.upper, up(upper / scales))
         return Forms.exact(scattered(scales, variables.start + own, self.width))
 
-    def unit_arguments(self) -> Forms:
-        """The argument of every unit, in order."""
-        return Forms.stack([Forms.constant(np.empty(0)), *(k.arguments for k in self.layers)])
-
 
 def _multipliers(pull: Array, low: Array, high: Array, hints: Hints, own: slice) -> Array:
     """The choice of CROWN: the chord above a unit that is pulled up, and else the line below."""
@@ -168,7 +164,8 @@ def negated(forms: Forms) -> Forms:
 def scattered(weights: Array, columns: IndexArray, width: int) -> csr_array:
     """The matrix with `weights[i]` in `columns[i]` of row `i`. A negative column is left out."""
     weights, columns = np.broadcast_arrays(weights, columns)
-    weights, columns = (part.reshape(len(part), -1) for part in (weights, columns))
+    if columns.ndim == 1:
+        weights, columns = weights[:, None], columns[:, None]
     kept = (columns >= 0) & (weights != 0)
     starts = np.append(0, np.cumsum(kept.sum(axis=1)))
     values = weights[kept].astype(np.float64)

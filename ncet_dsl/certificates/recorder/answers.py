@@ -15,6 +15,7 @@ from ncet_dsl.lp.tolerances import Gap
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.properties.unsafe import Conjunction, Query
 from ncet_dsl.search.entrants import SearchOptions
+from ncet_dsl.search.maximization import Maximization
 from ncet_dsl.search.progress import Report
 from ncet_dsl.search.results import INTERRUPTED, Result, judged
 from ncet_dsl.search.verdicts import Verdict
@@ -60,10 +61,13 @@ def certified_verdict(
         return replace(verdict, reason=f"no certificate: {error}")
 
 
-def certified_result(
-    result: Result, query: Query, c: Array, gap: Gap, deadline: Deadline
+def certified_maximum(
+    query: Query, c: Array, gap: Gap, deadline: Deadline, options: SearchOptions, report: Report
 ) -> Result:
-    """A maximisation's result, with a certificate of its bound, which may be raised a little."""
+    """Maximise by any means, and then certify the bound, which may be raised a little for that."""
+    check_covered(query)
+    search = Maximization(query, c, gap, options)
+    result = search.finish(deadline.share(OPTIMISATION_SHARE), report)
     bound = result.bound
     try:
         if result.reason == INTERRUPTED or bound == np.inf:

@@ -55,7 +55,7 @@ class RecordingInputBounder(FoldedInputBounder):
 
     def __init__(self, network: FoldedNetwork, goals: IndexArray) -> None:
         super().__init__(network, np.full(len(goals), np.inf))
-        self.log = ProofLog(goals, np.zeros(len(goals), dtype=np.intp), network.cases.width)
+        self.log = ProofLog(goals, np.zeros(len(goals), dtype=np.intp))
 
     def root(self) -> LoggedBoxes:
         return LoggedBoxes(**vars(super().root()), node=np.zeros(1, dtype=np.intp))
@@ -93,7 +93,7 @@ class RecordingUnitBounder(FoldedUnitBounder):
 
     def __init__(self, network: FoldedNetwork, goals: IndexArray) -> None:
         super().__init__(network, np.full(len(goals), np.inf), lp_help=True)
-        self.log = ProofLog(goals, np.arange(len(goals)), network.cases.width)
+        self.log = ProofLog(goals, np.arange(len(goals)))
 
     def root(self) -> LoggedSigns:
         root, network = super().root(), self._network

@@ -15,14 +15,13 @@ class ProofLog:
     Args:
         goals: The stage's goals. The other calls name a goal by its position here.
         roots: The node at which each goal starts. Those are the first nodes.
-        width: How many rows a goal has.
 
     Attributes:
         nbytes: About how large the stage is so far.
     """
 
-    def __init__(self, goals: IndexArray, roots: IndexArray, width: int) -> None:
-        self._goals, self._roots, self._width = goals, roots, width
+    def __init__(self, goals: IndexArray, roots: IndexArray) -> None:
+        self._goals, self._roots = goals, roots
         self._nodes, self.nbytes = int(roots.max()) + 1, 0
         self._splits: list[tuple[IndexArray, IndexArray, Array, IndexArray]] = []
         self._refreshes: list[tuple[NDArray[Any], ...]] = []

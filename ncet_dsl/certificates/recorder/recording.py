@@ -43,7 +43,7 @@ def prove(network: Network, goals: Goals, deadline: Deadline) -> list[Stage]:
     is_easy = bounds.min(axis=1) < 0
     stages = [
         _closed_by_crown(network, cases, bounds[cases])
-        for cases in _groups(np.flatnonzero(is_easy), MOST_GOALS)
+        for cases in groups(np.flatnonzero(is_easy), MOST_GOALS)
     ]
     if is_easy.all():
         return stages
@@ -51,26 +51,42 @@ def prove(network: Network, goals: Goals, deadline: Deadline) -> list[Stage]:
     used, cases = Cases(goals.members[hard].T, np.zeros(bounds[hard].T.shape, bool)).renumbered()
     folded = as_folded(network, goals.rows.take(used), cases)
     stages += tightening(folded, deadline.share(tuning.SLOPES_SHARE))
-    for group in _groups(np.arange(len(hard)), tuning.GROUP_CASES):
+    for group in groups(np.arange(len(hard)), tuning.GROUP_CASES):
         stages.append(_branch(replace(folded, cases=cases.take(group)), hard[group], deadline))
     return stages
 
 
-def _groups(numbers: IndexArray, size: int) -> list[IndexArray]:
+def groups(numbers: IndexArray, size: int) -> list[IndexArray]:
+    """The numbers, so many at a time."""
     return [numbers[first : first + size] for first in range(0, len(numbers), size)]
 
 
-def _closed_by_crown(network: Network, cases: IndexArray, bounds: Array) -> Stage:
-    own, width = np.arange(len(cases)), bounds.shape[1]
-    log, weights = ProofLog(cases, own, width), np.eye(width)[bounds.argmin(axis=1)].T
-    slopes = np.tile(network.default_slopes()[network.first_unit :, None], len(cases))
+def closed_at_roots(
+    goals: IndexArray, weights: Array, slopes: Array, limits: Array | None = None
+) -> Stage:
+    """A stage without splits."""
+    own = np.arange(len(goals))
+    log = ProofLog(goals, own)
     log.close(own, own, weights, slopes, slopes[:0])
-    return log.stage()
+    return log.stage(limits)
+
+
+def _closed_by_crown(network: Network, cases: IndexArray, bounds: Array) -> Stage:
+    slopes = np.tile(network.default_slopes()[network.first_unit :, None], len(cases))
+    return closed_at_roots(cases, np.eye(bounds.shape[1])[bounds.argmin(axis=1)].T, slopes)
+
+
+def optimised(problems: Subproblems, deadline: Deadline) -> tuple[Array, Array]:
+    """Upper bounds of single rows, and the slopes that give them."""
+    found = descend(problems, problems.initial(), TIGHTENING_STEPS, deadline).multipliers
+    # Few distinct slopes make a small file.
+    found = replace(found, alpha=np.rint(64 * found.alpha) / 64)
+    return problems.maximum(problems.backward(found)), found.alpha
 
 
 def as_folded(network: Network, rows: Forms, cases: Cases) -> FoldedNetwork:
     """The search's form of the checker's network, unit for unit."""
-    forms, first = Forms.stack([network.unit_arguments(), rows]), network.first_unit
+    forms, first = Forms.stack([*(layer.arguments for layer in network.layers), rows]), network.first_unit
     if len(forms) * network.width > bounding_tuning.MOST_FOLDED_WEIGHTS:
         raise CertificateError(f"{network.width - first:,} undecided units are too many to branch on")
     table = forms.widened(network.width).toarray()
@@ -97,20 +113,15 @@ def tightening(folded: FoldedNetwork, deadline: Deadline) -> Iterator[Stage]:
         lines = Lines.between(lower[: layer.start, None], upper[: layer.start, None])
         for side, (direction, ends) in enumerate(((1.0, upper), (-1.0, lower))):
             undecided = layer.start + np.flatnonzero((lower[layer] < 0) & (upper[layer] > 0))
-            for units in _groups(undecided, bounding_tuning.FOLDED_ROWS):
+            for units in groups(undecided, bounding_tuning.FOLDED_ROWS):
                 if deadline.expired:
                     return
                 own = Subproblems(folded, Cases.of_single_rows(units), lines, direction=direction)
-                found = descend(own, own.initial(), TIGHTENING_STEPS, deadline).multipliers
-                # Few distinct slopes make a small file.
-                found = replace(found, alpha=np.rint(64 * found.alpha) / 64)
-                limits = own.maximum(own.backward(found))
-                if not len(better := np.flatnonzero(limits < direction * ends[units])):
-                    continue
-                ends[units[better]], nodes = direction * limits[better], np.arange(len(better))
-                log, slopes = ProofLog(2 * units[better] + side, nodes, 1), found.alpha[:, better]
-                log.close(nodes, nodes, np.ones((1, len(nodes))), slopes, slopes[:0])
-                yield log.stage(limits[better])
+                limits, slopes = optimised(own, deadline)
+                if (better := limits < direction * ends[units]).any():
+                    units, limits = units[better], limits[better]
+                    ends[units], ones = direction * limits, np.ones((1, len(units)))
+                    yield closed_at_roots(2 * units + side, ones, slopes[:, better], limits)
 
 
 class _TieWatch:

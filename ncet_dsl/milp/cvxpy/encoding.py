@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import cvxpy as cp
 import numpy as np
@@ -22,6 +22,9 @@ from ncet_dsl.milp.cvxpy.summary import EncodingStats, Summary, count, summarise
 from ncet_dsl.milp.cvxpy.variables import flat, shaped
 from ncet_dsl.options import checked
 from ncet_dsl.shapes.dims import Shape
+
+if TYPE_CHECKING:
+    from ncet_dsl.certificates.format import Certificate
 
 
 class EncodedTensor:
@@ -68,6 +71,7 @@ class MILPEncoding:
         graph: The network.
         stats: The model's size.
         exact: Whether the feasible inputs and outputs are just those of the network.
+        certificate: With `certify`, the proof of the bounds behind the big-Ms. Otherwise None.
     """
 
     constraints: list[cp.Constraint]
@@ -78,6 +82,7 @@ class MILPEncoding:
     graph: Graph
     stats: EncodingStats
     exact: bool
+    certificate: "Certificate | None" = field(default=None, kw_only=True)
     _bindings: tuple[CvxpyBinding, ...] = field(kw_only=True)
     _leading: Shape = field(kw_only=True)
 

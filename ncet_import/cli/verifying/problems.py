@@ -60,7 +60,8 @@ class Problem:
         if verdict.status == "holds" or not replay.obstacle:
             return Answer(verdict)
         reason = "; ".join(filter(None, [verdict.reason, replay.obstacle]))
-        return Answer(replace(verdict, status="unknown", counterexample=None, reason=reason))
+        verdict = replace(verdict, counterexample=None, certificate=None)
+        return Answer(replace(verdict, status="unknown", reason=reason))
 
     def _violated(self, verdict: nd.Verdict, found: Inputs, values: list[list[Array]]) -> Answer:
         calls = self.assertions.calls
