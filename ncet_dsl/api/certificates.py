@@ -47,7 +47,9 @@ def _check_big_ms(certificate: Certificate, graph: Graph, encoding: "MILPEncodin
     from ncet_dsl.milp.cvxpy.encoding import MILPEncoding  # only this claim needs CVXPY
 
     if not isinstance(encoding, MILPEncoding):
-        raise ArgumentError(f"claim must be a Property or an encoding, not {type(encoding).__name__}")
+        raise ArgumentError(
+            f"claim must be a Property or an encoding, not {type(encoding).__name__}"
+        )
     names, values = big_m_values(graph), encoding.values
     for name in (*graph.input_names, *names):
         if name not in values or values[name].shape != graph.node(name).shape:

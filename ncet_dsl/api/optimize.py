@@ -109,7 +109,13 @@ def minimize(
 
 
 def _optimize(
-    call: Call, query: Query, sign: float, c: ArrayLike, gap: Gap, progress: bool | None, certify: bool
+    call: Call,
+    query: Query,
+    sign: float,
+    c: ArrayLike,
+    gap: Gap,
+    progress: bool | None,
+    certify: bool,
 ) -> Result:
     weights = sign * _weights(query.graph, c)
     record_question(query.graph, query, weights, sign)

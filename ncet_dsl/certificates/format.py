@@ -23,8 +23,8 @@ MOST_GOALS = 1024
 _SIGNATURE = b"ncet-dsl certificate "
 
 
-def _stored(dtype: str, rank: int) -> Any:
-    return field(metadata={"dtype": dtype, "rank": rank})
+def _stored(dtype: str, rank: int) -> dict[str, Any]:
+    return {"dtype": dtype, "rank": rank}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +47,19 @@ class Stage:
         shifts: For each closure, the multiplier of each unit's split.
     """
 
-    goals: NDArray[Any] = _stored("<i4", 1)
-    limits: Array = _stored("<f8", 1)
-    roots: NDArray[Any] = _stored("<i4", 1)
-    variables: NDArray[Any] = _stored("<i4", 1)
-    points: Array = _stored("<f8", 1)
-    children: NDArray[Any] = _stored("<i4", 1)
-    refreshed_nodes: NDArray[Any] = _stored("<i4", 1)
-    refresh_slopes: NDArray[Any] = _stored("u1", 2)
-    closed_nodes: NDArray[Any] = _stored("<i4", 1)
-    closed_goals: NDArray[Any] = _stored("<i4", 1)
-    weights: Array = _stored("<f8", 2)
-    slopes: NDArray[Any] = _stored("<f4", 2)
-    shifts: NDArray[Any] = _stored("<f4", 2)
+    goals: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    limits: Array = field(metadata=_stored("<f8", 1))
+    roots: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    variables: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    points: Array = field(metadata=_stored("<f8", 1))
+    children: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    refreshed_nodes: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    refresh_slopes: NDArray[Any] = field(metadata=_stored("u1", 2))
+    closed_nodes: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    closed_goals: NDArray[Any] = field(metadata=_stored("<i4", 1))
+    weights: Array = field(metadata=_stored("<f8", 2))
+    slopes: NDArray[Any] = field(metadata=_stored("<f4", 2))
+    shifts: NDArray[Any] = field(metadata=_stored("<f4", 2))
 
     def __post_init__(self) -> None:
         for own in fields(self):
@@ -129,7 +129,9 @@ class Certificate:
         with atomic_writer(path) as file:
             file.write(b"%s%d\n" % (_SIGNATURE, VERSION))
             for array in arrays:
-                file.write(stream.compress(np.array(array.shape, "<u4").tobytes() + array.tobytes()))
+                file.write(
+                    stream.compress(np.array(array.shape, "<u4").tobytes() + array.tobytes())
+                )
             file.write(stream.flush())
 
     @classmethod
@@ -156,7 +158,7 @@ def _content(path: FilePath) -> bytes:
             raise CertificateError("it is not a certificate, or was changed as text")
         if int(first[1]) != VERSION:
             raise CertificateError(
-                f"it has format version {int(first[1])}, and this ncet-dsl reads version {VERSION}. "
+                f"it has format version {int(first[1])}, and this release reads {VERSION}. "
                 "Upgrade ncet-dsl to read a newer one."
             )
         stream = zlib.decompressobj()

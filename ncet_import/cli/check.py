@@ -12,7 +12,10 @@ from ncet_import.vnnlib.query_file import QueryFile
 
 
 def run(options: Namespace) -> Report:
-    certificate, load = nd.Certificate.load(options.certificate), partial(read_source, options=options)
+    certificate, load = (
+        nd.Certificate.load(options.certificate),
+        partial(read_source, options=options),
+    )
     problem = read_problem(QueryFile(options.property), {"": options.network}, load)
     try:
         status = nd.check_certificate(certificate, problem.assertions.calls[0].graph, problem.claim)

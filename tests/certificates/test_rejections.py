@@ -146,7 +146,9 @@ def test_a_bug_in_the_bounder_gives_a_rejected_certificate(kind, monkeypatch):
 
 def test_a_file_of_version_1_is_still_accepted():
     proof = proven("units")
-    assert nd.check_certificate(FIXTURE, proof.graph, claim_of(proof.graph, proof.limits)) == "holds"
+    assert (
+        nd.check_certificate(FIXTURE, proof.graph, claim_of(proof.graph, proof.limits)) == "holds"
+    )
 
 
 def test_a_bad_file_gets_a_clear_error(tmp_path, monkeypatch):

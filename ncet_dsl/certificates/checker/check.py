@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from functools import partial
 from operator import mul
 from typing import TYPE_CHECKING, Literal
 
@@ -49,7 +50,7 @@ def check(certificate: Certificate, query: "Query") -> Literal["holds", "violate
             return "violated"
         if len(certificate.proofs) != len(regions):
             raise CertificateError(
-                f"it has proofs for {len(certificate.proofs)} boxes, but the claim has {len(regions)}"
+                f"it covers {len(certificate.proofs)} boxes, but the claim has {len(regions)}"
             )
         for number, (region, stages) in enumerate(zip(regions, certificate.proofs, strict=True)):
             network, cases = unsafe_cases(query.graph, region)
@@ -107,7 +108,7 @@ def _follow(
 
 
 def _tighten(network: Network, sides: Forms, stage: Stage) -> None:
-    """Goal `2 * unit` is that a unit's argument is below its limit, and the next that minus it is."""
+    """Goal `2 * unit` bounds a unit's argument from above, and the next bounds its opposite."""
     units, is_lower = stage.goals // 2, stage.goals % 2 == 1
     if stage.goals.max() >= len(sides):
         raise CertificateError("it bounds a unit that the network does not have")
@@ -120,20 +121,22 @@ def _tighten(network: Network, sides: Forms, stage: Stage) -> None:
 
 def _is_unsafe(graph: "Graph", region: "UnsafeRegion", point: Array) -> bool:
     """Whether a point lies in a region's box, and is shown to be in one of its cases."""
-    if point.shape != region.lower.shape or not (
-        (region.lower <= point) & (point <= region.upper)
-    ).all():
+    if (
+        point.shape != region.lower.shape
+        or not ((region.lower <= point) & (point <= region.upper)).all()
+    ):
         return False
     tables, network = case_tables(region), Network(point, point)
     rows = unsafe_rows(graph, network, np.vstack([table for table, _ in tables]))
-    is_positive = iter(network.interval_bound(negated(rows)) < 0)
+    starts = np.cumsum([len(table) for table, _ in tables])
+    positive = np.split(network.interval_bound(negated(rows)) < 0, starts[:-1])
     return any(
-        all([next(is_positive) or _is_met(*row, point) for row in zip(table, strict, strict=True)])
-        for table, strict in tables
+        all(map(partial(_is_met, point), table[~known], strict[~known]))
+        for (table, strict), known in zip(tables, positive, strict=True)
     )
 
 
-def _is_met(row: Array, is_strict: bool, point: Array) -> bool:
+def _is_met(point: Array, row: Array, is_strict: bool) -> bool:
     """A point often lies on a face of a polytope, so a row on the inputs is decided exactly."""
     if row[len(point) : -1].any():
         return False

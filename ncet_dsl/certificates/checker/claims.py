@@ -48,13 +48,16 @@ def check_covered(query: "Query") -> None:
     """Refuse an input set or an operator that the checker does not know."""
     if query.balls is not None:
         raise ArgumentError(
-            "a certificate cannot cover a Ball of norm 1 or 2: give a box, a Polytope or a Condition"
+            "a certificate cannot cover a Ball of norm 1 or 2: give a box, Polytope or Condition"
         )
     covered_nodes(query.graph, query.graph.output_names)
 
 
 def translate(
-    graph: "Graph", network: Network, wanted: Collection[str], tick: "Callable[[], None]" = lambda: None
+    graph: "Graph",
+    network: Network,
+    wanted: Collection[str],
+    tick: "Callable[[], None]" = lambda: None,
 ) -> list[Forms]:
     """The forms of some values. The graph's ReLUs are added to `network`.
 

@@ -85,7 +85,7 @@ class Network:
                 continue
             pull, low, high = pulls[:, own], lower[:, own], upper[:, own]
             multipliers = _multipliers(pull, low, high, hints, own)
-            # pull * max(z, 0) - m * z is straight on each side of 0, so it peaks there or at an end.
+            # pull * max(z, 0) - m * z is straight on each side of 0, so it peaks at 0 or an end.
             left, right = -multipliers, pull - multipliers
             ends = np.maximum(*(z * np.where(z > 0, right, left) for z in (low, high)))
             parts.append(sum_up(np.where((low < 0) & (high > 0), np.maximum(ends, 0), ends)))

@@ -169,7 +169,9 @@ def _maximum(step: Step, left: Value, right: Value) -> Forms:
 
 def _mirrored(rule: "Rule", step: Step, *operands: Value) -> Forms:
     """A minimum is minus the maximum of the negated operands."""
-    opposites = (Value(x.shape, -x.content if x.is_constant else negated(x.forms)) for x in operands)
+    opposites = (
+        Value(x.shape, -x.content if x.is_constant else negated(x.forms)) for x in operands
+    )
     return negated(rule(step, *opposites))
 
 

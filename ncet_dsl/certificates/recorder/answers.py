@@ -83,7 +83,9 @@ def certified_maximum(
         reason = f"no certificate: {str(error) or INTERRUPTED}"
         return replace(result, reason="; ".join(filter(None, [result.reason, reason])))
     reason = result.reason or "the gap is too small to certify"
-    return replace(judged(replace(result, bound=bound, reason=reason), gap), certificate=certificate)
+    return replace(
+        judged(replace(result, bound=bound, reason=reason), gap), certificate=certificate
+    )
 
 
 def _above(query: Query, c: Array, bound: float) -> Query:

@@ -26,7 +26,6 @@ from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import NEVER
 
-
 _LEAST_ROOM = 2.0**-300
 """Even a value that is exactly zero is known to the checker only within its smallest scale."""
 
@@ -65,7 +64,9 @@ def certified_bounds(
 def _limits(network: Network, rows: Forms) -> Array:
     """What the checker finds by itself, with room for its rounding."""
     found = np.minimum(network.interval_bound(rows), network.box_bound(rows))
-    return np.asarray(found + 16 * ROOM * (rows.size + np.abs(found)) + 4 * rows.slack + _LEAST_ROOM)
+    return np.asarray(
+        found + 16 * ROOM * (rows.size + np.abs(found)) + 4 * rows.slack + _LEAST_ROOM
+    )
 
 
 def _optimise(network: Network, sides: Forms, limits: Array) -> list[Stage]:

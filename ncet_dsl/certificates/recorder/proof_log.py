@@ -57,7 +57,9 @@ class ProofLog:
         none = np.empty(0)
         refreshed, bits = _joined(self._refreshes or [(none, np.empty((0, 0)))])
         tree = self._roots, variables, points, children, refreshed, bits
-        return Stage(self._goals, none if limits is None else limits, *tree, *_joined(self._closures))
+        return Stage(
+            self._goals, none if limits is None else limits, *tree, *_joined(self._closures)
+        )
 
 
 def _joined(records: list[tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:

@@ -38,7 +38,7 @@ def check_time(deadline: Deadline) -> None:
 
 
 def prove(network: Network, goals: Goals, deadline: Deadline) -> list[Stage]:
-    """Stages that close all the goals. Raises `CertificateError` with the reason if none is found."""
+    """Stages that close all the goals. Raises `CertificateError` with the reason if it fails."""
     bounds = network.box_bound(goals.rows)[goals.members]
     is_easy = bounds.min(axis=1) < 0
     stages = [
@@ -86,9 +86,14 @@ def optimised(problems: Subproblems, deadline: Deadline) -> tuple[Array, Array]:
 
 def as_folded(network: Network, rows: Forms, cases: Cases) -> FoldedNetwork:
     """The search's form of the checker's network, unit for unit."""
-    forms, first = Forms.stack([*(layer.arguments for layer in network.layers), rows]), network.first_unit
+    forms, first = (
+        Forms.stack([*(layer.arguments for layer in network.layers), rows]),
+        network.first_unit,
+    )
     if len(forms) * network.width > bounding_tuning.MOST_FOLDED_WEIGHTS:
-        raise CertificateError(f"{network.width - first:,} undecided units are too many to branch on")
+        raise CertificateError(
+            f"{network.width - first:,} undecided units are too many to branch on"
+        )
     table = forms.widened(network.width).toarray()
     tile_of = np.zeros(len(network.centre), dtype=np.intp)
     tile_of[network.radius > 0] = group_inputs(table[:, 1:first])
@@ -161,7 +166,9 @@ def _branch(network: FoldedNetwork, goals: IndexArray, deadline: Deadline) -> St
     while trees and not target.satisfied:
         check_time(deadline)
         tree, start = min(trees, key=lambda tree: tree.spent / tree.share), deadline.now
-        turn = deadline.within(float(np.clip(tuning.TURN_GROWTH * tree.spent, *tuning.TURN_SECONDS)))
+        turn = deadline.within(
+            float(np.clip(tuning.TURN_GROWTH * tree.spent, *tuning.TURN_SECONDS))
+        )
         branch_and_bound(tree.bounder, tree.frontier, target, turn, deadline)
         tree.spent += deadline.now - start
         if tree.bounder.log.nbytes > MOST_BYTES / 2:
