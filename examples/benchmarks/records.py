@@ -25,7 +25,6 @@ class Answer(BaseModel):
     bound: float | None = None
     binaries: int | None = None
     replayed: float | None = None
-    check_seconds: float | None = None
     file_bytes: int | None = None
     detail: str = ""
     point: list[float] | None = Field(default=None, exclude=True)

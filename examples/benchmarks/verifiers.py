@@ -9,14 +9,16 @@ from examples.benchmarks.records import Answer
 from examples.benchmarks.tasks import VERDICTS, Instance
 
 
-def marabou(instance: Instance) -> Solve:
-    """Marabou through its Python interface, with default options."""
+def marabou(instance: Instance, *, proofs: bool = False) -> Solve:
+    """Marabou through its Python interface, with default options or in its proof mode."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Tensorflow parser")
         from maraboupy import Marabou
 
     def solve(time_limit: float) -> Answer:
-        options = Marabou.createOptions(verbosity=0, timeoutInSeconds=math.ceil(time_limit))
+        options = Marabou.createOptions(
+            verbosity=0, timeoutInSeconds=math.ceil(time_limit), produceProofs=proofs
+        )
         network = Marabou.read_onnx(str(instance.network))
         code, _, _ = network.solve(
             verbose=False, options=options, propertyFilename=str(instance.unsafe_set)
