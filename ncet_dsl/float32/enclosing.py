@@ -26,8 +26,8 @@ from ncet_dsl.primitives.steps import Affine
 Arithmetic: TypeAlias = Literal["real", "float32"]
 
 _FEW_INPUTS = 12
-"""With more free inputs than this, a few thousand parts are no tighter than the whole box."""
-_MOST_PARTS, _MOST_ELEMENTS = 4096, 1 << 23
+"""With more free inputs than this, a thousand parts are no tighter than the whole box."""
+_MOST_PARTS, _MOST_ELEMENTS = 1024, 1 << 23
 _LOOSE = 4.0
 """A part is split while its errors are this many times those at sampled points."""
 _SAMPLES = 32
@@ -62,7 +62,7 @@ def float32_program(
         region: The flat inputs.
         deadline: When to stop tightening the bounds that the errors come from.
         crown: Whether to tighten them at all.
-        split_until: Until then, boxes of few inputs are split to get smaller errors.
+        split_until: Until then, boxes are split to get smaller errors. See `splitting_pays`.
         memory: The bytes of working memory.
     """
     model, count = Float32Model(graph), len(region.lower)
@@ -80,6 +80,12 @@ def float32_program(
             largest = [np.maximum(a, b.max(axis=0)) for a, b in zip(largest, errors, strict=False)]
     origins = model.program.origins[len(largest) :]
     return Float32Program(model.with_errors(largest), origins[0] if origins else None)
+
+
+def splitting_pays(region: Region) -> bool:
+    """Whether parts of the region can have much smaller errors than the whole."""
+    free = (region.lower < region.upper).any(axis=0).sum()
+    return bool(region.is_box and 0 < free <= _FEW_INPUTS)
 
 
 def _errors(model: Float32Model, region: Region, effort: Effort | None) -> list[Array]:
@@ -110,8 +116,6 @@ def _by_splitting(
     """The errors over parts of the boxes. On a wide box, CROWN overrates deep values vastly."""
     program, lower, upper = model.program, region.lower, region.upper
     most = min(_MOST_PARTS, _MOST_ELEMENTS // plan_of(program).sizes[-1])
-    if not region.is_box or not 0 < (lower < upper).any(axis=0).sum() <= _FEW_INPUTS:
-        return errors
     random = np.random.default_rng(0)
     chosen = np.arange(_SAMPLES) * len(lower) // _SAMPLES
     points = random.uniform(lower[chosen], upper[chosen])

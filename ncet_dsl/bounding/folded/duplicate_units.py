@@ -11,7 +11,7 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 
-_ALIKE = 1e-13
+_ALIKE, _ACCURATE = 1e-13, 1e-4
 
 
 def without_duplicates(network: FoldedNetwork) -> FoldedNetwork:
@@ -31,7 +31,9 @@ def without_duplicates(network: FoldedNetwork) -> FoldedNetwork:
         duplicates, leaders = _alike(keys[: layer.stop], layer.start)
         signs = np.where((keys[duplicates] > 0) == (keys[leaders] > 0), 1.0, -1.0)
         gaps, allowed = _gaps(weights, network.offset, magnitudes, duplicates, leaders, signs)
-        if not (close := gaps <= allowed).any():
+        # Merging adds both errors to every reader, so large ones would grow from layer to layer.
+        is_accurate = error[duplicates] + error[leaders] <= _ACCURATE * magnitudes[inputs + leaders]
+        if not (close := (gaps <= allowed) & is_accurate).any():
             continue
         duplicates, leaders, signs, gaps = (
             duplicates[close],
