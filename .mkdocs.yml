@@ -70,6 +70,7 @@ nav:
       - reference/encodings.md
       - reference/solve.md
       - reference/command-line.md
+      - reference/records.md
       - reference/errors.md
       - reference/mypy.md
       - reference/pytorch.md
