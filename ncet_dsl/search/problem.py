@@ -134,16 +134,32 @@ class Problem:
         if self.on_inputs is not None:
             rows += self.on_inputs @ points.T
         if self.cases.has_constraints and self.is_equality.any():
-            allowed = EQUALITY_TOLERANCE * self.term_sizes(points, outputs)
-            rows[self.is_equality[:, None] & (np.abs(rows) <= allowed)] = 0.0
+            misses = np.abs(rows) / EQUALITY_TOLERANCE
+            is_met = self.is_equality[:, None] & (misses <= self.term_sizes(points, outputs))
+            # Outputs that are vast elsewhere in the box excuse no miss at this point.
+            pairs = np.nonzero(is_met & (rows != 0) & self.on_outputs.any(axis=1)[:, None])
+            if len(pairs[0]):
+                hidden = self._hidden_sizes(self.on_outputs[pairs[0]], points[pairs[1]])
+                is_met[pairs] = misses[pairs] <= self._plain_sizes(points, outputs)[pairs] + hidden
+            rows[is_met] = 0.0
         return np.asarray(rows)
 
     def term_sizes(self, points: Array, outputs: Array) -> Array:
         """For each row and point, the sum of the terms' sizes, to which rounding is relative."""
-        sizes = np.abs(self.on_outputs) @ (np.abs(outputs) + self._output_sizes).T
+        return self._plain_sizes(points, np.abs(outputs) + self._output_sizes)
+
+    def _plain_sizes(self, points: Array, outputs: Array) -> Array:
+        sizes = np.abs(self.on_outputs) @ np.abs(outputs).T
         if self.on_inputs is not None:
             sizes += np.abs(self.on_inputs) @ np.abs(points).T
         return np.asarray(sizes + np.abs(self.offset)[:, None])
+
+    def _hidden_sizes(self, weights: Array, points: Array) -> Array:
+        """How large the numbers are that cancel in each point's weighted sum of outputs."""
+        values, reach = self.program.run(points), np.abs(points) + np.minimum(self.radius, 1.0)
+        largest = np.max([np.abs(value).max(axis=1, initial=0.0) for value in values], axis=0)
+        moved = (np.abs(self.program.gradient(values, weights)) * reach).sum(axis=1)
+        return np.asarray(np.minimum(moved, largest * np.abs(weights).sum(axis=1)))
 
     @cached_property
     def _output_sizes(self) -> Array:

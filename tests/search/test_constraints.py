@@ -198,3 +198,17 @@ def test_an_infeasible_box_with_higher_values_leaves_no_gap(method):
     allowed = (y[1] >= 1.5) & (y[1] + 0.5 * y[0] <= 2.2)
     result = nd.maximize(graph, boxes, [1, 0], subject_to=allowed, method=method)
     assert (result.status, result.value) == ("optimal", pytest.approx(-1.5, abs=2e-4))
+
+
+@pytest.mark.parametrize(
+    ("optimize", "ramp"),
+    [
+        (nd.maximize, lambda x: 1e9 * nd.relu(x - 0.5)),
+        (nd.minimize, lambda x: nd.relu(1e9 * x - 5e8)),
+    ],
+)
+def test_vast_outputs_elsewhere_do_not_loosen_an_equality(optimize, ramp):
+    graph = graph_of(lambda x: nd.concat([x, ramp(x) + 1e-4 * x]), (1,))
+    on_level = nd.symbols(graph)["y"][1] == 1e-5
+    result = optimize(graph, (-1, 1), [1, 0], subject_to=on_level, time_limit=0.1, repeatable=True)
+    assert result.value == pytest.approx(0.1)
