@@ -54,7 +54,7 @@ def _rounding(step: Affine) -> tuple[float, Array, Array]:
     if _only_copies(step):
         return 0.0, offset, offset
     relative = roundoff(len(step.maps) + max((linear.fan_in for linear in step.maps), default=1))
-    error = 2 * step.offset_error + relative * np.abs(offset) + UNDERFLOW
+    error = step.offset_allowance + relative * np.abs(offset) + UNDERFLOW
     return relative, offset - error, offset + error
 
 

@@ -126,7 +126,9 @@ class StepErrors:
         def terms_of(operands: list[Terms]) -> Terms:
             if origin.operator == "batch_norm":
                 return self._batch_norm(origin, step, operands[0], scalings)
-            return summed(step.maps, operands, np.abs(step.offset), 0 if is_exact else scalings + 1)
+            # One rounding is to spare, for a fused multiply-add that takes a product unrounded.
+            offset = Terms.stored(step.offset[None], step.offset[None])
+            return summed(step.maps, operands, offset, 0 if is_exact else scalings + 1)
 
         terms = terms_of([self._operand(k, keeps_apart(linear)) for linear, k in pairs])
         if all(linear.fan_in == 1 for linear in step.maps) and (len(pairs) == 1 or not rounds):
@@ -140,13 +142,11 @@ class StepErrors:
 
     def _operand(self, slot: int, through_sum: bool) -> Terms:
         """The terms of an operand. One that is used more than once is not fused with its users."""
-        size = magnitude(*self._intervals(slot))
+        stored = Terms.stored(*self._intervals(slot))
         known = (self._through_sum if through_sum else self._since_sum).pop(slot, None)
         if known is None or self._model.readers[slot] > 1:
-            return Terms.stored(size)
-        charged = known.charged if through_sum else 0 * size
-        gain = max(known.gain, float(size.max(initial=1.0)))
-        return replace(known, size=np.maximum(known.size, size), gain=gain, charged=charged)
+            return stored
+        return replace(known, charged=(known if through_sum else stored).charged).widened(stored)
 
     def _charge(self, slot: int, terms: Terms) -> Array:
         error = terms.error
@@ -161,7 +161,8 @@ class StepErrors:
         inverse = (variance + node.operator.attributes["eps"]) ** -0.5
         later_axes = len(node.shape) - 1 - node.operator.attributes["dim"] % len(node.shape)
         offset = (np.abs(mean * weight * inverse) + np.abs(bias)).reshape(-1, *(1,) * later_axes)
-        terms = summed(step.maps, [x], np.broadcast_to(offset, node.shape).ravel(), scalings)
+        size = np.broadcast_to(offset, node.shape).reshape(1, -1)
+        terms = summed(step.maps, [x], Terms.stored(-size, size), scalings)
         factors = (np.abs(part).max(initial=1.0) for part in (weight, inverse))
         gain = max(x.gain, np.abs(mean).max()) * np.prod(list(factors))
         return replace(terms, count=terms.count + 1, gain=max(terms.gain, float(gain)))
@@ -187,6 +188,6 @@ class StepErrors:
     def _products(self, step: Bilinear) -> Terms:
         left, right = (self._operand(slot, False) for slot in step.operands)
         size = step.evaluate(left.size, right.size)
-        count = np.full(step.size, step.inner * left.count.max() * right.count.max())
-        scalings = left.scalings + right.scalings + 2
-        return Terms(size, left.gain * right.gain, count, scalings, 0 * size)
+        count = step.evaluate(left.count, right.count)
+        scalings = left.scalings + right.scalings + 3
+        return Terms(size, -size, size, left.gain * right.gain, count, scalings, 0 * size)

@@ -33,7 +33,8 @@ class Affine(PrimitiveBase):
     """`sum(map @ operand) + offset`. With no operands it is a constant.
 
     Each coefficient is within `COEFFICIENT_ERROR` of the real one, relatively, and the offset is
-    within `offset_error` of the real one. One slot may be an operand more than once.
+    within `offset_error` of the real one. That error need not be small: it also stands for the
+    rounding of a float32 execution. One slot may be an operand more than once.
     """
 
     operands: tuple[int, ...]
@@ -46,6 +47,11 @@ class Affine(PrimitiveBase):
     @property
     def size(self) -> int:
         return len(self.offset)
+
+    @property
+    def offset_allowance(self) -> Array:
+        """`offset_error`, with room for the rounding of the sums that carry it into a bound."""
+        return self.offset_error * (1 + 2.0**-10)
 
     def evaluate(self, *values: Array) -> Array:
         result = self.offset[None]

@@ -118,7 +118,7 @@ def test_the_worst_order_of_summation_is_covered_and_nearly_reached():
         sums = [np.cumsum(order.astype(f32), dtype=f32)[-1] for order in (x, np.roll(x, 1))]
         assert abs(sums[0] - sums[1]) > 0.99 * count * U
         assert all(bounds.contains([total]) for total in sums)
-        assert bounds.width < 10 * count * U
+        assert bounds.width < 2.1 * count * U
 
 
 def test_a_bias_may_start_the_sum_though_another_node_adds_it():

@@ -133,7 +133,7 @@ class _Folder:
                 sizes = (
                     sizes + linear.absolute.apply(magnitude(*self.relus.bounds[operand])[None])[0]
                 )
-            self._errors[step] = 2 * step.offset_error + self.rounding * sizes
+            self._errors[step] = step.offset_allowance + self.rounding * sizes
         return self._errors[step]
 
 

@@ -62,7 +62,7 @@ def through_affine(
 ) -> LinearForm | None:
     """The form of an affine step, or None if time runs out. `spent` operands are emptied."""
     relative = roundoff(len(step.maps) + max((linear.fan_in for linear in step.maps), default=0))
-    offset, error = step.offset, 2 * step.offset_error + relative * np.abs(step.offset) + UNDERFLOW
+    offset, error = step.offset, step.offset_allowance + relative * np.abs(step.offset) + UNDERFLOW
     blocks: dict[int, Array] = {}
     for linear, form, is_spent in zip(step.maps, operands, spent, strict=True):
         offset = offset + linear.apply(form.offset[None])[0]

@@ -130,7 +130,7 @@ class AffineForms:
         relative = roundoff(len(step.maps) + max((m.fan_in for m in step.maps), default=0))
         terms = np.zeros((self._height, self._shape[0], step.size))
         terms[0] = step.offset
-        remainder = 2 * step.offset_error + relative * np.abs(terms[0]) + UNDERFLOW
+        remainder = step.offset_allowance + relative * np.abs(terms[0]) + UNDERFLOW
         for linear, form in zip(step.maps, operands, strict=True):
             terms += linear.apply(form.terms.reshape(-1, linear.shape[1])).reshape(terms.shape)
             remainder += linear.absolute.apply(form.remainder + relative * form.size + UNDERFLOW)

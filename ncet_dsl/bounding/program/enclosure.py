@@ -111,7 +111,7 @@ class Enclosure:
         step, size = self.plan.steps[slot], magnitude(*self.interval(slot))
         slack = self.plan.relative * size + UNDERFLOW
         if isinstance(step, Affine):
-            slack += 2 * step.offset_error + self.plan.relative * np.abs(step.offset)
+            slack += step.offset_allowance + self.plan.relative * np.abs(step.offset)
             for linear, operand in zip(step.maps, step.operands, strict=True):
                 slack += linear.absolute.apply(self._slacks[operand])
         # A coefficient that underflows is off by an amount that is not relative to it.
