@@ -114,17 +114,6 @@ def test_stronger_formulations_have_tighter_relaxations(formulation):
     assert output_range(nd.form_milp(graph, (-1, 1)))[1] - 1e-6 <= tight < loose - 1e-3
 
 
-def test_separated_cuts_remove_the_fractional_point_and_no_solution():
-    encoding = nd.form_milp(network(random_layers(3, (8, 10, 1))), (-1, 1), formulation="big-m")
-    binding = bindings_of(encoding)[0]
-    fractional = binding.variables.split(relaxed_maximum(binding.encoder, np.ones(1))[0])
-    (cuts,) = binding.cuts(fractional)
-    for variable, value in fractional.items():
-        variable.save_value(value)
-    assert cuts.violation().min() > 0
-    assert output_range(encoding, [cuts]) == pytest.approx(output_range(encoding))
-
-
 def test_the_epigraph_of_a_convex_network():
     first, *later = random_layers(4, (3, 4, 3, 1))
     layers = [first, *((np.abs(weight), bias) for weight, bias in later)]

@@ -104,13 +104,6 @@ class Compiled:
         self.problem.unpack(self._chain.invert(found, self._inverse))
 
 
-def held_values(problem: cp.Problem) -> dict[int, Any]:
-    """What each variable holds, by its id."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Reading from a sparse")
-        return {variable.id: variable.value for variable in problem.variables()}
-
-
 def record(problem: cp.Problem, status: str) -> None:
     """Set a problem's status. Its variables keep their values if the status allows a solution."""
     if status in keys.INF_OR_UNB:
@@ -118,7 +111,8 @@ def record(problem: cp.Problem, status: str) -> None:
         if isinstance(problem.objective, cp.Maximize):
             solution.opt_val = -solution.opt_val
     else:
-        solution = Solution(status, None, held_values(problem), {}, {})
+        values = {variable.id: variable.value for variable in problem.variables()}
+        solution = Solution(status, None, values, {}, {})
     problem.unpack(solution)
 
 

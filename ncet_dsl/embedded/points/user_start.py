@@ -1,12 +1,12 @@
 """The values that the user's variables hold when `solve` is called."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from ncet_dsl.arrays import Array
-from ncet_dsl.embedded.master.compilation import held_values
 from ncet_dsl.embedded.master.user_problem import UserMaster
 
 _ADDED, _CONE_HEAD, _PORT, _OWN, _FRESH = -1.0, -0.5, 1.0, 2.0, 3.0
@@ -16,10 +16,11 @@ _ADDED, _CONE_HEAD, _PORT, _OWN, _FRESH = -1.0, -0.5, 1.0, 2.0, 3.0
 def values_of(problem: cp.Problem) -> dict[int, Array]:
     """A copy of each variable's value, by its id, where it has one."""
     found = {}
-    for identity, value in held_values(problem).items():
+    for variable in problem.variables():
+        value: Any = variable.value
         if value is not None:
             dense = value.toarray() if hasattr(value, "toarray") else value
-            found[identity] = np.array(dense).real.astype(np.float64)
+            found[variable.id] = np.array(dense).real.astype(np.float64)
     return found
 
 

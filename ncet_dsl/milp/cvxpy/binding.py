@@ -1,14 +1,11 @@
 """An encoded program joined to CVXPY. `bindings_of(encoding)` gives those of a `MILPEncoding`.
 
 binding.box                      # flat (lower, upper) of the input
-binding.flat_output              # a CVXPY vector
 binding.own_constraints          # the model's rows, and the links to the user's expressions
 binding.assignment(point)        # Variable -> value, for every variable made here, at a flat input
-binding.cuts(values)             # ideal cuts that a fractional solution violates
 """
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 
 import cvxpy as cp
@@ -20,7 +17,6 @@ from ncet_dsl.milp.cvxpy.embedding import Embedding
 from ncet_dsl.milp.cvxpy.outer_set import OuterSet
 from ncet_dsl.milp.cvxpy.ports import Link, Port
 from ncet_dsl.milp.cvxpy.variables import Variables, flat, note_proven_bounds, shaped
-from ncet_dsl.milp.encode.cuts import violated_cuts
 from ncet_dsl.milp.encode.encoder import Encoder
 from ncet_dsl.numerics.rounding import roundoff
 
@@ -151,28 +147,13 @@ class CvxpyBinding:
             return self._ends[slot][1]
         return self.variables.expression(self.encoder.forms[slot])
 
-    def _joined(self, names: tuple[str, ...]) -> cp.Expression:
-        slots = self.encoder.program.slots
-        return cp.hstack([flat(self._vector(slots[name])) for name in names])
-
     @property
     def box(self) -> Interval:
         """The flat box that the model was built for."""
         return self.region.box
-
-    @property
-    def flat_output(self) -> cp.Expression:
-        """The flat output, over variables made here."""
-        return self._joined(self.encoder.program.output_names)
 
     def assignment(self, point: Array) -> dict[cp.Variable, Array]:
         """The value of every variable made here, from a forward pass at a flat input."""
         columns = self.encoder.columns_at(point)
         steps = {v: value for link in self._links for v, value in link.steps_at(columns).items()}
         return self.variables.split(columns) | steps
-
-    def cuts(self, values: Mapping[cp.Variable, Array]) -> list[cp.Constraint]:
-        """Valid constraints that these values, of a solution of the LP relaxation, violate."""
-        return self.variables.constraints(
-            violated_cuts(self.encoder, self.variables.gather(values))
-        )

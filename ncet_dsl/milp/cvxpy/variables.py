@@ -1,6 +1,5 @@
 """The CVXPY form of a sparse model: a few variables, and two matrix constraints."""
 
-from collections.abc import Mapping
 from itertools import count
 
 import cvxpy as cp
@@ -101,10 +100,3 @@ class Variables:
     def split(self, columns: Array) -> dict[cp.Variable, Array]:
         """A column vector as a value for each variable."""
         return {v: columns[held].reshape(v.shape) for v, held in self.columns.items()}
-
-    def gather(self, values: Mapping[cp.Variable, Array]) -> Array:
-        """The inverse of `split`."""
-        columns = np.empty(self.model.width)
-        for variable, held in self.columns.items():
-            columns[held] = np.ravel(values[variable])
-        return columns

@@ -12,7 +12,7 @@ All these rows together describe the convex hull of one unit over a box (Anderso
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
-from ncet_dsl.lp.forms import Form, Rows
+from ncet_dsl.lp.forms import Form
 from ncet_dsl.lp.session import LpSession
 from ncet_dsl.lp.sparse import entry_rows, row_sums, with_entries
 from ncet_dsl.milp import tuning
@@ -35,12 +35,6 @@ def add_partition_rows(encoder: Encoder, partitions: int) -> None:
             count = row_sums(matrix, chosen.astype(np.float64))
             proper = np.flatnonzero((count > 0) & (count < lengths))
             _add(encoder, slot, "partition", proper, _row(encoder, hinges, chosen)[proper])
-
-
-def violated_cuts(encoder: Encoder, columns: Array) -> Rows:
-    """For each unit, the row that a fractional column vector violates most, if there is one."""
-    found = [encoder.builder.as_rows(cuts)[0] for _, _, cuts in _separate(encoder, columns)]
-    return Rows.join(found, len(encoder.builder.lower))
 
 
 def add_ideal_cuts(encoder: Encoder, objectives: Form, deadline: Deadline = NEVER) -> None:
