@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from examples.benchmarks import optimize_report, verify_report
+from examples.benchmarks import competition, optimize_report, verify_report
 from examples.benchmarks.records import Answer, Record, append_record, read_records
 from examples.benchmarks.scores import score
 
@@ -86,3 +86,16 @@ def test_an_infinite_bound_survives_the_results_file(tmp_path):
     stored = record("maximize", "a", "unknown", 1, bound=math.inf)
     append_record(tmp_path / "results.jsonl", stored)
     assert read_records(tmp_path / "results.jsonl") == [stored]
+
+
+def test_the_competition_reports_its_held_out_instances_apart(tmp_path, capsys):
+    ours, theirs = ["holds", "unknown", "holds", "holds", "unknown"], ["8", "", "", "2", "1"]
+    rows = [f"f/net.onnx,f/p{k}.vnnlib,unsat,{seconds}" for k, seconds in enumerate(theirs)]
+    (tmp_path / "verify.csv").write_text("\n".join(["onnx,vnnlib,expected,winner_cpu_s", *rows]))
+    for k, status in enumerate(ours):
+        append_record(tmp_path / "results.jsonl", record("ours", f"f/net/p{k}", status, 2))
+    flags = ["--results", str(tmp_path / "results.jsonl"), "--time-limit", "60", "--report-only"]
+    competition.main([str(tmp_path), *flags])
+    text = " ".join(capsys.readouterr().out.split())
+    assert "| `f` | 2 | 2 | 1 | 1 |" in text
+    assert "2.00 times as fast by geometric mean over 2" in text
