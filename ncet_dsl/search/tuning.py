@@ -61,8 +61,6 @@ PGD_STARTS, PGD_DOUBLINGS = (2, 32), 3
 """The starts of the first round, and how often later rounds double them."""
 PGD_STEPS, PGD_RATES = 10, (1.0, 0.04)
 """The first round's steps, in radii of the box: from the centre to a face, and then finer."""
-SAMPLES_PER_START = 8
-"""With few inputs, the best of some random points is a better start than any one."""
 POLISH_STEPS, POLISH_RATES, DEEPENING_RATES = 20, (0.1, 2e-4), (0.6, 2e-4)
 """Polishing ends below the default gap. Deepening a counterexample starts with long steps."""
 SMOOTHED_STARTS, SMOOTHED_STEPS, SMOOTHED_RATES = (8, 128), 30, (1.2, 0.06)

@@ -105,21 +105,17 @@ class PgdAttack(GradientAttack):
 
     def _starts(self, count: int) -> tuple[Array, IndexArray]:
         """Random points and corners, shared among the cases with the most promising first."""
-        problem, draws = self.problem, tuning.SAMPLES_PER_START
-        is_cheap = draws * count * problem.size <= tuning.MOST_ATTACK_ELEMENTS
-        if not (self._rounds and is_cheap and len(problem.lower) <= tuning.SOME_INPUTS):
-            draws = 1
-        shares = self._random.random((draws * count, len(problem.lower)))
+        problem = self.problem
+        shares = self._random.random((count, len(problem.lower)))
         shares[1::2] = np.clip(3 * shares[1::2] - 1, 0, 1)
         if not self._rounds:
             shares[0] = 0.5
         points = problem.lower * (1 - shares) + problem.upper * shares
         points = problem.region.project(points, self._incumbent.resolution)
-        merits, members = self._merits(points), np.arange(count)
-        turns = members + (self._random.integers(len(merits)) if self._rounds > 1 else 0)
+        merits = self._merits(points)
+        turns = np.arange(count) + (self._random.integers(len(merits)) if self._rounds > 1 else 0)
         cases = np.argsort(-merits.max(axis=1))[turns % len(merits)]
-        best = merits.reshape(len(merits), draws, count)[cases, :, members].argmax(axis=1)
-        return self._feasible(points[best * count + members], cases), cases
+        return self._feasible(points, cases), cases
 
     def _gradient(self, points: Array, cases: IndexArray, progress: float) -> Array | None:
         problem, self._latest = self.problem, points
