@@ -61,6 +61,8 @@ FORWARD_ERROR = 1e-4
 # Programs
 MOST_FORM_NUMBERS = 1 << 24
 """Forward bounds are used only if the forms of one value take under about 130 MB."""
+FREE_SYMBOLS = 4
+"""Forms of so few inputs cost next to nothing, and show which input a loose bound is due to."""
 TIGHT_REMAINDER, BATCH_TIGHT_REMAINDER = 0.05, 0.3
 """With no more of its radius in the remainder, a forward bound gets no backward pass. The boxes of
 a batch will be split again, so they take looser bounds."""

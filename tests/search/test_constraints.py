@@ -212,3 +212,12 @@ def test_vast_outputs_elsewhere_do_not_loosen_an_equality(optimize, ramp):
     on_level = nd.symbols(graph)["y"][1] == 1e-5
     result = optimize(graph, (-1, 1), [1, 0], subject_to=on_level, time_limit=0.1, repeatable=True)
     assert result.value == pytest.approx(0.1)
+
+
+def test_an_impossible_constraint_is_split_on_though_the_objective_reads_another_input():
+    b = nd.Builder()
+    x = b.input("x", (2,))
+    graph = b.build(goal=x[1], zero=nd.square(x[0]) - x[0] * x[0])
+    never = nd.symbols(graph)["zero"] >= 0.1
+    result = nd.maximize(graph, (-1, 1), {"goal": 1}, subject_to=never, repeatable=True)
+    assert result.status == "infeasible"

@@ -62,7 +62,7 @@ def pays_forwards(plan: Plan, region: Region) -> bool:
     free = int((region.lower < region.upper).sum(axis=1).max())
     bounded = sum(plan.steps[slot].size for slot in plan.deciding if slot not in plan.exact)
     numbers = free * len(region.lower) * plan.widest[-1]
-    return free <= bounded and numbers <= tuning.MOST_FORM_NUMBERS
+    return free <= max(bounded, tuning.FREE_SYMBOLS) and numbers <= tuning.MOST_FORM_NUMBERS
 
 
 class AffineForms:
