@@ -10,6 +10,7 @@ from torch import nn
 
 import ncet_dsl as nd
 import ncet_import as ni
+from tests.support.operator_table import SHAPE, SPECIMENS, specimen
 
 f32 = np.float32
 U = 2.0**-24
@@ -233,3 +234,18 @@ def test_a_weight_that_is_computed_must_not_cancel():
 def test_lp_bounds_are_refused():
     with pytest.raises(nd.ArgumentError, match="alpha-crown"):
         at(graph_of(nd.relu, (1,)), np.ones(1), "lp")
+
+
+def test_every_operator_is_covered_or_refused():
+    points, refused = np.random.default_rng(5).normal(size=(8, *SHAPE)), set()
+    for label in SPECIMENS:
+        graph = specimen(label)
+        try:
+            bounds = nd.output_bounds(graph, (points, points), arithmetic="float32")
+        except nd.UnsupportedOperatorError:
+            refused.add(graph.node("y").operator.kind)
+            continue
+        assert bounds.contains(next(executions(graph, points)).reshape(8, -1)), label
+        assert (bounds.width < 1e-3 * (1 + np.abs(bounds.upper))).all(), label
+    steps = {"sign", "floor", "ceil", "round", "compare", "choose", "kink_slope"}
+    assert refused == {*steps, "derivative", "layer_norm", "piecewise_linear"}
