@@ -46,6 +46,7 @@ nav:
       - guides/embed.md
       - guides/optimise.md
       - guides/verify.md
+      - guides/certify.md
       - guides/derivatives.md
       - guides/edit-graphs.md
       - guides/many-machines.md
@@ -67,6 +68,7 @@ nav:
       - reference/builder.md
       - reference/operators.md
       - reference/search.md
+      - reference/certificates.md
       - reference/encodings.md
       - reference/solve.md
       - reference/command-line.md

@@ -162,3 +162,11 @@ def test_the_big_ms_of_random_graphs_are_accepted(seed):
     graph, box, _ = random_graph(seed)
     encoding = nd.form_milp(graph, box, certify=True)
     assert nd.check_certificate(encoding.certificate, graph, encoding) == "holds"
+
+
+def test_a_property_of_two_copies_is_certified_either_way():
+    rising, falling = (graph_of(lambda x, s=s: s * nd.relu(x).sum(), (2,)) for s in (1.0, -1.0))
+    for other, status in ((rising, "holds"), (falling, "violated")):
+        claim = nd.equivalence(rising, other, BOX, tolerance=0.1)
+        verdict = nd.verify(rising, claim, certify=True)
+        assert verdict.status == nd.check_certificate(verdict.certificate, rising, claim) == status

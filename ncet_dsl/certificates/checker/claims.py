@@ -1,6 +1,6 @@
 """The user's network and claim, as forms over one box."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -14,8 +14,6 @@ from ncet_dsl.certificates.checker.operators import NEEDS_A_CONSTANT, RULES, Ste
 from ncet_dsl.errors import ArgumentError, UnsupportedOperatorError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from ncet_dsl.ir.graph import Graph
     from ncet_dsl.ir.node import Node
     from ncet_dsl.properties.unsafe import Query, UnsafeRegion
@@ -56,14 +54,10 @@ def check_covered(query: "Query") -> None:
 def translate(
     graph: "Graph",
     network: Network,
-    wanted: Collection[str],
-    tick: "Callable[[], None]" = lambda: None,
+    wanted: Collection[str]
 ) -> list[Forms]:
-    """The forms of some values. The graph's ReLUs are added to `network`.
-
-    `tick` is called before each node, and may raise an error to stop the work.
-    """
-    values = {name: Value(array.shape, array) for name, array in graph.constants.items()}
+    """The forms of some values. The graph's ReLUs are added to `network`."""
+    values = {name: Value(own.shape, own.astype(np.float64)) for name, own in graph.constants.items()}
     start = 0
     for name, shape in graph.input_shapes.items():
         positions = start + Value(shape, None).positions
@@ -71,7 +65,7 @@ def translate(
     nodes, kept = covered_nodes(graph, wanted), [graph.node(name).name for name in wanted]
     last_reader = {name: node for node in nodes for name in node.operands}
     for node in nodes:
-        tick()
+        network.tick()
         step, operands = Step(network, node.operator, node.shape), map(values.get, node.operands)
         values[node.name] = Value(node.shape, RULES[node.operator.kind](step, *operands))
         for name in set(node.operands).difference(kept):
@@ -109,15 +103,15 @@ def case_tables(region: "UnsafeRegion") -> list[tuple[Array, BoolArray]]:
 
 
 def unsafe_rows(
-    graph: "Graph", network: Network, table: Array, tick: "Callable[[], None]" = lambda: None
+    graph: "Graph", network: Network, table: Array
 ) -> Forms:
     """The forms of rows over `[inputs, outputs, 1]`."""
-    outputs = translate(graph, network, graph.output_names, tick)
+    outputs = translate(graph, network, graph.output_names)
     return Forms.stack([network.inputs, *outputs, Forms.constant(1.0)]).mapped(csr_array(table))
 
 
 def unsafe_cases(
-    graph: "Graph", region: "UnsafeRegion", tick: "Callable[[], None]" = lambda: None
+    graph: "Graph", region: "UnsafeRegion", tick: Callable[[], None] = lambda: None
 ) -> tuple[Network, Goals]:
     """The network on a region's box, and a goal for each way to violate the claim in it."""
     # A case without rows holds everywhere, as does the row that is always 1.
@@ -127,5 +121,5 @@ def unsafe_cases(
     ]
     counts = np.array([len(table) for table in tables])[:, None]
     members = np.cumsum(counts)[:, None] - counts + np.minimum(np.arange(counts.max()), counts - 1)
-    network = Network(region.lower, region.upper)
-    return network, Goals(unsafe_rows(graph, network, np.vstack(tables), tick), members)
+    network = Network(region.lower, region.upper, tick)
+    return network, Goals(unsafe_rows(graph, network, np.vstack(tables)), members)

@@ -5,6 +5,7 @@ the units: the ReLUs that are not shown to keep one sign. All are scaled into `[
 gives each variable an interval, which for a unit is that of its argument `z`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,9 +48,11 @@ class Network:
     Attributes:
         inputs: The flat input, `centre + radius * t` for the input variables `t`.
         lower: With `upper`, the domain that holds on the whole box.
+        tick: Called between pieces of work. It may raise an error to stop them.
     """
 
-    def __init__(self, lower: Array, upper: Array) -> None:
+    def __init__(self, lower: Array, upper: Array, tick: Callable[[], None] = lambda: None) -> None:
+        self.tick = tick
         self.centre = np.clip(lower / 2 + upper / 2, lower, upper)
         reach = up(np.maximum(upper - self.centre, self.centre - lower))
         self.radius = np.where(lower < upper, reach, 0.0)
@@ -106,6 +109,7 @@ class Network:
         """An upper bound of each row on the whole box, by CROWN."""
         found, hints = np.empty(len(rows)), Hints(self.default_slopes()[None])
         for chunk in self.chunks(len(rows)):
+            self.tick()
             own = rows.take(np.arange(len(rows))[chunk])
             found[chunk] = self.bound(own, self.lower[None], self.upper[None], hints)
         return found
