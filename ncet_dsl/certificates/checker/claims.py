@@ -51,13 +51,11 @@ def check_covered(query: "Query") -> None:
     covered_nodes(query.graph, query.graph.output_names)
 
 
-def translate(
-    graph: "Graph",
-    network: Network,
-    wanted: Collection[str]
-) -> list[Forms]:
+def translate(graph: "Graph", network: Network, wanted: Collection[str]) -> list[Forms]:
     """The forms of some values. The graph's ReLUs are added to `network`."""
-    values = {name: Value(own.shape, own.astype(np.float64)) for name, own in graph.constants.items()}
+    values = {
+        name: Value(own.shape, own.astype(np.float64)) for name, own in graph.constants.items()
+    }
     start = 0
     for name, shape in graph.input_shapes.items():
         positions = start + Value(shape, None).positions
@@ -102,9 +100,7 @@ def case_tables(region: "UnsafeRegion") -> list[tuple[Array, BoolArray]]:
     return sorted(tables, key=lambda pair: pair[0][:, :-1].tobytes())
 
 
-def unsafe_rows(
-    graph: "Graph", network: Network, table: Array
-) -> Forms:
+def unsafe_rows(graph: "Graph", network: Network, table: Array) -> Forms:
     """The forms of rows over `[inputs, outputs, 1]`."""
     outputs = translate(graph, network, graph.output_names)
     return Forms.stack([network.inputs, *outputs, Forms.constant(1.0)]).mapped(csr_array(table))
