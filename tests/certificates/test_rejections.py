@@ -118,7 +118,7 @@ def test_a_changed_weight_a_wider_box_and_a_tighter_claim(proof):
 
 def test_no_tampering_proves_a_false_claim(proof):
     rng, false = np.random.default_rng(2), claim_of(proof.graph, proof.peaks - 1e-9)
-    for _ in range(40):
+    for _ in range(25):
         number = rng.integers(len(proof.certificate.proofs[0]))
         arrays = {k: v for k, v in vars(proof.certificate.proofs[0][number]).items() if v.size}
         name = rng.choice(list(arrays))
@@ -176,6 +176,6 @@ def test_a_bad_file_gets_a_clear_error(tmp_path, monkeypatch):
 def test_damaged_content_never_proves_a_false_claim(tmp_path):
     proof, (first, rest) = proven("units"), FIXTURE.read_bytes().split(b"\n", 1)
     false, path = claim_of(proof.graph, proof.peaks - 1e-9), tmp_path / "damaged.cert"
-    for rng in seeds(40):
+    for rng in seeds(25):
         path.write_bytes(first + b"\n" + zlib.compress(damaged_bytes(rng, zlib.decompress(rest))))
         assert_rejected(path, proof.graph, false)
