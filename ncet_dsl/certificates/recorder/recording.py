@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from ncet_dsl.certificates.recorder.proof_log import ProofLog
 from ncet_dsl.errors import CertificateError
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search import tuning
+from ncet_dsl.search.bounders.bounder import Bounder
 from ncet_dsl.search.branch_and_bound import branch_and_bound
 from ncet_dsl.search.frontier import BestFirst
 from ncet_dsl.search.results import TIMED_OUT
@@ -152,7 +154,7 @@ class _Tree:
 
     def __post_init__(self) -> None:
         root = self.bounder.root()
-        self.frontier = BestFirst(root, self.bounder.batch, tuning.FRONTIER_BYTES)
+        self.frontier: BestFirst[Any] = BestFirst(root, self.bounder.batch, tuning.FRONTIER_BYTES)
 
 
 def _branch(network: FoldedNetwork, goals: IndexArray, deadline: Deadline) -> Stage:
@@ -169,7 +171,8 @@ def _branch(network: FoldedNetwork, goals: IndexArray, deadline: Deadline) -> St
         turn = deadline.within(
             float(np.clip(tuning.TURN_GROWTH * tree.spent, *tuning.TURN_SECONDS))
         )
-        branch_and_bound(tree.bounder, tree.frontier, target, turn, deadline)
+        bounder: Bounder[Any] = tree.bounder
+        branch_and_bound(bounder, tree.frontier, target, turn, deadline)
         tree.spent += deadline.now - start
         if tree.bounder.log.nbytes > MOST_BYTES / 2:
             reason = f"the proof would be larger than {MOST_BYTES // 2:,} bytes"
