@@ -34,7 +34,7 @@ def check_trees(network: Network, goals: Goals, stage: Stage) -> None:
 
         refreshed = np.flatnonzero(refresh_of[nodes] >= 0)
         bits = np.unpackbits(stage.refresh_slopes[refresh_of[nodes[refreshed]]], axis=1)
-        _refresh(network, lower, upper, refreshed, _on_variables(network, bits * 1.0))
+        _refresh(network, lower, upper, refreshed, _on_variables(network, bits.astype(np.float64)))
 
         first, last = (np.searchsorted(sorted_nodes, nodes, side) for side in ("left", "right"))
         owners = np.repeat(np.arange(len(nodes)), last - first)

@@ -1,6 +1,7 @@
 """The search's two bounders of a folded network, with all that they do noted in a `ProofLog`."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ncet_dsl.search.bounders.clipping import LinearRows, highest, padded
 from ncet_dsl.search.bounders.folded_inputs import FoldedInputBounder
 from ncet_dsl.search.bounders.folded_units import FoldedUnitBounder
 from ncet_dsl.search.bounders.input_splitting import PairBounds
-from ncet_dsl.search.domains import BoxDomains, SignDomains, Split
+from ncet_dsl.search.domains import BoxDomains, Domains, SignDomains, Split
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -23,26 +24,26 @@ class LoggedSplit(Split):
 
 
 @dataclass(frozen=True, eq=False)
-class LoggedBoxes(BoxDomains):
+class _Logged(Domains):
+    """Domains that each know their node in the log."""
+
     node: IndexArray
 
-    def _restrict(self, split: Split, below: IndexArray, above: IndexArray) -> None:
-        super()._restrict(split, below, above)
-        _name_children(self.node, split, below, above)
+    def divided(self, split: Split) -> Self:
+        assert isinstance(split, LoggedSplit)
+        halves = super().divided(split)
+        halves.node[:] = np.concatenate([split.children, split.children + 1])
+        return halves
 
 
 @dataclass(frozen=True, eq=False)
-class LoggedSigns(SignDomains):
-    node: IndexArray
-
-    def _restrict(self, split: Split, below: IndexArray, above: IndexArray) -> None:
-        super()._restrict(split, below, above)
-        _name_children(self.node, split, below, above)
+class LoggedBoxes(_Logged, BoxDomains):
+    pass
 
 
-def _name_children(nodes: IndexArray, split: Split, below: IndexArray, above: IndexArray) -> None:
-    assert isinstance(split, LoggedSplit)
-    nodes[below], nodes[above] = split.children, split.children + 1
+@dataclass(frozen=True, eq=False)
+class LoggedSigns(_Logged, SignDomains):
+    pass
 
 
 def _logged(log: ProofLog, nodes: IndexArray, split: Split, first_variable: int) -> LoggedSplit:
