@@ -164,7 +164,7 @@ class Driver:
         search.step(self._deadline)
         self.stage, self.prover = search.portfolio.stage, search.portfolio.prover or self.prover
         is_settled, bound = search.is_settled, search.bound
-        if incumbent.wants_polish(is_settled):
+        if incumbent.wants_polish(is_settled, bound):
             search.portfolio.polish(self._deadline)
         if incumbent.satisfied or self._best is None or incumbent.value > self._best.value:
             self._best = incumbent

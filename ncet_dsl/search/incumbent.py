@@ -49,9 +49,10 @@ class Incumbent(ABC):
         """Which upper bounds leave nothing of interest."""
         return np.asarray((bounds < self.threshold) | (bounds == -np.inf))
 
-    def wants_polish(self, is_settled: bool) -> bool:
+    def wants_polish(self, is_settled: bool, bound: float) -> bool:
         """Whether the point, which is about to be reported, should be improved once more."""
-        return is_settled and self.gap is not None and self.value > -np.inf
+        has_room = bound - self.value > tuning.POLISH_ROOM * abs(self.value)
+        return is_settled and self.gap is not None and has_room
 
     def offer(self, points: Array) -> None:
         """Try a batch of flat inputs, after moving them into the feasible set."""

@@ -63,6 +63,8 @@ PGD_STEPS, PGD_RATES = 10, (1.0, 0.04)
 """The first round's steps, in radii of the box: from the centre to a face, and then finer."""
 POLISH_STEPS, POLISH_RATES, DEEPENING_RATES = 20, (0.1, 2e-4), (0.6, 2e-4)
 """Polishing ends below the default gap. Deepening a counterexample starts with long steps."""
+POLISH_ROOM = 1e-9
+"""A value this near its bound, relatively, is on the peak but for rounding."""
 SMOOTHED_STARTS, SMOOTHED_STEPS, SMOOTHED_RATES = (8, 128), 30, (1.2, 0.06)
 """As for PGD. The folded network is cheaper, so there are more of both."""
 SMOOTHED_MEMORY = 0.7

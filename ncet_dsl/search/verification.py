@@ -67,7 +67,7 @@ class Counterexample(Incumbent):
     def satisfied(self) -> bool:
         return self._found
 
-    def wants_polish(self, is_settled: bool) -> bool:
+    def wants_polish(self, is_settled: bool, bound: float) -> bool:
         return self._found and self.value < tuning.THIN_MARGIN
 
     def inputs(self, point: Array) -> Inputs:
