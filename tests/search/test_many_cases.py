@@ -64,12 +64,11 @@ def test_a_group_that_is_given_up_is_not_proven_by_the_next(monkeypatch):
 def test_a_search_frees_its_networks_without_the_garbage_collector(monkeypatch, method, room):
     force(monkeypatch, method)
     graph = network(random_layers(0))
-    gc.collect()
-    gc.disable()
+    gc.collect(0)
+    gc.disable()  # so everything that the search makes stays in the youngest generation
     try:
-        before = sum(type(item) is FoldedNetwork for item in gc.get_objects())
         nd.verify(graph, below_each(graph, np.add(known_maxima(0)[:2], room)))
-        assert sum(type(item) is FoldedNetwork for item in gc.get_objects()) == before
+        assert not any(type(item) is FoldedNetwork for item in gc.get_objects(0))
     finally:
         gc.enable()
 

@@ -4,9 +4,9 @@ from itertools import pairwise, product
 
 import cvxpy as cp
 import numpy as np
-from scipy.optimize import linprog
 
 import ncet_dsl as nd
+from tests.support.linear_programs import lp_maximum
 
 
 def random_layers(seed, sizes=(3, 4, 3, 2)):
@@ -41,9 +41,8 @@ def enumerated_maximum(layers, lower, upper, c, rows=None):
             slope, offset = on[:, None] * slope, on * offset
         weight, bias = layers[-1]
         left, right = (np.concatenate(side) for side in zip(*sides, strict=True))
-        result = linprog(-c @ weight @ slope, left, right, bounds=box)
-        if result.status == 0:
-            best = max(best, c @ (weight @ offset + bias) - result.fun)
+        rise = lp_maximum(c @ weight @ slope, left, right, box)
+        best = max(best, c @ (weight @ offset + bias) + rise)
     return best
 
 

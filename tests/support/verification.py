@@ -6,7 +6,6 @@ from functools import cache
 from itertools import product
 
 import numpy as np
-from scipy.optimize import linprog
 
 import ncet_dsl as nd
 from ncet_dsl.bounding.cases import Cases
@@ -18,6 +17,7 @@ from ncet_dsl.search import portfolio, tuning
 from ncet_dsl.search.attacks.pgd import PgdAttack
 from ncet_dsl.search.problem import Problem
 from ncet_dsl.search.root_bounds import RootBounds
+from tests.support.linear_programs import lp_maximum
 
 STAGES = {name: name for name in ("input splitting", "relu branching", "milp")}
 STAGES["presolve"] = "relu branching"
@@ -45,9 +45,8 @@ def highest(rows, sides):
     """The maximum over `[-1, 1]` of the least of `rows @ [x, 1]`, where `sides @ [x, 1] >= 0`."""
     table, inputs = np.vstack([rows, sides]), rows.shape[1] - 1
     matrix = np.column_stack([-table[:, :-1], np.arange(len(table)) < len(rows)])
-    bounds = [(-1, 1)] * inputs + [(None, None)]
-    result = linprog([0] * inputs + [-1], matrix, table[:, -1], bounds=bounds)
-    return -result.fun if result.status == 0 else -np.inf
+    bounds = [(-1, 1)] * inputs + [(-np.inf, np.inf)]
+    return lp_maximum([0] * inputs + [1], matrix, table[:, -1], bounds)
 
 
 def linear_pieces(layers):
