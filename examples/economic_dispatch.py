@@ -82,7 +82,7 @@ def main() -> None:
     balance = loading @ CAPACITY == DEMAND
     constraints = [balance, loading >= LEAST_LOADING * on, loading <= on]
     cheapest = cp.Problem(cp.Minimize(cost), constraints).solve(solver=cp.HIGHS)
-    dips = {"cheapest": frequency_dip(np.round(on.value), np.array(loading.value))}
+    dips = {"cheapest": frequency_dip(np.array(on.value).round(), np.array(loading.value))}
 
     dip = nd.form_milp(graph, (0, 1), inputs=cp.hstack([on, loading]))
     constraints += [*dip.constraints, dip.outputs[0] <= LARGEST_DIP_HZ - margin]
@@ -91,7 +91,7 @@ def main() -> None:
     )
     if result.value is None:
         raise SystemExit(f"no secure schedule: {result.status}. {result.reason}")
-    dips["secure"] = frequency_dip(np.round(on.value), np.array(loading.value))
+    dips["secure"] = frequency_dip(np.array(on.value).round(), np.array(loading.value))
     print(
         f"{result.status} in {result.seconds:.1f} s: the cost is {result.value:.0f}, no secure "
         f"schedule is below {result.bound:.0f}, and the cheapest of all is {cheapest:.0f}"

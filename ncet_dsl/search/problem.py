@@ -137,7 +137,7 @@ class Problem:
             misses = np.abs(rows) / EQUALITY_TOLERANCE
             is_met = self.is_equality[:, None] & (misses <= self.term_sizes(points, outputs))
             # Outputs that are vast elsewhere in the box excuse no miss at this point.
-            pairs = np.nonzero(is_met & (rows != 0) & self.on_outputs.any(axis=1)[:, None])
+            pairs = np.nonzero(is_met & (rows != 0) & self.on_outputs.any(axis=1, keepdims=True))
             if len(pairs[0]):
                 hidden = self._hidden_sizes(self.on_outputs[pairs[0]], points[pairs[1]])
                 is_met[pairs] = misses[pairs] <= self._plain_sizes(points, outputs)[pairs] + hidden

@@ -110,8 +110,8 @@ class SharedRoots:
     def of(self, problem: Problem, deadline: Deadline) -> RootBounds:
         if self._first is not None and self._first[0] is problem.program:
             return self._first[1]
-        is_read = problem.on_outputs.any(axis=0)
-        outputs = None if self._keep or is_read.all() or not is_read.any() else is_read.nonzero()[0]
+        read = np.flatnonzero(problem.on_outputs.any(axis=0))
+        outputs = read if 0 < len(read) < problem.program.output_size and not self._keep else None
         root = RootBounds(problem.program, problem.region, deadline, outputs)
         if self._keep and self._first is None:
             self._first = problem.program, root
