@@ -152,7 +152,9 @@ class Conversion:
         @cache
         def make() -> Ref:
             with builder.at(source, scope=""):
-                return builder.param(name, array.shape, array, trainable=trainable)
+                # NumPy does not count bfloat16 as a number. Others are widened as they are stored.
+                real = array if array.dtype.kind in "biuf" else array.astype(float)
+                return builder.param(name, array.shape, real, trainable=trainable)
 
         weight = Value(array.shape, tensor.data_type, make, array, is_weight=True, parameter=name)
         return self._parameters.setdefault(name, weight)
