@@ -45,3 +45,12 @@ def test_the_rounding_of_a_point_does_not_grow_through_a_deep_network(small_budg
     damped = width(graph, centre, 0.0)
     monkeypatch.setattr(tuning, "CALM_SHARE", 0.0)
     assert damped < width(graph, centre, 0.0) / 100
+
+
+def test_looking_ahead_with_intervals_refuses_nothing_that_crown_can_bound(monkeypatch):
+    b = nd.Builder()
+    x = b.input("x", (2,))
+    one = nd.relu(x) - nd.relu(2 * x) / 2 + 1  # intervals give [-1, 3]
+    graph = b.build(y=nd.relu(nd.log(one) + x))
+    monkeypatch.setattr(tuning, "MOST_SLOT_WORK", 2000)
+    assert nd.output_bounds(graph, (1, 3)).upper == pytest.approx(3)

@@ -18,6 +18,7 @@ from ncet_dsl.bounding.program.receptive_fields import (
     places,
 )
 from ncet_dsl.bounding.relaxations import step_interval
+from ncet_dsl.errors import InvalidBoundsError
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.steps import Affine, Piecewise, Staircase
 
@@ -69,7 +70,10 @@ def slots_to_damp(intervals: Enclosure) -> list[int]:
     for slot, readers in sorted(plan.deciding.items()):
         if readers is None or slot in plan.exact:
             continue
-        unstable = _unstable(readers, intervals.interval(slot))
+        try:
+            unstable = _unstable(readers, intervals.interval(slot))
+        except InvalidBoundsError:  # CROWN may stay within a domain that intervals leave
+            break
         if unstable.mean() < tuning.CALM_SHARE:
             calm.append(slot)
         elif unstable.sum() * plan.work[slot] > tuning.MOST_SLOT_WORK * intervals.boxes:
