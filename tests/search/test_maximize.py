@@ -67,7 +67,7 @@ def test_a_convex_network_is_minimised_without_binaries():
     sizes = [(40, 30), (40, 40), (1, 40)]
     layers = [(rng.normal(size=size), rng.normal(size=size[0])) for size in sizes]
     layers[1:] = [(np.abs(weight) / 20, bias) for weight, bias in layers[1:]]
-    result = nd.minimize(network(layers), (-0.1, 0.1))
+    result = nd.minimize(network(layers), (-0.1, 0.1), repeatable=True)
     assert (result.status, result.method) == ("optimal", "linear program")
 
 
