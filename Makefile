@@ -11,7 +11,10 @@ PYTEST := pytest --quiet --numprocesses auto --maxprocesses 4
 demo: .venv/core
 	$(BIN)/ncet-dsl demo
 
-test: lint docs
+# mypy and the manual take one core each. The tests start many processes, so compile first.
+test: .venv/dev
+	$(MAKE) --jobs=2 lint docs
+	$(BIN)/python -m compileall -q ncet_dsl ncet_import
 	$(ONE_THREAD) $(BIN)/$(PYTEST)
 
 lint: .venv/dev
