@@ -13,9 +13,10 @@ from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine
 from ncet_dsl.search import tuning
+from ncet_dsl.search.equalities import is_met_on_inputs, is_met_on_outputs
 
-EQUALITY_TOLERANCE = 1e-12
-"""How nearly a point must meet an equality, relative to the size of its terms."""
+_NEAR_MISS = 1e-12
+"""A point that misses an equality by more than this share of its terms gets no closer look."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,32 +135,34 @@ class Problem:
         if self.on_inputs is not None:
             rows += self.on_inputs @ points.T
         if self.cases.has_constraints and self.is_equality.any():
-            misses = np.abs(rows) / EQUALITY_TOLERANCE
-            is_met = self.is_equality[:, None] & (misses <= self.term_sizes(points, outputs))
-            # Outputs that are vast elsewhere in the box excuse no miss at this point.
-            pairs = np.nonzero(is_met & (rows != 0) & self.on_outputs.any(axis=1, keepdims=True))
-            if len(pairs[0]):
-                hidden = self._hidden_sizes(self.on_outputs[pairs[0]], points[pairs[1]])
-                is_met[pairs] = misses[pairs] <= self._plain_sizes(points, outputs)[pairs] + hidden
-            rows[is_met] = 0.0
+            is_near = np.abs(rows) <= _NEAR_MISS * self.term_sizes(points, outputs)
+            pairs = np.nonzero(self.is_equality[:, None] & is_near & (rows != 0))
+            is_met = self._are_met(pairs[0], points[pairs[1]], np.abs(rows[pairs]))
+            rows[pairs] = np.where(is_met, 0.0, rows[pairs])
         return np.asarray(rows)
+
+    def _are_met(self, rows: IndexArray, points: Array, misses: Array) -> BoolArray:
+        """Whether each equality counts as met at its own point, which misses it slightly."""
+        box, is_met = (self.lower, self.upper), np.zeros(len(rows), dtype=bool)
+        deep = np.asarray(self.on_outputs.any(axis=1))[rows]
+        if deep.any():
+            weights = 1.0 * (rows[deep, None] == np.arange(len(self.offset)))
+            is_met[deep] = is_met_on_outputs(
+                self.row_program, weights, points[deep], misses[deep], box
+            )
+        if self.on_inputs is not None and not deep.all():
+            own = rows[~deep]
+            is_met[~deep] = is_met_on_inputs(
+                self.on_inputs[own], self.offset[own], points[~deep], box
+            )
+        return is_met
 
     def term_sizes(self, points: Array, outputs: Array) -> Array:
         """For each row and point, the sum of the terms' sizes, to which rounding is relative."""
-        return self._plain_sizes(points, np.abs(outputs) + self._output_sizes)
-
-    def _plain_sizes(self, points: Array, outputs: Array) -> Array:
-        sizes = np.abs(self.on_outputs) @ np.abs(outputs).T
+        sizes = np.abs(self.on_outputs) @ (np.abs(outputs) + self._output_sizes).T
         if self.on_inputs is not None:
             sizes += np.abs(self.on_inputs) @ np.abs(points).T
         return np.asarray(sizes + np.abs(self.offset)[:, None])
-
-    def _hidden_sizes(self, weights: Array, points: Array) -> Array:
-        """How large the numbers are that cancel in each point's weighted sum of outputs."""
-        values, reach = self.program.run(points), np.abs(points) + np.minimum(self.radius, 1.0)
-        largest = np.max([np.abs(value).max(axis=1, initial=0.0) for value in values], axis=0)
-        moved = (np.abs(self.program.gradient(values, weights)) * reach).sum(axis=1)
-        return np.asarray(np.minimum(moved, largest * np.abs(weights).sum(axis=1)))
 
     @cached_property
     def _output_sizes(self) -> Array:

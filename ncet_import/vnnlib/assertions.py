@@ -6,9 +6,11 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.properties.formulas import AllOf, Formula, Rows
-from ncet_dsl.search.problem import EQUALITY_TOLERANCE
 from ncet_import.vnnlib.matching import Call
 from ncet_import.vnnlib.terms import ONE, Product
+
+_EQUATION_SLACK = 2e-12
+"""How far a point may miss an equation between inputs, relative to the size of its terms."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,5 +56,5 @@ def _is_true(formula: Formula, point: Array, inputs: int) -> bool:
     if is_met.all() or not (is_met | is_lenient).all():
         return bool(is_met.all())
     missed = matrix[np.flatnonzero(~is_met)]
-    slack = 2 * EQUALITY_TOLERANCE * (abs(missed) @ np.abs(point) + np.abs(limit[~is_met]))
+    slack = _EQUATION_SLACK * (abs(missed) @ np.abs(point) + np.abs(limit[~is_met]))
     return bool((missed.indices < inputs).all() and ((left - limit)[~is_met] <= slack).all())
