@@ -158,3 +158,15 @@ def test_the_search_finishes_what_the_solver_fails_on(monkeypatch):
     result = nd.solve(problem, encoding)
     assert result.status == "optimal"
     assert result.value == pytest.approx(problem.solve(solver=cp.HIGHS, mip_rel_gap=1e-7), rel=1e-4)
+
+
+@pytest.mark.parametrize("is_equality", [True, False])
+def test_vast_outputs_elsewhere_excuse_no_miss(is_equality):
+    graph = graph_of(lambda x: nd.concat([x, nd.relu(1e12 * x - 5e11) + 1e-4 * x]), (1,))
+    encoding, level = nd.form_milp(graph, (0, 1)), cp.Variable()
+    x, y = encoding.outputs[0]
+    limits = [y == level, level == 1e-5 if is_equality else level <= 1e-5]
+    problem = cp.Problem(cp.Maximize(x), [*encoding.constraints, *limits])
+    result = nd.solve(problem, encoding, time_limit=0.3)
+    assert result.bound >= 0.1
+    assert result.value is None or result.value <= 0.11

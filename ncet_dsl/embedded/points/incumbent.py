@@ -6,6 +6,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.embedded.master.reduced_space import ReducedSpace
+from ncet_dsl.embedded.points.coarse_rows import CoarseRows
 from ncet_dsl.lp.tolerances import Gap, contradicts
 
 
@@ -28,6 +29,7 @@ class Incumbent:
         self.point: Array | None = None
         self.value = -np.inf
         self._bounds: dict[str, float] = {}
+        self._coarse = CoarseRows(space)
 
     def offer(self, point: Array | None) -> bool:
         """Keep a point if it is feasible through the graphs themselves and the best so far.
@@ -47,7 +49,7 @@ class Incumbent:
             with np.errstate(all="ignore"):
                 for copy in master.copies:
                     copy.replay(candidate)
-                if master.meets_constraints(candidate):
+                if master.meets_constraints(candidate) and self._coarse.are_met_near(candidate):
                     return self._keep_if_better(candidate)
         return False
 
