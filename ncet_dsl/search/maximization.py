@@ -82,7 +82,7 @@ class Maximization:
         with np.errstate(all="ignore"):
             outputs = self._graph.run(inputs)
             value = float(self._c @ flattened(outputs.values()) + self._constant)
-        if driver.is_settled:
+        if driver.is_settled and np.isfinite(value):
             reason = "rounding moves the value by more than the gap"
         found = Result("feasible", value, driver.bound, inputs, outputs, driver.prover, reason)
         result = judged(found, self._gap)

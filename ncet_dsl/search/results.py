@@ -66,7 +66,8 @@ def negated(result: Result) -> Result:
 def judged(found: Result, gap: Gap) -> Result:
     """The status that a maximisation's replayed value and its bound deserve."""
     if found.value is None or not abs(found.value) < inf:
-        reason = found.reason if found.value is None else "the objective overflows or is undefined"
+        fault = "" if found.value is None else "the objective overflows or is undefined"
+        reason = "; ".join(filter(None, [fault, found.reason]))
         return Result("unknown", None, found.bound, method=found.method, reason=reason)
     if contradicts(found.value, found.bound):
         reason = "a known point lies beyond the bound, so the bound was discarded"

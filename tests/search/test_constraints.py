@@ -214,6 +214,35 @@ def test_vast_outputs_elsewhere_do_not_loosen_an_equality(optimize, ramp):
     assert result.value == pytest.approx(0.1)
 
 
+@pytest.mark.parametrize(
+    ("slope", "sign", "kink"), [(1e9, 1, 0.5), (1e12, -1, 0.3), (1e15, 1, 0.7)]
+)
+def test_rounding_beside_a_steep_kink_does_not_meet_an_equality(slope, sign, kink):
+    graph = graph_of(
+        lambda x: nd.concat([x, sign * (nd.relu(slope * x - slope * kink) + 1e-4 * x)]), (1,)
+    )
+    on_level = nd.symbols(graph)["y"][1] == sign * 1e-5
+    result = nd.maximize(
+        graph, (0, 1), [1, 0], subject_to=on_level, time_limit=0.03, repeatable=True
+    )
+    assert result.value == pytest.approx(0.1)
+
+
+def test_vast_fixed_inputs_do_not_loosen_an_equality():
+    graph = graph_of(lambda x: x[2:], (3,))
+    x, box = nd.symbols(graph)["x"], ([1e9, 1e9, 0], [1e9, 1e9, 1])
+    on_plane = x[0] - x[1] + 1e-4 * x[2] == 1e-5
+    result = nd.maximize(graph, box, subject_to=on_plane, time_limit=0.03, repeatable=True)
+    assert result.value == pytest.approx(0.1, abs=2e-3)
+
+
+def test_a_level_within_a_jump_is_not_met():
+    graph = graph_of(lambda x: nd.floor(1e15 * x), (1,))
+    never = nd.symbols(graph)["y"] == 5e14 + 0.5
+    result = nd.maximize(graph, (0, 1), subject_to=never, time_limit=0.02, repeatable=True)
+    assert result.value is None
+
+
 def test_an_impossible_constraint_is_split_on_though_the_objective_reads_another_input():
     b = nd.Builder()
     x = b.input("x", (2,))
@@ -221,3 +250,11 @@ def test_an_impossible_constraint_is_split_on_though_the_objective_reads_another
     never = nd.symbols(graph)["zero"] >= 0.1
     result = nd.maximize(graph, (-1, 1), {"goal": 1}, subject_to=never, repeatable=True)
     assert result.status == "infeasible"
+
+
+def test_an_undefined_objective_names_the_step_and_its_line():
+    result = nd.maximize(
+        graph_of(lambda x: nd.log(x), (1,)), (-2, -1), time_limit=0.02, repeatable=True
+    )
+    assert result.status == "unknown"
+    assert f"'log' (log) at {__file__}" in result.reason
