@@ -155,7 +155,7 @@ def _two_points(
     moved = inputs | {name: where(chosen, raised, inputs[name])}
     change = (outputs_of(graph, moved)[output] - outputs_of(graph, inputs)[output])[output_index]
     result = _unused("change", inputs)
-    twin = replace(builder.build({result: change}), source_dtype=graph.source_dtype)
+    twin = builder.build({result: change})
     terms = symbols(twin)
     box[raised.name] = Bounds(box[name].lower[index], box[name].upper[index])
     given = within(twin, box) & (terms[name][index] <= terms[raised.name])
@@ -200,7 +200,5 @@ def _difference(
     pairs = zip(outputs_of(graph, inputs).values(), outputs_of(other, inputs).values(), strict=True)
     result = _unused("difference", inputs)
     twin = builder.build({result: concat([flatten(left - right) for left, right in pairs])})
-    dtype = other.source_dtype if graph.source_dtype == "float64" else graph.source_dtype
-    twin = replace(twin, source_dtype=dtype)
     given = restated(bounds, graph, twin) if isinstance(bounds, Condition) else bounds
     return twin, output_within(twin, given, -tolerance, tolerance)

@@ -133,3 +133,12 @@ def test_a_softmax_that_is_written_out_warns_unless_it_is_the_stable_form():
     stable = graph_in("float32", lambda m, x: softmax(x - m.amax(x, 0, True)), 20)
     assert messages(lambda: nd.output_bounds(naive, (-100, 100)))
     assert not messages(lambda: nd.output_bounds(stable, (-100, 100)))
+
+
+def test_a_graph_around_a_float32_one_is_warned_of():
+    b = nd.Builder()
+    inner = replace(b.build(y=nd.exp(b.input("x", (1,)))), source_dtype="float32")
+    b = nd.Builder()
+    outer = b.build(y=inner(2 * b.input("x", (1,))))
+    with pytest.warns(nd.FloatingPointWarning, match="float32 arithmetic can overflow at 'exp'"):
+        nd.output_bounds(outer, (0, 50))
