@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.lp.solvers.choice import chosen_solver
 from ncet_dsl.numerics.deadline import WALL_CLOCK, Deadline
+from ncet_dsl.numerics.hardware import Hardware, using
 from ncet_dsl.properties.unsafe import Query
 from ncet_dsl.search.entrants import MethodName, SearchOptions
+from ncet_dsl.search.workers.dealer import Dealer
 from ncet_dsl.search.workers.pool import Workers
 
 
@@ -42,9 +44,16 @@ def searching(
 ) -> Iterator[Call]:
     """Start the clock, and keep any workers for the length of the block."""
     start, deadline = WALL_CLOCK.now(), Deadline.after(time_limit, counted=repeatable)
-    with Workers(workers, executor) as pool:
-        if repeatable and not pool.is_local:
-            raise ArgumentError(
-                "a repeatable search takes no workers: their results come in any order"
-            )
-        yield Call(deadline, SearchOptions(method, chosen_solver(solver), pool), start)
+    threads = workers if workers and executor is None else 1
+    with ExitStack() as resources:
+        dealer = None
+        if executor is not None or threads > 1:
+            if repeatable:
+                raise ArgumentError(
+                    "a repeatable search takes no workers: their results come in any order"
+                )
+            # The calling process branches too, so it is one of the processes asked for.
+            others = threads - 1 if executor is None else workers
+            dealer = resources.enter_context(Dealer(Workers(others, executor)))
+        resources.enter_context(using(Hardware(threads)))
+        yield Call(deadline, SearchOptions(method, chosen_solver(solver), dealer), start)

@@ -1,6 +1,7 @@
 """One step of descent on the free choices in a bound, for a program or a folded network.
 
-Arrays have the batch as their last axis, and are changed in place.
+Arrays have the batch as their last axis, and are changed in place. The mix of rows is small, and
+stays in NumPy wherever the others are.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ from ncet_dsl.arrays import Array
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.numerics.adam import Adam
+from ncet_dsl.numerics.backends import namespace
 
 
 def initial_mix(cases: Cases, sizes: Array) -> Array:
@@ -27,15 +29,17 @@ class MultiplierSteps:
     def move_alpha(self, alpha: Array, gradient: Array, slot: int = 0) -> None:
         """Move the slopes of one step, or all of them, which stay between 0 and 1."""
         adam = self._alphas.setdefault(slot, Adam(*tuning.MULTIPLIER_ADAM))
-        np.clip(alpha - adam.step(gradient, tuning.ALPHA_RATE * self._rate), 0, 1, out=alpha)
+        moved = alpha - adam.step(gradient, tuning.ALPHA_RATE * self._rate)
+        namespace(alpha).clip(moved, 0, 1, out=alpha)
 
     def move_beta(self, beta: Array, slack: Array, sizes: Array) -> None:
         """Move the multipliers of constraints that have this `slack`. `sizes` are typical ones."""
+        xp = namespace(beta)
         move = self._beta.step(slack, tuning.BETA_RATE * self._rate) * (sizes + beta)
         # To prove a domain empty, its multipliers must be able to grow geometrically.
         total = (slack * beta).sum(axis=0)
-        growth = np.exp(-self._growth.step(total, tuning.BETA_GROWTH_RATE * self._rate))
-        np.maximum(beta * growth - move, 0, out=beta)
+        growth = xp.exp(-self._growth.step(total, tuning.BETA_GROWTH_RATE * self._rate))
+        xp.clip(beta * growth - move, 0, None, out=beta)
 
     def move_mix(self, mix: Array, rows: Array) -> None:
         """Move weight to the rows that are lowest where the bound is attained."""

@@ -9,19 +9,23 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.bounding.intervals import magnitude
+from ncet_dsl.numerics.backends import alike, namespace, on_host
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 
 _BISECTIONS, _LEAST_MULTIPLIER = 24, 1e-12
 
 
 def dot(coefficients: Array, vectors: Array) -> Array:
-    """`(boxes, rows, size)` times `(boxes, size)`, giving `(boxes, rows)`."""
-    return np.asarray((coefficients @ vectors[:, :, None])[:, :, 0])
+    """`(boxes, rows, size)` of any backend times `(boxes, size)`, as `(boxes, rows)` of NumPy."""
+    return on_host(coefficients @ alike(vectors, coefficients)[:, :, None])[:, :, 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """A batch of finite boxes, `(boxes, size)`. Subclasses are smaller sets within one box."""
+    """A batch of finite boxes, `(boxes, size)`. Subclasses are smaller sets within one box.
+
+    A box takes slopes of any backend, and the smaller sets only those of NumPy in float64.
+    """
 
     lower: Array
     upper: Array
@@ -39,12 +43,13 @@ class Region:
     def maximum(self, slopes: Array) -> Array:
         """An upper bound of `slopes . x` for `(boxes, rows, size)` slopes, rounding included."""
         centre, radius = self._centre_and_radius
-        return dot(slopes, centre) + dot(np.abs(slopes), radius) + UNDERFLOW
+        return dot(slopes, centre) + dot(abs(slopes), radius) + UNDERFLOW
 
     def maximizer(self, slopes: Array) -> Array:
         """Where the maximum is attained, nearly. It guides optimisation and proves nothing."""
-        centre, radius = self._centre_and_radius
-        return centre[:, None] + np.sign(slopes) * radius[:, None]
+        centre, radius = (alike(part, slopes)[:, None] for part in self._centre_and_radius)
+        signs: Array = namespace(slopes).sign(slopes)
+        return centre + signs * radius
 
     def take(self, boxes: IndexArray) -> "Region":
         """Some of the boxes."""

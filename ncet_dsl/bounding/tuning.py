@@ -33,6 +33,8 @@ FOLDED_ROWS = 128
 """Rows that are bounded together. More gain nothing in BLAS."""
 BOX_PASS_ELEMENTS = 1 << 14
 """The same for the pairs of a box and a unit, whose passes are limited by memory traffic."""
+DEVICE_PAIRS, SPARSE_DOUBT = 1024, 8
+"""A device takes so many times as many pairs. About one unit in so many is in doubt in a box."""
 TILE_INPUTS = 192
 """The inputs in one tile: few enough that most units skip it, and enough for BLAS."""
 DENSE_SHARE = 0.4
@@ -52,6 +54,8 @@ MOST_FORWARD_NUMBERS = 200_000_000
 """The coefficients of one value, which take 1.6 GB."""
 FORWARD_BLOCK, FORWARD_ROWS = 32, 2048
 """Symbols that go through a step together, and units bounded on one copy of the network."""
+DEVICE_FAN_IN = 20
+"""A block goes to a device and back only for a map with more products in each element."""
 FORWARD_STEPS = (1, 5)
 """The steps of descent for the units that are still in doubt, pass by pass. In a deep network
 the second pass makes the difference between bounds that settle and bounds that explode."""
@@ -68,6 +72,11 @@ TIGHT_REMAINDER, BATCH_TIGHT_REMAINDER = 0.05, 0.3
 a batch will be split again, so they take looser bounds."""
 MOST_LOOSE_WORK = 2e6
 """If one slot would take more than this for each box, splitting is cheaper than backward passes."""
+LEAST_SINGLE_WORK, LEAST_SINGLE_WIDTH = 1e7, 1e-4
+"""Descent is in float32 if a pass takes this much, which repays one more in float64, and if the
+box is this wide beside its ends, so that float32 can tell a better bound from a worse one."""
+LEAST_TORCH_WORK = 1e11
+"""So much work in convolutions repays the two seconds that it takes to load torch's kernels."""
 HIDDEN_STEPS = 20
 """The steps of descent that alpha-CROWN takes for each intermediate bound."""
 OUTPUT_STEPS = 40
@@ -88,8 +97,9 @@ RECEPTIVE_FIELD_WORK = 3e7
 """Below this, cutting out receptive fields costs more than it saves."""
 RECEPTIVE_FIELD_SHARE = 0.7
 """Receptive fields are used if they take less than this share of the whole pass."""
-RECEPTIVE_FIELD_ROWS = 32
-"""Neighbouring units that share one field: enough for BLAS, and few enough to keep it small."""
+RECEPTIVE_FIELD_ROWS, FIELD_STEP_WORK = (32, 128, 512, 2048), 2e6
+"""The numbers of neighbouring units that may share one field, and the Python for each of its steps.
+More units share that Python, but make the field larger."""
 LEAST_REACH, LAYER_PASSES = 32, 20_000
 """A pass goes back through at least so many layers, and all passes together through about so
 many, so that time grows with the depth and not with its square."""

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import product
 from math import prod
+from typing import cast
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.numerics.backends import alike, backend_of
 from ncet_dsl.primitives.maps import LinearMap, rows_of
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.windows import span
 
-_PATCH_ELEMENTS = 1 << 18
+_PATCH_ELEMENTS, _DEVICE_PATCH_ELEMENTS = 1 << 18, 1 << 26
 _ROW_ELEMENTS, _LONG_ROW = 1 << 16, 12
 
 
@@ -53,6 +55,16 @@ class Sliding:
         numbered = np.full(self.padded, -1, dtype=np.intp)
         numbered[self.interior] = np.arange(prod(self.image)).reshape(self.image)
         return np.stack([numbered[tap].ravel() for tap in self.taps])
+
+    @cached_property
+    def margins(self) -> list[int]:
+        """What the windows read before and after the image, from the last axis to the first."""
+        axes = self.image, self.before, self.windows, self.stride, self.kernel, self.dilation
+        pairs = [
+            (lead, (count - 1) * step + span(taps, spacing) - lead - size)
+            for size, lead, count, step, taps, spacing in zip(*axes, strict=True)
+        ]
+        return [margin for pair in reversed(pairs) for margin in pair]
 
     def around(self, windows: IndexArray) -> tuple[tuple[range, ...], "Sliding", tuple[range, ...]]:
         """The smallest block that holds some windows, its sliding, and the block that it reads."""
@@ -94,64 +106,103 @@ class Convolution(LinearMap):
             copies * self.in_channels * prod(sliding.image),
         )
         self.fan_in = prod(weight.shape[1:])
-        self._matrices = weight.reshape(groups, self.out_channels // groups, self.fan_in)
 
     def apply(self, vectors: Array) -> Array:
+        if self._goes_to_torch(vectors):
+            return self._by_torch(vectors)
         return self._in_chunks(self._correlate, vectors, self.shape[0])
 
     def apply_transposed(self, vectors: Array) -> Array:
+        if self._goes_to_torch(vectors):
+            return self._transposed_by_torch(vectors)
         sliding = self.sliding
         is_plain = self.groups == 1 and sliding.stride == sliding.dilation == (1, 1)
-        if is_plain and sliding.kernel[1] > 1 and sliding.windows[1] >= _LONG_ROW:
+        is_long = is_plain and sliding.kernel[1] > 1 and sliding.windows[1] >= _LONG_ROW
+        if is_long and isinstance(vectors, np.ndarray):
             return self._spread_by_rows(vectors)
         return self._in_chunks(self._spread, vectors, self.shape[1])
 
+    def _goes_to_torch(self, vectors: Array) -> bool:
+        """Its kernels may round as no sum of products does, so they never get a proof's batch."""
+        backend = backend_of(vectors)
+        return backend.device is not None and backend.is_single and len(self.sliding.image) <= 3
+
+    def _by_torch(self, vectors: Array) -> Array:
+        sliding, functional = self.sliding, backend_of(vectors).xp.nn.functional
+        images = vectors.reshape(-1, self.in_channels, *sliding.image)
+        responses = getattr(functional, f"conv{len(sliding.image)}d")(
+            functional.pad(images, sliding.margins),
+            alike(self.weight, vectors),
+            **self._torch_options,
+        )
+        return cast(Array, responses.reshape(len(vectors), self.shape[0]))
+
+    def _transposed_by_torch(self, vectors: Array) -> Array:
+        sliding, functional = self.sliding, backend_of(vectors).xp.nn.functional
+        padded = getattr(functional, f"conv_transpose{len(sliding.image)}d")(
+            vectors.reshape(-1, self.out_channels, *sliding.windows),
+            alike(self.weight, vectors),
+            **self._torch_options,
+        )
+        images = functional.pad(padded, [-margin for margin in sliding.margins])
+        return cast(Array, images.reshape(len(vectors), self.shape[1]))
+
+    @property
+    def _torch_options(self) -> dict[str, object]:
+        sliding = self.sliding
+        return {"stride": sliding.stride, "dilation": sliding.dilation, "groups": self.groups}
+
     def _in_chunks(self, work: Callable[[Array], Array], vectors: Array, width: int) -> Array:
+        backend = backend_of(vectors)
         images = vectors.reshape(len(vectors) * self.copies, vectors.shape[1] // self.copies)
-        result = np.empty((len(images), width // self.copies))
+        result = backend.zeros(len(images), width // self.copies)
         patch = self.groups * self.fan_in * prod(self.sliding.windows)
-        step = max(1, _PATCH_ELEMENTS // patch)
+        step = max(1, (_DEVICE_PATCH_ELEMENTS if backend.device else _PATCH_ELEMENTS) // patch)
         for start in range(0, len(images), step):
             # With the batch as the last axis, every copy below moves long contiguous runs.
             result[start : start + step] = work(images[start : start + step].T).T
         return result.reshape(len(vectors), width)
 
     def _correlate(self, images: Array) -> Array:
-        sliding, batch = self.sliding, images.shape[-1]
-        padded = np.zeros((self.in_channels, *sliding.padded, batch))
+        sliding, batch, backend = self.sliding, images.shape[-1], backend_of(images)
+        padded = backend.zeros(self.in_channels, *sliding.padded, batch)
         padded[:, *sliding.interior] = images.reshape(self.in_channels, *sliding.image, batch)
-        patches = np.stack([padded[:, *tap] for tap in sliding.taps], axis=1)
-        return np.asarray(
-            (self._matrices @ patches.reshape(self.groups, self.fan_in, -1)).reshape(-1, batch)
-        )
+        patches: Array = backend.xp.stack([padded[:, *tap] for tap in sliding.taps], axis=1)
+        grouped = patches.reshape(self.groups, self.fan_in, -1)
+        return (self._matrices(images) @ grouped).reshape(-1, batch)
 
     def _spread(self, responses: Array) -> Array:
         sliding, batch = self.sliding, responses.shape[-1]
         grouped = responses.reshape(self.groups, self.out_channels // self.groups, -1)
-        patches = self._matrices.transpose(0, 2, 1) @ grouped
+        patches = self._matrices(responses).mT @ grouped
         patches = patches.reshape(self.in_channels, len(sliding.taps), *sliding.windows, batch)
-        padded = np.zeros((self.in_channels, *sliding.padded, batch))
+        padded = backend_of(responses).zeros(self.in_channels, *sliding.padded, batch)
         for number, tap in enumerate(sliding.taps):
-            padded[:, *tap] += patches[:, number]
+            reached = padded[:, *tap]
+            reached += patches[:, number]
         return padded[:, *sliding.interior].reshape(-1, batch)
+
+    def _matrices(self, batch: Array) -> Array:
+        """The weights of each group, with a row for each of its channels."""
+        return alike(self.weight, batch).reshape(self.groups, -1, self.fan_in)
 
     def _spread_by_rows(self, vectors: Array) -> Array:
         """Shift sideways before the product and downwards after it, which moves far less memory."""
-        sliding = self.sliding
+        sliding, weight = self.sliding, alike(self.weight, vectors)
         (tall, wide), (height, width), padded = sliding.kernel, sliding.windows, sliding.padded
         responses = vectors.reshape(-1, self.out_channels, height, width)
-        matrix = self.weight.transpose(2, 1, 3, 0).reshape(tall * self.in_channels, -1)
+        matrix = weight.transpose(2, 1, 3, 0).reshape(tall * self.in_channels, -1)
         block = (wide, self.out_channels, height, padded[1])
         step = max(1, _ROW_ELEMENTS // prod(block))
-        shifted = np.zeros((min(step, len(responses)), *block))
-        result = np.empty((len(responses), self.in_channels, *sliding.image))
+        shifted = np.zeros((min(step, len(responses)), *block), weight.dtype)
+        result = np.empty((len(responses), self.in_channels, *sliding.image), weight.dtype)
         for start in range(0, len(responses), step):
             count = len(chunk := responses[start : start + step])
             for tap in range(wide):
                 shifted[:count, tap, :, :, tap : tap + width] = chunk
             rows = matrix @ shifted[:count].reshape(count, matrix.shape[1], -1)
             rows = rows.reshape(count, tall, self.in_channels, height, -1)
-            images = np.zeros((count, self.in_channels, *padded))
+            images = np.zeros((count, self.in_channels, *padded), weight.dtype)
             for tap in range(tall):
                 images[:, :, tap : tap + height] += rows[:, tap]
             result[start : start + count] = images[:, :, *sliding.interior]

@@ -9,6 +9,7 @@ import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.numerics.backends import alike, backend_of
 
 _LARGE_MATRIX = 1 << 14
 _SPARSE_SHARE = 0.02
@@ -16,7 +17,10 @@ _SPARSE_SHARE = 0.02
 
 
 class LinearMap(ABC):
-    """A matrix of shape `(rows, columns)` that need not be stored as one."""
+    """A matrix of shape `(rows, columns)` that need not be stored as one.
+
+    It maps a batch in the place and the precision that the batch has.
+    """
 
     shape: tuple[int, int]
     fan_in: int
@@ -84,10 +88,10 @@ class Diagonal(LinearMap):
         self.shape, self.fan_in = (len(scale), len(scale)), 1
 
     def apply(self, vectors: Array) -> Array:
-        return vectors * self.scale
+        return vectors * alike(self.scale, vectors)
 
     def apply_transposed(self, vectors: Array) -> Array:
-        return vectors * self.scale
+        return vectors * alike(self.scale, vectors)
 
     def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         return rows_of(self.scale[rows, None], rows[:, None], self.shape[1])
@@ -113,15 +117,16 @@ class Dense(LinearMap):
         return product.reshape(len(vectors), self.outer * len(matrix) * self.inner)
 
     def apply(self, vectors: Array) -> Array:
-        return self._multiply(self.matrix, vectors)
+        return self._multiply(alike(self.matrix, vectors), vectors)
 
     def apply_transposed(self, vectors: Array) -> Array:
-        if self.matrix.shape == self.shape and self.matrix.size >= _LARGE_MATRIX:
+        matrix, is_plain = alike(self.matrix, vectors), self.matrix.shape == self.shape
+        if is_plain and self.matrix.size >= _LARGE_MATRIX and isinstance(vectors, np.ndarray):
             # Behind a ReLU, the units that are off leave whole columns of zeros.
             used = np.flatnonzero(vectors.any(axis=0))
-            if len(used) < len(self.matrix) * (0.7 if len(vectors) > 8 else 0.3):
-                return vectors[:, used] @ self.matrix[used]
-        return self._multiply(self.matrix.T, vectors)
+            if len(used) < len(matrix) * (0.7 if len(vectors) > 8 else 0.3):
+                return vectors[:, used] @ matrix[used]
+        return self._multiply(matrix.T, vectors)
 
     def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:
         height, width = self.matrix.shape
@@ -142,10 +147,10 @@ class Sparse(LinearMap):
         self.fan_in = int(np.diff(matrix.indptr).max(initial=1))
 
     def apply(self, vectors: Array) -> Array:
-        return np.asarray(self.matrix @ vectors.T).T
+        return (alike(self.matrix, vectors) @ vectors.T).T
 
     def apply_transposed(self, vectors: Array) -> Array:
-        return np.asarray(self._transposed @ vectors.T).T
+        return (alike(self._transposed, vectors) @ vectors.T).T
 
     @cached_property
     def _transposed(self) -> scipy.sparse.csr_array:
@@ -175,11 +180,12 @@ class Selection(LinearMap):
         self.shape, self.fan_in = (linear.shape[0], width), linear.fan_in
 
     def apply(self, vectors: Array) -> Array:
-        return self.linear.apply(vectors[:, self.positions])
+        return self.linear.apply(vectors[:, backend_of(vectors).moved(self.positions)])
 
     def apply_transposed(self, vectors: Array) -> Array:
-        result = np.zeros((len(vectors), self.shape[1]))
-        result[:, self.positions] = self.linear.apply_transposed(vectors)
+        backend = backend_of(vectors)
+        result = backend.zeros(len(vectors), self.shape[1])
+        result[:, backend.moved(self.positions)] = self.linear.apply_transposed(vectors)
         return result
 
     def sparse_rows(self, rows: IndexArray) -> scipy.sparse.csr_array:

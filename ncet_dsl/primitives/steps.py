@@ -10,6 +10,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray, Interval
+from ncet_dsl.numerics.backends import alike
 from ncet_dsl.primitives.base import PrimitiveBase, midpoints, strictly_inside
 from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
@@ -54,7 +55,7 @@ class Affine(PrimitiveBase):
         return self.offset_error * (1 + 2.0**-10)
 
     def evaluate(self, *values: Array) -> Array:
-        result = self.offset[None]
+        result = (alike(self.offset, values[0]) if values else self.offset)[None]
         for linear, value in zip(self.maps, values, strict=True):
             result = result + linear.apply(value)
         return result

@@ -150,7 +150,9 @@ class Driver:
             until = deadline.share(tuning.JOINT_SHARE).within(
                 tuning.JOINT_SPLITTING * (deadline.now - start)
             )
-            proven = are_negative([incumbent.problem for incumbent in small], until)
+            proven = are_negative(
+                [incumbent.problem for incumbent in small], self._options.dealer, until
+            )
             for incumbent in itertools.compress(small, proven):
                 self.stage = self.prover = INPUT_SPLITTING
                 self._limits[incumbent] = 0.0

@@ -18,7 +18,7 @@ from ncet_dsl.search.incumbent import Incumbent
 from ncet_dsl.search.method import Method, OpenCases
 from ncet_dsl.search.milp.method import MilpMethod
 from ncet_dsl.search.presolved_branching import PresolvedBranching
-from ncet_dsl.search.workers.pool import Workers
+from ncet_dsl.search.workers.dealer import Dealer
 
 MethodName: TypeAlias = Literal["auto", "branching", "milp"]
 
@@ -31,7 +31,7 @@ class SearchOptions:
 
     method: MethodName = "auto"
     solver: SolverName = "highs"
-    pool: Workers | None = None
+    dealer: Dealer | None = None
 
 
 class Entrants:
@@ -43,7 +43,7 @@ class Entrants:
     """
 
     def __init__(self, cases: OpenCases, incumbent: Incumbent, options: SearchOptions) -> None:
-        self._cases, self._incumbent, self._pool = cases, incumbent, options.pool
+        self._cases, self._incumbent, self._dealer = cases, incumbent, options.dealer
         network, problem = cases.network, cases.problem
         self._inputs = network.inputs if network else int(np.count_nonzero(problem.radius))
         self.favourites, self.outsiders = self._branchings()
@@ -56,7 +56,7 @@ class Entrants:
 
     def _branchings(self) -> tuple[list[Method], list[Method]]:
         cases, network, inputs = self._cases, self._cases.network, self._inputs
-        branching = partial(Branching, incumbent=self._incumbent, pool=self._pool)
+        branching = partial(Branching, incumbent=self._incumbent, dealer=self._dealer)
         on_units: Method
         if network is None:
             on_inputs = branching(
@@ -68,7 +68,7 @@ class Entrants:
             on_inputs = branching(
                 INPUT_SPLITTING, partial(FoldedInputBounder, network, cases.limits)
             )
-            on_units = PresolvedBranching(network, cases.limits, self._incumbent, self._pool)
+            on_units = PresolvedBranching(network, cases.limits, self._incumbent, self._dealer)
         on_inputs.share, on_units.share = tuning.INPUT_SPLITTING_SHARE, tuning.UNIT_BRANCHING_SHARE
         if not 0 < inputs <= tuning.SOME_INPUTS:
             # Where units read few inputs each, splitting the inputs may still be the way.

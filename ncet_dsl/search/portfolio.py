@@ -104,8 +104,8 @@ class Portfolio:
         attacks = yield from (
             self._on_program(root) if self._network is None else self._on_folded()
         )
-        for attack in attacks:  # the workers wait while an attack runs
-            attack.share /= 1 if self._options.pool is None else self._options.pool.count
+        for attack in attacks:
+            attack.share *= 1 if self._options.dealer is None else tuning.ATTACKS_BESIDE_WORKERS
         yield from self._races(root, [attack for attack in attacks if attack.share])
 
     def _on_program(self, root: RootBounds) -> Generator[str, None, list[Method]]:

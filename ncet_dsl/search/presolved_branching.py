@@ -16,7 +16,7 @@ from ncet_dsl.search.branching import UNIT_BRANCHING, Branching
 from ncet_dsl.search.incumbent import Incumbent
 from ncet_dsl.search.method import Method
 from ncet_dsl.search.probing import probe
-from ncet_dsl.search.workers.pool import Workers
+from ncet_dsl.search.workers.dealer import Dealer
 
 
 class PresolvedBranching(Method):
@@ -27,10 +27,15 @@ class PresolvedBranching(Method):
     """
 
     def __init__(
-        self, network: FoldedNetwork, limits: Array, incumbent: Incumbent, pool: Workers | None
+        self, network: FoldedNetwork, limits: Array, incumbent: Incumbent, dealer: Dealer | None
     ) -> None:
         super().__init__(UNIT_BRANCHING, 1.0)
-        self._network, self._limits, self._incumbent, self._pool = network, limits, incumbent, pool
+        self._network, self._limits, self._incumbent, self._dealer = (
+            network,
+            limits,
+            incumbent,
+            dealer,
+        )
         self._presolve_seconds = self._last_round = self._branch_seconds = 0.0
         self._presolve_share, self._rounds = 1.0, 0
         self._restart()
@@ -62,7 +67,7 @@ class PresolvedBranching(Method):
 
     def _restart(self) -> None:
         make = partial(FoldedUnitBounder, self._network, self._limits, lp_help=True)
-        self._tree = Branching(UNIT_BRANCHING, make, self._incumbent, self._pool)
+        self._tree = Branching(UNIT_BRANCHING, make, self._incumbent, self._dealer)
         self._bound_at_restart = self._root_bound
 
     def _presolve(self, deadline: Deadline) -> None:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ncet_dsl.bounding.program.intersection import single_elements
 from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import on_threads
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.program_inputs import ProgramInputBounder
 from ncet_dsl.search.branch_and_bound import FixedThreshold, branch_and_bound
@@ -18,14 +20,15 @@ from ncet_dsl.search.domains import BoxDomains
 from ncet_dsl.search.frontier import Frontier
 from ncet_dsl.search.problem import Problem
 from ncet_dsl.search.root_bounds import case_limits
+from ncet_dsl.search.workers.dealer import Dealer
+from ncet_dsl.search.workers.shared_tree import SharedTree
 
 
 def screen(problems: Sequence[Problem], deadline: Deadline) -> Array:
     """An upper bound of each of some problems of one program, from CROWN on their boxes."""
     limits, size = np.full(len(problems), np.inf), problems[0].boxes_per_batch
-    for first in range(0, len(problems), size):
-        if deadline.expired:
-            break
+
+    def bound_batch(first: int) -> None:
         batch, program = problems[first : first + size], problems[0].program
         enclosure = enclose(program, _boxes(batch), deadline=deadline, mixed=True)
         rows = np.zeros((len(batch), max(len(p.offset) for p in batch), program.output_size))
@@ -35,10 +38,15 @@ def screen(problems: Sequence[Problem], deadline: Deadline) -> Array:
         direct = np.fmin(linear.upper, single_elements(enclosure, rows))
         for box, problem in enumerate(batch):
             limits[first + box] = case_limits(problem, linear, direct, box).max()
+
+    due = takewhile(lambda _: not deadline.expired, range(0, len(problems), size))
+    list(on_threads(bound_batch, due, size * problems[0].work))
     return limits
 
 
-def are_negative(problems: Sequence[Problem], deadline: Deadline) -> list[bool]:
+def are_negative(
+    problems: Sequence[Problem], dealer: Dealer | None, deadline: Deadline
+) -> list[bool]:
     """Which problems are proven to stay below zero by splitting all their boxes in one tree."""
     proven: list[bool] = []
     for first in range(0, len(problems), tuning.SCREENED_PROBLEMS):
@@ -52,7 +60,12 @@ def are_negative(problems: Sequence[Problem], deadline: Deadline) -> list[bool]:
         )
         bounder = ProgramInputBounder(joint, np.full(len(owners), np.inf), None)
         until = deadline.share(len(batch) / (len(problems) - first))
-        branch_and_bound(bounder, queue, FixedThreshold(0.0), until, deadline)
+        if dealer is None:
+            branch_and_bound(bounder, queue, FixedThreshold(0.0), until, deadline)
+        else:
+            dealer.serve(tree := SharedTree(bounder, queue, FixedThreshold(0.0), None))
+            tree.run(until, deadline)
+            tree.recall()
         left = np.zeros(len(batch), dtype=bool)
         for domains in (*queue.waiting, *queue.given_up):
             left[owners[domains.is_open.any(axis=1)]] = True

@@ -140,6 +140,10 @@ SECONDS_BEFORE_WORKERS = 0.1
 """Workers are not woken for a search that ends within this time."""
 PART_SECONDS, SHORT_PART_SECONDS, BATCHES_PER_PART = 0.4, 0.05, 8
 """A part outlasts its journey. While domains are scarce it is short, so that they spread."""
+DEALING_SECONDS = 0.005
+"""How often a part is sought for a worker that is idle."""
+ATTACKS_BESIDE_WORKERS = 2.0
+"""The workers branch all the time, so the attacks get so many times their share of the caller's."""
 OVERDUE_SECONDS = 5.0
 """How long a part may be overdue before it is taken back."""
 

@@ -53,7 +53,7 @@ def always(monkeypatch):
         taken, start = [], receptive_fields.ReceptiveFieldBounds.__init__
         monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_WORK", 0)
         monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_SHARE", np.inf)
-        monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_ROWS", 12)
+        monkeypatch.setattr(tuning, "RECEPTIVE_FIELD_ROWS", (12,))
         monkeypatch.setattr(
             receptive_fields.ReceptiveFieldBounds, "__init__", lambda *a: taken.append(start(*a))
         )

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from operator import mul, truediv
 
@@ -9,8 +10,8 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.search import tuning
-from ncet_dsl.search.workers.parallel import ParallelBranchAndBound
 from ncet_dsl.search.workers.pool import Workers, dask_executor, run_many
+from ncet_dsl.search.workers.shared_tree import SharedTree
 from tests.support.verification import (
     InlineExecutor,
     below,
@@ -35,13 +36,23 @@ def maximum():
 def parts(request, monkeypatch):
     """Hands out small parts from the start, and lists what comes back."""
     force(monkeypatch, request.param)
-    results, take_back, ready = [], ParallelBranchAndBound._take_back, Workers.ready
+    results, take_back, ready = [], SharedTree.take_back, Workers.ready
+    push = SharedTree.push
 
-    def record(self, frontier, part, result):
+    def record(self, part, result):
         results.append(result)
-        take_back(self, frontier, part, result)
+        take_back(self, part, result)
 
-    monkeypatch.setattr(ParallelBranchAndBound, "_take_back", record)
+    def push_and_wait(self, domains):
+        """The caller would finish so small a search before the workers got any of it."""
+        push(self, domains)
+        end = time.monotonic() + 0.05
+        while len(self) > 1 and self._lends and not self._lent and time.monotonic() < end:
+            time.sleep(1e-3)
+
+    monkeypatch.setattr(SharedTree, "take_back", record)
+    monkeypatch.setattr(SharedTree, "push", push_and_wait)
+    monkeypatch.setattr(tuning, "DEALING_SECONDS", 1e-3)
     monkeypatch.setattr(Workers, "ready", lambda *arguments: ready(*arguments) or True)
     monkeypatch.setattr(tuning, "PART_SECONDS", 1e-3)
     monkeypatch.setattr(tuning, "SHORT_PART_SECONDS", 1e-3)
@@ -89,7 +100,8 @@ def test_parts_that_fail_are_redone(parts, maximum, period):
 def test_parts_that_never_come_back_are_not_proven(parts, maximum):
     executor = InlineExecutor(lambda _: Future())
     options = {"executor": executor, "workers": 1, "time_limit": 0.3}
-    assert both_verdicts(maximum, **options) == ["unknown", "unknown"]
+    assert nd.verify(GRAPH, below(GRAPH, maximum + 0.01), **options).status == "unknown"
+    assert nd.verify(GRAPH, below(GRAPH, maximum - 0.01), **options).status != "holds"
 
 
 def test_a_part_that_is_overdue_is_redone(parts, maximum, monkeypatch):
@@ -123,10 +135,10 @@ def test_a_dask_worker_killed_mid_run(parts, maximum, monkeypatch):
         assert dict(run_many(mul, 2, range(3), executor=executor)) == {0: 0, 1: 2, 2: 4}
         victims, collect = [cluster.workers[0].pid], Workers.collect
 
-        def kill_then_collect(pool, timeout):
+        def kill_then_collect(pool, *arguments):
             if victims and len(pool) == 2 and parts:
                 os.kill(victims.pop(), signal.SIGTERM)
-            return collect(pool, timeout)
+            return collect(pool, *arguments)
 
         monkeypatch.setattr(Workers, "collect", kill_then_collect)
         assert both_verdicts(maximum, executor=executor) == ["holds", "violated"]

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.folded.network import FoldedNetwork
+from ncet_dsl.numerics.backends import Backend, backend_of, namespace
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +18,13 @@ class Lines:
     @classmethod
     def between(cls, lower: Array, upper: Array) -> "Lines":
         """The chord above each unit, and below it whichever side leaves the less area."""
-        low, high = np.minimum(lower, 0), np.maximum(upper, 0)
+        low, high = lower.clip(None, 0), upper.clip(0)
         # On the interval [0, 0] any slope will do.
-        above = high / np.where(high > low, high - low, 1)
-        return cls((above > 0.5).astype(above.dtype), above, -low * above)
+        above = high / namespace(high).where(high > low, high - low, 1)
+        return cls(backend_of(above).array(above > 0.5), above, -low * above)
+
+    def on(self, backend: Backend) -> "Lines":
+        return Lines(*map(backend.array, (self.below, self.above, self.intercept)))
 
     def take(self, columns: IndexArray) -> "Lines":
         """The lines of some members of the batch."""
@@ -43,41 +45,43 @@ class BackwardPass:
         lines: Lines,
         shifts: Array | None = None,
     ) -> None:
-        inputs, weights = network.inputs, network.weights
+        self.backend = backend = backend_of(coefficients)
+        xp, inputs, weights = backend.xp, network.inputs, backend.constant(network.weights)
         top = len(coefficients) - inputs
         self.network, self.layers = network, [k for k in network.layers if k.stop <= top]
         self.slopes, self.on_units = coefficients[:inputs], coefficients[inputs:]
-        self.multipliers = multipliers = np.empty_like(self.on_units)
-        self.offset = np.zeros(coefficients.shape[1], coefficients.dtype)
+        self.multipliers = multipliers = xp.empty_like(self.on_units)
+        self.offset = backend.zeros(coefficients.shape[1])
         self._chosen: list[tuple[Array, Array]] = []
         for layer in reversed(self.layers):
             pull = self.on_units[layer]
             if layer.stop < top:
                 pull += weights[layer.stop : top, inputs:][:, layer].T @ multipliers[layer.stop :]
-            raised = (pull > 0).astype(pull.dtype)
+            raised = backend.array(pull > 0)
             slope = lines.above[layer] - lines.below[layer]
             slope *= raised
             slope += lines.below[layer]
-            lift = np.multiply(raised, lines.intercept[layer], out=raised)
+            lift = xp.multiply(raised, lines.intercept[layer], out=raised)
             self._chosen.append((slope, lift))
-            np.multiply(pull, slope, out=multipliers[layer])
+            xp.multiply(pull, slope, out=multipliers[layer])
             if shifts is not None:
                 multipliers[layer] += shifts[layer]
-            self.offset += np.einsum("ij,ij->j", pull, lift)
+            self.offset += xp.einsum("ij,ij->j", pull, lift)
         if top:
             self.slopes += network.on_inputs.apply_transposed(multipliers)
-            self.offset += network.offset[:top] @ multipliers
-            if coefficients.dtype == np.float64:
-                self.offset += network.noise[:top] @ np.abs(multipliers)
+            self.offset += backend.constant(network.offset)[:top] @ multipliers
+            if not backend.is_single:
+                self.offset += backend.constant(network.noise)[:top] @ abs(multipliers)
 
     def follow(self, t: Array) -> tuple[Array, Array]:
         """`z` and `h` when each unit keeps to its chosen line: the bound's derivatives."""
         network, inputs = self.network, self.network.inputs
+        xp, weights = self.backend.xp, self.backend.constant(network.weights)
         z = network.on_inputs.apply(t, len(self.on_units))
-        z += network.offset[: len(z), None]
-        h = np.empty_like(z)
+        z += self.backend.constant(network.offset)[: len(z), None]
+        h = xp.empty_like(z)
         for layer, (slope, lift) in zip(self.layers, reversed(self._chosen), strict=True):
             if layer.start:
-                z[layer] += network.weights[layer, inputs : inputs + layer.start] @ h[: layer.start]
-            np.add(slope * z[layer], lift, out=h[layer])
+                z[layer] += weights[layer, inputs : inputs + layer.start] @ h[: layer.start]
+            xp.add(slope * z[layer], lift, out=h[layer])
         return z, h

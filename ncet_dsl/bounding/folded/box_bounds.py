@@ -10,7 +10,9 @@ from ncet_dsl.arrays import Array, IndexArray, Interval, shares
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.folded.backward import Lines
 from ncet_dsl.bounding.folded.network import FoldedNetwork
+from ncet_dsl.numerics.backends import on_host, taken
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware
 
 _SIDES = np.array([1.0, -1.0])[:, None, None]
 
@@ -47,6 +49,8 @@ class BoxUnitBounds:
         self.centre, self.radius = (lower + upper) / 2, (upper - lower) / 2
         self.floor, self.ceiling = inherited[0].copy(), inherited[1].copy()
         self.lines = Lines(*(np.empty_like(self.floor) for _ in range(3)))
+        work = self.floor.size * network.pass_work(network.units) / tuning.SPARSE_DOUBT
+        self._backend = current_hardware().backend(work)
         self._tables: list[Array] = []
         self._spreads: list[tuple[IndexArray, IndexArray, Array]] = []
         for layer in network.layers:
@@ -57,7 +61,7 @@ class BoxUnitBounds:
             # A multiplier m owes noise * |m|, and |m| = 2 * max(pull, 0) * above - m.
             owed = lines.intercept + 2 * network.noise[layer, None] * lines.above
             table = np.stack([lines.below, lines.above - lines.below, owed])
-            self._tables.append(table.transpose(0, 2, 1).copy())
+            self._tables.append(self._backend.array(table.transpose(0, 2, 1).copy()))
 
     def blame(self, costs: Array) -> Array:
         """Share `(units, boxes)` costs among the coordinates that make each unit vary."""
@@ -74,6 +78,7 @@ class BoxUnitBounds:
         slopes = np.zeros((2, len(self.radius), len(units)))
         offsets = np.full((2, len(units)), np.inf)
         chunk = max(64, tuning.BOX_PASS_ELEMENTS // (layer.start + 16))
+        chunk *= tuning.DEVICE_PAIRS if self._backend.device else 1
         for first in range(0, len(units), chunk):
             if not deadline.expired:
                 part = slice(first, first + chunk)
@@ -87,25 +92,30 @@ class BoxUnitBounds:
 
     def _backward(self, units: IndexArray, boxes: IndexArray) -> tuple[Array, Array]:
         """Linear upper bounds on some units of the next layer, and on their negatives."""
-        network, depth = self._blocks.network, len(self._tables)
-        top, inputs = network.starts[depth], network.inputs
-        multipliers = np.empty((2 * len(units), top))
-        offsets = _SIDES[:, 0] * network.offset[units] + network.noise[units]
+        network, depth, backend = self._blocks.network, len(self._tables), self._backend
+        top, inputs, xp = network.starts[depth], network.inputs, backend.xp
+        multipliers = xp.empty((2 * len(units), top), dtype=xp.float64, device=backend.device)
+        offsets = backend.array(_SIDES[:, 0] * network.offset[units] + network.noise[units])
+        weights, rows, boxes = (
+            backend.constant(network.weights),
+            *map(backend.moved, (units, boxes)),
+        )
         for number in reversed(range(depth)):
-            layer, readers = network.layers[number], self._blocks.readers[number]
+            layer, readers = network.layers[number], backend.constant(self._blocks.readers[number])
             between = min(len(readers), top - layer.stop)
             pull = multipliers[:, layer.stop : layer.stop + between] @ readers[:between]
             pull = pull.reshape(2, len(units), -1)
             if top - layer.stop < len(readers):
-                own = network.weights[units, inputs + layer.start : inputs + layer.stop]
+                own = weights[rows, inputs + layer.start : inputs + layer.stop]
                 pull[0] += own
                 pull[1] -= own
-            below, excess, owed = self._tables[number].take(boxes, axis=1)
-            raised = np.maximum(pull, 0)
-            offsets += np.vecdot(raised, owed)
+            below, excess, owed = taken(self._tables[number], boxes, axis=1)
+            raised = pull.clip(0)
+            offsets += xp.linalg.vecdot(raised, owed)
             raised *= excess
             pull *= below
-            np.add(pull, raised, out=multipliers.reshape(2, -1, top)[:, :, layer])
-        linear = (multipliers @ self._blocks.on_inputs[:top]).reshape(2, len(units), -1)
+            xp.add(pull, raised, out=multipliers.reshape(2, -1, top)[:, :, layer])
+        linear = on_host(multipliers @ backend.constant(self._blocks.on_inputs)[:top])
+        linear = linear.reshape(2, len(units), -1)
         slopes = linear[:, :, :-1] + _SIDES * network.weights[units, :inputs]
-        return slopes.transpose(0, 2, 1), offsets + linear[:, :, -1]
+        return slopes.transpose(0, 2, 1), on_host(offsets) + linear[:, :, -1]

@@ -1,7 +1,7 @@
 """Multiplying the affine steps out, so that only inputs and undecided ReLUs are left."""
 
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ncet_dsl.bounding.intervals import centre_and_radius, magnitude
 from ncet_dsl.bounding.program.plan import step_work
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import on_threads
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine
@@ -54,14 +55,23 @@ def fold(
         return None
     weights = np.zeros((starts[-1], folder.columns))
     offset, error = np.zeros(starts[-1]), np.zeros(starts[-1])
-    for argument, start in zip(arguments, starts, strict=False):
-        for first in range(0, argument.size, folder.chunk):
-            if deadline.expired:
-                return None
-            own = np.arange(first, min(first + folder.chunk, argument.size))
-            block = slice(start + first, start + first + len(own))
-            offset[block], error[block] = folder.expand(argument, own, weights[block])
-            deadline.charge(len(own) * folder.work)
+
+    def expand(chunk: tuple[Affine, int, int]) -> None:
+        argument, start, first = chunk
+        own = np.arange(first, min(first + folder.chunk, argument.size))
+        block = slice(start + first, start + first + len(own))
+        offset[block], error[block] = folder.expand(argument, own, weights[block])
+        deadline.charge(len(own) * folder.work)
+
+    chunks = [
+        (argument, start, first)
+        for argument, start in zip(arguments, starts, strict=False)
+        for first in range(0, argument.size, folder.chunk)
+    ]
+    due = takewhile(lambda _: not deadline.expired, chunks)
+    work = folder.work * starts[-1] / max(len(chunks), 1)
+    if len(list(on_threads(expand, due, work))) < len(chunks):
+        return None
     network = FoldedNetwork(
         centre=folder.centre,
         radius=folder.radius,

@@ -24,6 +24,7 @@ from ncet_dsl.bounding.intervals import centre_and_radius, finite_or, meet
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import on_threads
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
 
@@ -149,10 +150,10 @@ class ForwardFolding:
         # relu(z) is its leader's if they are equal, and z more than that if they are opposite.
         passed = lower >= 0
         passed[unstable] = signs < 0
-        blocks: dict[int, Block] = {
-            first: dense(form.blocks.pop(first) if is_spent else form.blocks[first]) * passed
-            for first in list(form.blocks)
-        }
+        firsts = list(form.blocks)
+        due = map(form.blocks.pop if is_spent else form.blocks.__getitem__, firsts)
+        masked = on_threads(lambda block: dense(block) * passed, due, form.copy_work)
+        blocks: dict[int, Block] = dict(zip(firsts, masked, strict=True))
         shape = (len(units), len(passed))
         blocks |= _blocks(csr_array((scales[place], (place, unstable)), shape), symbols)
         error, sizes = form.error * passed, form.sizes * passed

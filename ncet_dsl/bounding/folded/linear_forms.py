@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
 
 from ncet_dsl.arrays import Array, IndexArray, Interval
+from ncet_dsl.bounding import tuning
+from ncet_dsl.numerics.backends import Backend, on_host
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware, on_threads
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
+from ncet_dsl.primitives.maps import LinearMap
 from ncet_dsl.primitives.steps import Affine
 
 Block: TypeAlias = "Array | scipy.sparse.csr_array"
@@ -46,11 +51,21 @@ class LinearForm:
         """Bounds of the value, from bounds of the symbols."""
         centre, radius = self.offset.copy(), self.error + roundoff(len(lower)) * self.sizes
         middles, halves = lower / 2 + upper / 2, upper / 2 - lower / 2
-        for first, block in self.blocks.items():
-            own = slice(first, first + block.shape[0])
-            centre += middles[own] @ (coefficients := dense(block))
-            radius += halves[own] @ np.abs(coefficients)
+
+        def spread(first: int) -> Interval:
+            block = dense(self.blocks[first])
+            own = slice(first, first + len(block))
+            return middles[own] @ block, halves[own] @ np.abs(block)
+
+        for shift, reach in on_threads(spread, self.blocks, self.copy_work):
+            centre += shift
+            radius += reach
         return centre - radius, centre + radius
+
+    @property
+    def copy_work(self) -> float:
+        """About how many products take as long as copying a block does."""
+        return 20 * tuning.FORWARD_BLOCK * len(self.offset)
 
 
 def dense(block: Block) -> Array:
@@ -68,12 +83,18 @@ def through_affine(
         offset = offset + linear.apply(form.offset[None])[0]
         lost = form.error + relative * (form.sizes + form.error) + UNDERFLOW
         error = error + linear.absolute.apply(lost[None])[0]
-        for first in list(form.blocks):
+        work = tuning.FORWARD_BLOCK * step.size * (linear.fan_in + 20)
+        backend = current_hardware().backend(work if linear.fan_in > tuning.DEVICE_FAN_IN else 0)
+        due = ((k, form.blocks.pop(k) if is_spent else form.blocks[k]) for k in list(form.blocks))
+        for first, mapped in on_threads(partial(_mapped, linear, backend), due, work):
             if deadline.expired:
                 return None
-            block = form.blocks.pop(first) if is_spent else form.blocks[first]
-            mapped = linear.apply(dense(block))
             blocks[first] = blocks[first] + mapped if first in blocks else mapped
             deadline.charge(mapped.size * (linear.fan_in + 20))
-    sizes = sum((np.abs(block).sum(axis=0) for block in blocks.values()), np.abs(offset))
-    return LinearForm(dict(blocks), offset, error, sizes)
+    form = LinearForm(dict(blocks), offset, error, np.abs(offset))
+    sums = on_threads(lambda block: np.abs(block).sum(axis=0), blocks.values(), form.copy_work)
+    return replace(form, sizes=sum(sums, form.sizes))
+
+
+def _mapped(linear: LinearMap, backend: Backend, block: tuple[int, Block]) -> tuple[int, Array]:
+    return block[0], on_host(linear.apply(backend.array(dense(block[1]))))

@@ -5,16 +5,27 @@ the bound.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ncet_dsl.arrays import Array
+from ncet_dsl.arrays import Array, BoolArray
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.backward import BackwardPass, Lines
-from ncet_dsl.bounding.folded.network import FoldedNetwork, as_single
+from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.bounding.multiplier_steps import MultiplierSteps, initial_mix
+from ncet_dsl.numerics.backends import (
+    DOUBLE,
+    SINGLE,
+    Backend,
+    alike,
+    backend_of,
+    namespace,
+    on_host,
+)
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +39,23 @@ class Multipliers:
     mix: Array
     """`(width, batch)` logarithms of the weights that combine a case's rows."""
 
-    def copy(self) -> "Multipliers":
-        return Multipliers(self.alpha.copy(), self.beta.copy(), self.mix.copy())
+    def on(self, backend: Backend) -> "Multipliers":
+        """The same in the place of a backend, in float32. The mix stays in NumPy."""
+        return Multipliers(*map(backend.single.array, (self.alpha, self.beta)), self.mix)
+
+    def where(self, chosen: BoolArray, other: "Multipliers") -> "Multipliers":
+        """A copy of these in the chosen members of the batch, and of the other's elsewhere."""
+        xp = namespace(chosen)
+        return Multipliers(
+            xp.where(chosen, self.alpha, other.alpha),
+            xp.where(chosen, self.beta, other.beta),
+            np.where(on_host(chosen), self.mix, other.mix) if len(self.mix) > 1 else self.mix,
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Subproblems:
-    """A batch of upper bounds to find, one for each of `cases`."""
+    """A batch of upper bounds to find, one for each of `cases`. Results lie where `lines` do."""
 
     network: FoldedNetwork
     cases: Cases
@@ -48,12 +69,31 @@ class Subproblems:
     direction: float = 1.0
     """-1 bounds the negated rows."""
 
+    @cached_property
+    def backend(self) -> Backend:
+        return backend_of(self.lines.above)
+
+    @property
+    def work(self) -> float:
+        """About how many operations a backward and a forward pass take."""
+        return len(self.cases) * self.network.pass_work(len(self.lines.above))
+
+    def on(self, backend: Backend) -> "Subproblems":
+        signs, centre, radius = (
+            None if x is None else backend.array(x) for x in (self.signs, self.centre, self.radius)
+        )
+        lines = self.lines.on(backend)
+        return Subproblems(self.network, self.cases, lines, signs, centre, radius, self.direction)
+
+    def placed(self) -> "Subproblems":
+        """The same on the device, if there is one and it pays."""
+        return self.on(current_hardware().backend(self.work))
+
     def initial(self) -> Multipliers:
         """CROWN's slopes, and rows weighted to the same size."""
-        alpha = as_single(
-            np.broadcast_to(self.lines.below, (len(self.lines.below), len(self.cases)))
-        )
-        return Multipliers(alpha, np.zeros_like(alpha), as_single(self.first_mix()))
+        single, shape = self.backend.single, (len(self.lines.below), len(self.cases))
+        alpha = single.zeros(*shape) + single.array(self.lines.below)
+        return Multipliers(alpha, single.zeros(*shape), SINGLE.array(self.first_mix()))
 
     def first_mix(self) -> Array:
         network = self.network
@@ -63,53 +103,48 @@ class Subproblems:
 
     def backward(self, multipliers: Multipliers) -> BackwardPass:
         """The linear bound that the multipliers give."""
-        network, lines, dtype = self.network, self.lines, self.network.weights.dtype
+        network, lines, backend = self.network, self.lines, self.backend
         rows, columns = self.cases.rows, network.inputs + len(lines.below)
+        weights, xp = backend.constant(network.weights), backend.xp
         if len(rows) == 1:
-            shares = np.full(rows.shape, self.direction, dtype)
-            picked = network.weights[rows[0], :columns]
-            coefficients = np.multiply(picked.T, self.direction, order="C")
+            shares = np.full(rows.shape, self.direction)
+            coefficients = backend.zeros(columns, rows.shape[1])
+            picked = weights[backend.moved(rows[0]), :columns]
+            xp.multiply(picked.T, self.direction, out=coefficients)
         else:
-            shares = self.cases.multipliers(multipliers.mix.astype(dtype))
-            spread = np.zeros((len(network.weights) - network.units, rows.shape[1]), dtype)
+            shares = self.cases.multipliers(DOUBLE.array(multipliers.mix))
+            spread = np.zeros((len(weights) - network.units, rows.shape[1]))
             for own, share in zip(rows - network.units, shares, strict=True):
                 spread[own, np.arange(len(own))] += share
-            coefficients = network.weights[network.units :].T @ spread
-        below = np.where(lines.intercept > 0, multipliers.alpha, lines.above)
+            coefficients = weights[network.units :].T @ backend.array(spread)
+        below = xp.where(lines.intercept > 0, multipliers.alpha, lines.above)
         shifts = None if self.signs is None else multipliers.beta * self.signs
         bound = BackwardPass(network, coefficients, replace(lines, below=below), shifts)
-        bound.offset += (shares * network.offset[rows]).sum(axis=0)
-        if dtype == np.float64:
-            bound.offset += (np.abs(shares) * network.noise[rows]).sum(axis=0)
+        bound.offset += backend.array((shares * network.offset[rows]).sum(axis=0))
+        if not backend.is_single:
+            bound.offset += backend.array((np.abs(shares) * network.noise[rows]).sum(axis=0))
         return bound
 
     def maximum(self, bound: BackwardPass) -> Array:
         """The largest value of a linear bound. An overflow gives infinity."""
+        top: Array
         if self.centre is not None and self.radius is not None:
-            top = (bound.slopes * self.centre + np.abs(bound.slopes) * self.radius).sum(axis=0)
+            top = (bound.slopes * self.centre + abs(bound.slopes) * self.radius).sum(axis=0)
         else:
-            top = np.abs(bound.slopes).sum(axis=0)
-            if self.network.region is not None:
-                top = np.fmin(top, self.network.region.maximum(bound.slopes))
-        return np.asarray(bound.offset + top)
+            top = abs(bound.slopes).sum(axis=0)
+            if (region := self.network.region) is not None:
+                within = self.backend.array(region.maximum(on_host(bound.slopes)))
+                top = self.backend.xp.fmin(top, within)
+        return bound.offset + top
 
     def maximizer(self, bound: BackwardPass) -> Array:
         """The `t` at which a linear bound is largest."""
-        if self.centre is not None and self.radius is not None:
-            return np.asarray(self.centre + np.sign(bound.slopes) * self.radius)
-        if self.network.region is not None:
-            return self.network.region.maximizer(bound.slopes)
-        return np.asarray(np.sign(bound.slopes))
-
-    def single(self) -> "Subproblems":
-        """The same in float32."""
-        lines = Lines(*map(as_single, (self.lines.below, self.lines.above, self.lines.intercept)))
-        signs, centre, radius = (
-            None if x is None else as_single(x) for x in (self.signs, self.centre, self.radius)
-        )
-        return Subproblems(
-            self.network.single, self.cases, lines, signs, centre, radius, self.direction
-        )
+        if self.centre is None and (region := self.network.region) is not None:
+            return self.backend.array(region.maximizer(on_host(bound.slopes)))
+        signs: Array = self.backend.xp.sign(bound.slopes)
+        if self.centre is None or self.radius is None:
+            return signs
+        return self.centre + signs * self.radius
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,30 +158,28 @@ class Descent:
 
 def descend(problems: Subproblems, start: Multipliers, steps: int, deadline: Deadline) -> Descent:
     """Lower the bounds by projected Adam."""
-    problems, current, best = problems.single(), start.copy(), start.copy()
-    least = np.full(len(problems.cases), np.inf, np.float32)
+    problems, best = problems.on(single := problems.backend.single), start.on(single)
+    current = Multipliers(1.0 * best.alpha, 1.0 * best.beta, best.mix.copy())
+    xp, least = single.xp, single.zeros(len(problems.cases)) + np.inf
     moves = MultiplierSteps(problems.cases, problems.first_mix())
-    work = tuning.PASS_WORK + len(least) * problems.network.pass_work(len(start.alpha))
     for step in range(steps):
         bound = problems.backward(current)
         value = problems.maximum(bound)
         better = value < least
-        least = np.where(better, value, least)
-        for kept, new in zip(vars(best).values(), vars(current).values(), strict=True):
-            np.copyto(kept, new, where=better)
+        least, best = xp.where(better, value, least), current.where(better, best)
         t = problems.maximizer(bound)
         z, h = bound.follow(t)
         if step == 0:
-            sum_z, sum_t = z.copy(), t.copy()
-            pulls = np.abs(bound.on_units)
+            sum_z, sum_t = 1.0 * z, 1.0 * t
+            pulls = abs(bound.on_units)
             pulls += pulls.sum(axis=0) / max(len(pulls), 1)
         else:
             sum_z += z
             sum_t += t
-        deadline.charge(work)
+        deadline.charge(tuning.PASS_WORK + problems.work)
         if step == steps - 1 or deadline.expired:
             break
-        moves.move_alpha(current.alpha, np.minimum(bound.on_units, 0) * z)
+        moves.move_alpha(current.alpha, bound.on_units.clip(None, 0) * z)
         if problems.signs is not None:
             moves.move_beta(current.beta, problems.signs * z, pulls)
         if problems.cases.width > 1:
@@ -157,6 +190,6 @@ def descend(problems: Subproblems, start: Multipliers, steps: int, deadline: Dea
 
 def _rows_at(problems: Subproblems, t: Array, h: Array) -> Array:
     network = problems.network
-    rows = network.weights[network.units :] @ np.vstack([t, h])
+    rows = on_host(alike(network.weights, t)[network.units :] @ namespace(t).vstack([t, h]))
     rows += network.offset[network.units :, None]
     return np.take_along_axis(rows, problems.cases.rows - network.units, axis=0)

@@ -7,7 +7,6 @@ one layer are then contiguous.
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
 
@@ -15,15 +14,11 @@ from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.scaled_region import ScaledRegion
 from ncet_dsl.bounding.folded.tiles import Tiles
+from ncet_dsl.numerics.backends import alike, namespace, on_host
 from ncet_dsl.numerics.rounding import roundoff
 
 _UNDERFLOW = 1e-150
 """Covers a product that underflows, even in a row that is then scaled up by 2**500."""
-
-
-def as_single(values: Array) -> Array:
-    """The values in float32, which is for searching and never for proving."""
-    return cast(Array, values.astype(np.float32))
 
 
 def unit_scales(lower: Array, upper: Array) -> Array:
@@ -70,12 +65,7 @@ class FoldedNetwork:
     @cached_property
     def on_inputs(self) -> Tiles:
         """The units' weights on `t`."""
-        return Tiles(self.weights[: self.units, : self.inputs], self.tile_of[self.radius > 0])
-
-    @cached_property
-    def single(self) -> "FoldedNetwork":
-        """A float32 copy, in which to look for multipliers. It proves nothing."""
-        return replace(self, weights=as_single(self.weights), offset=as_single(self.offset))
+        return Tiles(self.weights, self.units, self.tile_of[self.radius > 0])
 
     @cached_property
     def noise(self) -> Array:
@@ -121,11 +111,12 @@ class FoldedNetwork:
 
     def rows_at(self, t: Array) -> Array:
         """`z`, the units' arguments and then the problem's rows, at `(inputs, batch)` points."""
-        inputs, units, t = self.inputs, self.units, t.astype(self.weights.dtype, copy=False)
-        z = np.vstack([self.on_inputs.apply(t, units), self.weights[units:, :inputs] @ t])
-        z += self.offset[:, None]
+        inputs, units, weights = self.inputs, self.units, alike(self.weights, t)
+        parts = [self.on_inputs.apply(t, units), weights[units:, :inputs] @ t]
+        z: Array = namespace(t).vstack(parts)
+        z += alike(self.offset, t)[:, None]
         for layer in self.layers:
-            z[layer.stop :] += self.weights[layer.stop :, inputs:][:, layer] @ z[layer].clip(0)
+            z[layer.stop :] += weights[layer.stop :, inputs:][:, layer] @ z[layer].clip(0)
         return z
 
     def linear_piece(self, active: BoolArray) -> Array:
@@ -138,11 +129,12 @@ class FoldedNetwork:
 
     def scores(self, t: Array) -> Array:
         """The objective at `(inputs, batch)` coordinates, less what constraints are broken by."""
-        return np.asarray(self.cases.values(self.rows_at(t)[self.units :], penalty=1.0).max(axis=0))
+        rows = on_host(self.rows_at(t)[self.units :])
+        return np.asarray(self.cases.values(rows, penalty=1.0).max(axis=0))
 
     def best_points(self, t: Array) -> Array:
         """The flat inputs of the few best of many coordinates."""
-        return self.points(t[:, np.argsort(-self.scores(t))[:2]])
+        return self.points(on_host(t[:, np.argsort(-self.scores(t))[:2].tolist()]))
 
     def with_rows(self, rows: IndexArray, signs: Array, units: int) -> "FoldedNetwork":
         """The first `units` units, simplified, and a case for each of `rows` times its sign."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding import tuning
+from ncet_dsl.numerics.backends import alike
 
 
 def group_inputs(weights: Array) -> IndexArray:
@@ -29,13 +30,16 @@ def group_inputs(weights: Array) -> IndexArray:
 
 
 class Tiles:
-    """A `(units, inputs)` matrix. Products may be cut short to the first units."""
+    """The first `units` rows of a matrix, in the first columns, which each have a label.
 
-    def __init__(self, weights: Array, labels: IndexArray) -> None:
-        self._weights = weights
+    Products may be cut short to fewer units.
+    """
+
+    def __init__(self, weights: Array, units: int, labels: IndexArray) -> None:
+        self._weights, self._inputs = weights, len(labels)
         self._tiles: list[tuple[IndexArray, IndexArray, Array]] = []
         if labels.any():
-            reads = np.not_equal(weights.T, 0, order="C")
+            reads = np.not_equal(weights[:units, : len(labels)].T, 0, order="C")
             for label in np.unique(labels):
                 columns = np.flatnonzero(labels == label)
                 rows = np.flatnonzero(reads[columns].any(axis=0))
@@ -43,20 +47,26 @@ class Tiles:
 
     def apply(self, t: Array, units: int) -> Array:
         """The first `units` rows times `t`."""
-        if not self._tiles:
-            return np.asarray(self._weights[:units] @ t)
-        z = np.zeros((units, t.shape[1]), self._weights.dtype)
+        if not self._has_tiles_for(t):
+            return alike(self._weights, t)[:units, : self._inputs] @ t
+        z = np.zeros((units, t.shape[1]), t.dtype)
         for rows, columns, block in self._tiles:
             count = rows.searchsorted(units)
-            z[rows[:count]] += block[:count] @ t.take(columns, axis=0)
+            z[rows[:count]] += alike(block, t)[:count] @ t.take(columns, axis=0)
         return z
 
     def apply_transposed(self, multipliers: Array) -> Array:
         """The first rows, transposed, times their multipliers."""
-        if not self._tiles:
-            return np.asarray(self._weights[: len(multipliers)].T @ multipliers)
-        slopes = np.empty((self._weights.shape[1], multipliers.shape[1]), multipliers.dtype)
+        if not self._has_tiles_for(multipliers):
+            weights = alike(self._weights, multipliers)[: len(multipliers), : self._inputs]
+            return weights.T @ multipliers
+        slopes = np.empty((self._inputs, multipliers.shape[1]), multipliers.dtype)
         for rows, columns, block in self._tiles:
             count = rows.searchsorted(len(multipliers))
-            slopes[columns] = block[:count].T @ multipliers.take(rows[:count], axis=0)
+            weights = alike(block, multipliers)[:count]
+            slopes[columns] = weights.T @ multipliers.take(rows[:count], axis=0)
         return slopes
+
+    def _has_tiles_for(self, batch: Array) -> bool:
+        """A device does one dense product sooner than many small ones."""
+        return bool(self._tiles) and isinstance(batch, np.ndarray)

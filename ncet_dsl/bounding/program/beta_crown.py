@@ -1,7 +1,7 @@
 """Bounds under split constraints over any program: beta-CROWN.
 
-Each variable's two bounds are constraints with a multiplier each. Every pass is made in float64,
-so the lowest bound met is proven.
+Each variable's two bounds are constraints with a multiplier each. A large batch descends in
+float32, and then one float64 pass gives its bounds.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ from ncet_dsl.bounding.multiplier_steps import MultiplierSteps
 from ncet_dsl.bounding.program.alpha_crown import relaxed_run
 from ncet_dsl.bounding.program.branching_variables import BranchingVariables
 from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
-from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.bounding.program.placement import descent_backend, proving_backend
+from ncet_dsl.numerics.backends import DOUBLE, Backend, backend_of, on_host
+from ncet_dsl.numerics.deadline import OPERATIONS_PER_SECOND, Deadline
 from ncet_dsl.numerics.rounding import roundoff
 from ncet_dsl.primitives.steps import Elementwise
 
@@ -30,14 +32,16 @@ class SplitMultipliers:
     mix: Array
     """`(width, batch)` logarithms of the weights that combine a case's rows."""
 
-    def copy(self) -> "SplitMultipliers":
-        alphas = {slot: alpha.astype(np.float64) for slot, alpha in self.alphas.items()}
+    def copy(self, backend: Backend = DOUBLE) -> "SplitMultipliers":
+        """A copy with its slopes on a backend."""
+        alphas = {slot: 1.0 * backend.array(alpha) for slot, alpha in self.alphas.items()}
         return SplitMultipliers(alphas, self.beta.astype(np.float64), self.mix.astype(np.float64))
 
     def adopt(self, other: "SplitMultipliers", where: BoolArray) -> None:
         """Take the other's values in some of the domains."""
         for slot, alpha in self.alphas.items():
-            np.copyto(alpha, other.alphas[slot], where=where[:, None, None])
+            members = backend_of(alpha).moved(np.flatnonzero(where))
+            alpha[members] = other.alphas[slot][members]
         np.copyto(self.beta, other.beta, where=where)
         np.copyto(self.mix, other.mix, where=where)
 
@@ -68,8 +72,8 @@ class Lagrangian:
         self._enclosure, self._variables, self._cases = enclosure, variables, cases
         self._lower, self._upper = ends
 
-    def bound(self, multipliers: SplitMultipliers) -> LinearBound:
-        """The linear bound that the multipliers give."""
+    def bound(self, multipliers: SplitMultipliers, backend: Backend = DOUBLE) -> LinearBound:
+        """The linear bound that the multipliers give. Their slopes must be on the backend."""
         enclosure, variables, cases = self._enclosure, self._variables, self._cases
         output, members = enclosure.plan.output, np.arange(len(cases))
         on_rows = np.zeros((len(cases), 1, enclosure.plan.steps[output].size))
@@ -84,7 +88,7 @@ class Lagrangian:
                 weights[slot] = variables.scatter(net, slot)[:, None]
         shift = roundoff(len(terms)) * np.abs(terms).sum(axis=0) - terms.sum(axis=0)
         objective = Objective(weights, enclosure.objective(weights).offset + shift[:, None])
-        return enclosure.backward(objective, None, multipliers.alphas)
+        return enclosure.backward(objective.on(backend), None, multipliers.alphas)
 
     def descend(
         self,
@@ -96,12 +100,17 @@ class Lagrangian:
     ) -> SplitDescent:
         """Lower the bounds by projected Adam, until all are below the threshold."""
         enclosure, output = self._enclosure, self._enclosure.plan.output
-        current, best, least = start.copy(), start.copy(), np.full(len(self._cases), np.inf)
+        least, job = (
+            np.full(len(self._cases), np.inf),
+            deadline.seconds_left * OPERATIONS_PER_SECOND,
+        )
+        backend = descent_backend(enclosure, output, len(least), job)
+        current, best = start.copy(backend), start.copy(backend)
         moves, wanted = MultiplierSteps(self._cases, first_mix), {output, *self._variables.spans}
         weights: dict[int, Array] = {}
         sums: dict[int, Array] = {}
         for step in range(steps):
-            linear = self.bound(current)
+            linear = self.bound(current, backend)
             best.adopt(current, better := linear.upper[:, 0] < least)
             least = np.where(better, linear.upper[:, 0], least)
             points, gradients = relaxed_run(enclosure, linear, current.alphas, wanted=wanted)
@@ -111,37 +120,46 @@ class Lagrangian:
             if step == steps - 1 or (least < threshold).all() or deadline.expired:
                 break
             if step == 0:
-                sizes = np.tile(self._typical_multipliers(linear, points), (2, 1))
+                sizes = np.tile(
+                    self._typical_multipliers(_fetched(linear.weights), _fetched(points)), (2, 1)
+                )
             for slot in gradients.keys() & current.alphas.keys():
-                moves.move_alpha(current.alphas[slot], np.nan_to_num(gradients[slot]), slot)
-            z = self._variables.gather({k: points[k][:, 0] for k in wanted}, len(least))
+                moves.move_alpha(current.alphas[slot], backend.xp.nan_to_num(gradients[slot]), slot)
+            z = self._variables.gather({k: on_host(points[k][:, 0]) for k in wanted}, len(least))
             slack = np.nan_to_num(np.vstack([z - self._lower, self._upper - z]), posinf=0, neginf=0)
             moves.move_beta(current.beta, slack, sizes)
             if self._cases.width > 1:
-                rows = np.take_along_axis(points[output][:, 0].T, self._cases.rows, axis=0)
+                rows = np.take_along_axis(on_host(points[output][:, 0]).T, self._cases.rows, axis=0)
                 moves.move_mix(current.mix, np.nan_to_num(rows))
             moves.slow_down()
-        weights, means = ({k: v / (step + 1) for k, v in part.items()} for part in (weights, sums))
-        corner = enclosure.region.maximizer(linear.slopes)[:, 0]
-        return SplitDescent(least, best, weights, means, corner)
+        if backend.is_single:
+            proving = proving_backend(enclosure, output, len(least))
+            least = self.bound(best.copy(proving), proving).upper[:, 0]
+        weights, means = (_fetched(part, 1 / (step + 1)) for part in (weights, sums))
+        corner = enclosure.region.maximizer(DOUBLE.array(linear.slopes))[:, 0]
+        return SplitDescent(least, best.copy(), weights, means, corner)
 
-    def _typical_multipliers(self, linear: LinearBound, points: dict[int, Array]) -> Array:
+    def _typical_multipliers(self, weights: dict[int, Array], points: dict[int, Array]) -> Array:
         """How much of the bound each variable can move, for each unit of its own range."""
         enclosure, variables = self._enclosure, self._variables
         widths = (variables.root[1] - variables.root[0])[:, None]
         effects = np.zeros(self._lower.shape)
         for operand in variables.operands:
             step, own = enclosure.plan.steps[operand.step], operand.elements
-            if operand.step in linear.weights and isinstance(step, Elementwise):
+            if operand.step in weights and isinstance(step, Elementwise):
                 low, high = variables.root_bounds(operand.step)
-                effect = np.abs(linear.weights[operand.step][:, 0, own]) * (high - low)[own]
-            elif operand.step in linear.weights:
+                effect = np.abs(weights[operand.step][:, 0, own]) * (high - low)[own]
+            elif operand.step in weights:
                 low, high = variables.root_bounds(step.operands[operand.position])
                 at = [points[slot][:, 0] for slot in step.operands]
-                pulled = step.pull_back(linear.weights[operand.step][:, 0], *at)  # type: ignore[union-attr]
+                pulled = step.pull_back(weights[operand.step][:, 0], *at)  # type: ignore[union-attr]
                 effect = np.abs(pulled[operand.position][:, own]) * (high - low)[own]
             else:
                 continue
             effects[variables.numbers(step.operands[operand.position], own)] += effect.T
         effects = np.nan_to_num(effects, posinf=0.0)
         return np.asarray(np.nan_to_num((effects + effects.mean(axis=0)) / widths, posinf=0.0))
+
+
+def _fetched(arrays: dict[int, Array], scale: float = 1.0) -> dict[int, Array]:
+    return {slot: scale * DOUBLE.array(array) for slot, array in arrays.items()}

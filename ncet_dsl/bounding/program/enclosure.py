@@ -5,6 +5,7 @@ the slack of a slot comes from the magnitudes of what it sums, down to the neare
 Whoever puts coefficients on a slot pays that at once, so affine steps cost nothing extra.
 """
 
+import threading
 from collections.abc import Container, Mapping
 from copy import copy
 from dataclasses import dataclass, field
@@ -19,8 +20,12 @@ from ncet_dsl.bounding.program.affine_arithmetic import AffineForms
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
 from ncet_dsl.bounding.relaxations import Relaxation, relax, step_interval
+from ncet_dsl.numerics.backends import DOUBLE, Backend, alike, backend_of, on_host
 from ncet_dsl.numerics.rounding import UNDERFLOW
 from ncet_dsl.primitives.steps import Affine, Primitive, Source
+
+_SLACK_LOCK = threading.Lock()
+"""Threads share an enclosure, and each new slack adds to its floor."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +40,22 @@ class Objective:
     offset: Array
     stop: int = 0
 
+    @property
+    def backend(self) -> Backend:
+        """Where the weights are, and so where its backward pass runs. The offset is in NumPy."""
+        return backend_of(next(iter(self.weights.values())))
+
+    def on(self, backend: Backend) -> "Objective":
+        weights = {slot: backend.array(part) for slot, part in self.weights.items()}
+        return Objective(weights, self.offset, self.stop)
+
 
 @dataclass(eq=False)
 class LinearBound:
-    """`objective <= slopes . x + offset <= upper` over the region, for each box and row."""
+    """`objective <= slopes . x + offset <= upper` over the region, for each box and row.
+
+    The slopes and weights are where the objective's were.
+    """
 
     upper: Array
     slopes: Array
@@ -92,8 +109,9 @@ class Enclosure:
     def slack(self, slot: int) -> Array:
         """What a backward pass owes for rounding, for each unit of coefficient on the slot."""
         if slot not in self._slacks:
-            for earlier in self._missing(slot, self._slacks, Affine):
-                self._slacks[earlier] = self._slack(earlier)
+            with _SLACK_LOCK:
+                for earlier in self._missing(slot, self._slacks, Affine):
+                    self._slacks[earlier] = self._slack(earlier)
         return self._slacks[slot]
 
     def _missing(self, slot: int, done: Container[int], through: type | UnionType) -> list[int]:
@@ -128,6 +146,11 @@ class Enclosure:
             self._relaxations[slot] = self._relax(slot)
         return self._relaxations[slot]
 
+    def relaxation_for(self, slot: int, boxes: IndexArray | None, backend: Backend) -> Relaxation:
+        """The same on all boxes or some, for arrays of a backend."""
+        relaxation = self.relaxation(slot)
+        return (relaxation if boxes is None else relaxation.take(boxes)).on(backend)
+
     def _relax(self, slot: int) -> Relaxation:
         step, relative = self.plan.steps[slot], self.plan.relative
         assert not isinstance(step, Source | Affine)
@@ -153,7 +176,7 @@ class Enclosure:
     ) -> LinearBound:
         """Bound an objective from above, on all boxes or some. With `alphas`, record weights."""
         pending, offset, recorded = dict(objective.weights), objective.offset, {}
-        doubt = np.abs(offset)
+        doubt, backend = np.abs(offset), objective.backend
         chosen = slice(None) if boxes is None else boxes
         while (slot := max(pending, default=0)) >= self.plan.inputs:
             step, weights = self.plan.steps[slot], pending.pop(slot)
@@ -166,22 +189,21 @@ class Enclosure:
             if isinstance(step, Affine):
                 parts, shift = _through_affine(step, weights)
             else:
-                relaxation = self.relaxation(slot)
-                if boxes is not None:
-                    relaxation = relaxation.take(boxes)
+                relaxation = self.relaxation_for(slot, boxes, backend)
                 parts, shift = relaxation.backward(weights, alphas.get(slot) if alphas else None)
             offset, doubt = offset + shift, doubt + np.abs(shift)
             for operand, part in zip(step.operands, parts, strict=True):
                 pending[operand] = pending[operand] + part if operand in pending else part
         inputs = [
-            pending[slot] if slot in pending else np.zeros((*offset.shape, step.size))
+            pending[slot] if slot in pending else backend.zeros(*offset.shape, step.size)
             for slot, step in enumerate(self.plan.steps[: self.plan.inputs])
         ]
-        slopes = inputs[0] if len(inputs) == 1 else np.concatenate(inputs, axis=2)
+        slopes = inputs[0] if len(inputs) == 1 else backend.xp.concatenate(inputs, axis=2)
         offset = offset + (self.plan.relative * doubt + self.floor()[chosen, None])
         offset = finite_or(offset, np.inf)
         region = self.region if boxes is None else self.region.take(boxes)
-        upper = np.nextafter(finite_or(region.maximum(slopes) + offset, np.inf), np.inf)
+        top = region.maximum(slopes if region.is_box else DOUBLE.array(slopes))
+        upper = np.nextafter(finite_or(top + offset, np.inf), np.inf)
         return LinearBound(upper, slopes, offset, recorded)
 
 
@@ -189,4 +211,4 @@ def _through_affine(step: Affine, weights: Array) -> tuple[tuple[Array, ...], Ar
     boxes, rows, size = weights.shape
     flat = weights.reshape(boxes * rows, size)
     parts = tuple(linear.apply_transposed(flat).reshape(boxes, rows, -1) for linear in step.maps)
-    return parts, (flat @ step.offset).reshape(boxes, rows)
+    return parts, on_host(flat @ alike(step.offset, flat)).reshape(boxes, rows)

@@ -7,6 +7,7 @@ from ncet_dsl.bounding.program.alpha_crown import Effort
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.relaxations.rowwise import MOST_ROW_SLOPES
 from ncet_dsl.errors import ResourceLimitError
+from ncet_dsl.numerics.hardware import current_hardware
 from ncet_dsl.primitives.steps import (
     Affine,
     Bilinear,
@@ -28,7 +29,11 @@ def rows_per_chunk(plan: Plan, slot: int, effort: Effort) -> int:
     fastest = min(
         max(tuning.BLAS_ROWS, tuning.CACHED_ELEMENTS // widest), tuning.CHUNK_ELEMENTS // widest
     )
-    fitting = effort.memory / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
+    hardware = current_hardware()
+    fastest *= hardware.speed if plan.is_portable(slot) else 1
+    fitting = (
+        effort.memory / hardware.threads / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
+    )
     return max(1, int(min(fastest, fitting)))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from ncet_dsl.bounding import tuning
 from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF, roundoff
+from ncet_dsl.primitives.convolution import Convolution, TransposedConvolution
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
 from ncet_dsl.primitives.program import Origin, Program
 from ncet_dsl.primitives.steps import Affine, Elementwise, Max, Piecewise, Source, Staircase, Step
@@ -60,6 +61,16 @@ class Plan:
     def curved_sizes(self) -> tuple[int, ...]:
         """The number of elements of such steps, up to each slot."""
         return tuple(accumulate(step.size * (not step.has_exact_milp) for step in self.steps))
+
+    def is_portable(self, slot: int) -> bool:
+        """Whether a pass from a slot is mostly affine steps and ReLUs, which run on any backend."""
+        return tuning.CURVE_WORK * self.curved_sizes[slot] < self.work[slot]
+
+    @cached_property
+    def convolution_share(self) -> float:
+        """How much of a whole pass's work is in convolutions."""
+        convolving = sum(step_work(step) for step in self.steps if _convolves(step))
+        return convolving / max(1, sum(map(step_work, self.steps)))
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -155,6 +166,11 @@ def keeps_apart(linear: LinearMap) -> bool:
     if isinstance(linear, Gather):
         return bool(np.bincount(linear.indices[linear.indices >= 0]).max(initial=0) <= 1)
     return isinstance(linear, Identity | Diagonal)
+
+
+def _convolves(step: Step) -> bool:
+    maps = step.maps if isinstance(step, Affine) else ()
+    return any(isinstance(linear, Convolution | TransposedConvolution) for linear in maps)
 
 
 def _width(step: Step) -> int:

@@ -11,6 +11,8 @@ after an overflow. A deadline that has passed leaves sound but looser bounds.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
+from math import prod
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -21,11 +23,14 @@ from ncet_dsl.bounding.program.affine_arithmetic import AffineForms, pays_forwar
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, LinearBound, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
+from ncet_dsl.bounding.program.placement import proving_backend
 from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.bounding.program.receptive_fields import units_read
 from ncet_dsl.bounding.program.refinement import damped, refined, slots_to_damp
 from ncet_dsl.bounding.regions import Region
+from ncet_dsl.numerics.backends import on_host
 from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.numerics.hardware import on_threads
 from ncet_dsl.primitives.program import Program
 
 Propagation: TypeAlias = Literal["ibp", "crown", "alpha-crown"]
@@ -140,25 +145,28 @@ def upper_bounds(
         memory: The bytes that a backward pass may hold.
         stop: The last of the slots that are taken by their intervals.
     """
-    plan, effort = enclosure.plan, Effort(iterations, deadline, memory)
-    shape = (enclosure.boxes, rows.shape[-2])
+    plan, shape = enclosure.plan, (enclosure.boxes, rows.shape[-2])
+    work = (1 + 2 * iterations) * plan.work[plan.output]
+    effort = Effort(iterations, deadline, memory, 0.0 if target is not None else prod(shape) * work)
     weights = rows if rows.shape[:-1] == shape else np.broadcast_to(rows, (*shape, rows.shape[-1]))
     targets = None if target is None else np.broadcast_to(target, shape)
     limit = rows_per_chunk(plan, plan.output, effort)
+    together = max(1, limit // max(1, shape[1]))
+    inputs = enclosure.region.lower.shape[1]
+    result = LinearBound(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
+
+    def bound_chunk(first: tuple[int, int]) -> None:
+        chunk = slice(first[0], first[0] + together), slice(first[1], first[1] + limit)
+        boxes = np.arange(shape[0])[chunk[0]] if together < shape[0] else None
+        backend = proving_backend(enclosure, plan.output, owed[chunk].size)
+        objective = Objective({plan.output: backend.array(weights[chunk])}, owed[chunk], stop)
+        aim = None if targets is None else targets[chunk]
+        part = descend(enclosure, objective, boxes, effort, aim)
+        result.upper[chunk], result.offset[chunk] = part.upper, part.offset
+        result.slopes[chunk] = on_host(part.slopes)
+
     with np.errstate(all="ignore"):
         owed = enclosure.objective({plan.output: weights}).offset
-        if 0 < owed.size <= limit:
-            objective = Objective({plan.output: weights}, owed, stop)
-            return descend(enclosure, objective, None, effort, targets)
-        inputs, together = enclosure.region.lower.shape[1], max(1, limit // max(1, shape[1]))
-        result = LinearBound(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
-        for box in range(0, shape[0], together):
-            boxes = np.arange(box, min(box + together, shape[0])) if together < shape[0] else None
-            for row in range(0, shape[1], limit):
-                chunk = slice(box, box + together), slice(row, row + limit)
-                objective = Objective({plan.output: weights[chunk]}, owed[chunk], stop)
-                aim = None if targets is None else targets[chunk]
-                part = descend(enclosure, objective, boxes, effort, aim)
-                result.upper[chunk], result.offset[chunk] = part.upper, part.offset
-                result.slopes[chunk] = part.slopes
+        firsts = product(range(0, shape[0], together), range(0, shape[1], limit))
+        list(on_threads(bound_chunk, firsts, min(limit, owed.size) * work))
     return result

@@ -1,7 +1,9 @@
 """Tightening the bounds of one slot by backward passes, in chunks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from ncet_dsl.bounding.intervals import meet
 from ncet_dsl.bounding.program.alpha_crown import Effort, descend
 from ncet_dsl.bounding.program.enclosure import Enclosure, Objective
 from ncet_dsl.bounding.program.memory import rows_per_chunk
+from ncet_dsl.bounding.program.placement import proving_backend
 from ncet_dsl.bounding.program.receptive_fields import (
     ReceptiveField,
     ReceptiveFieldBounds,
@@ -19,6 +22,7 @@ from ncet_dsl.bounding.program.receptive_fields import (
 )
 from ncet_dsl.bounding.relaxations import step_interval
 from ncet_dsl.errors import InvalidBoundsError
+from ncet_dsl.numerics.hardware import current_hardware, on_threads
 from ncet_dsl.primitives.maps import Dense
 from ncet_dsl.primitives.steps import Affine, Piecewise, Staircase
 
@@ -43,21 +47,25 @@ def refined(
     if not wanted.any():
         return bounds
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
-    where, work = _route(enclosure, slot, wanted, passes)
-    for layers in tuning.SHORTER_REACHES:
-        if passes * work > tuning.MOST_SLOT_WORK * enclosure.boxes:
-            enclosure = enclosure.reaching(layers)
-            where, work = _route(enclosure, slot, wanted, passes)
-    if passes * work > tuning.MOST_SLOT_WORK * enclosure.boxes:
+    for view in chain([enclosure], map(enclosure.reaching, tuning.SHORTER_REACHES)):
+        route = _route(view, slot, wanted, effort)
+        if passes * route.work <= _budget(enclosure):
+            break
+    else:
         return bounds
-    narrowed = partial(_narrowed, enclosure, slot, where, effort)
-    if readers is None or 2 * wanted.sum() * work < tuning.CHEAP_SLOT_WORK:
+    narrowed = partial(_narrowed, view, slot, replace(effort, job=passes * route.work))
+    if readers is None or 2 * wanted.sum() * route.work < tuning.CHEAP_SLOT_WORK:
         return meet(bounds, narrowed(np.hstack([wanted, wanted])))
     # The end that is nearer to zero goes first: if it settles the unit, the other is not needed.
     top = upper < -lower
     bounds = meet(bounds, narrowed(np.hstack([wanted & top, wanted & ~top])))
     wanted &= _unstable(readers, bounds)
     return meet(bounds, narrowed(np.hstack([wanted & ~top, wanted & top])))
+
+
+def _budget(enclosure: Enclosure) -> float:
+    """The most work for one slot."""
+    return tuning.MOST_SLOT_WORK * enclosure.boxes * current_hardware().speed
 
 
 def slots_to_damp(intervals: Enclosure) -> list[int]:
@@ -76,7 +84,7 @@ def slots_to_damp(intervals: Enclosure) -> list[int]:
             break
         if unstable.mean() < tuning.CALM_SHARE:
             calm.append(slot)
-        elif unstable.sum() * plan.work[slot] > tuning.MOST_SLOT_WORK * intervals.boxes:
+        elif unstable.sum() * plan.work[slot] > _budget(intervals):
             return calm[2::2]
     return []
 
@@ -89,44 +97,63 @@ def damped(enclosure: Enclosure, slot: int, effort: Effort) -> Interval:
     return refined(enclosure.reaching(1), slot, None, effort, is_passed_on)
 
 
-def _route(
-    enclosure: Enclosure, slot: int, wanted: BoolArray, passes: int
-) -> tuple[IndexArray | None, float]:
-    """Where the units lie, if their receptive fields pay, and the work of a row."""
-    plan = enclosure.plan
-    work = plan.work[slot]
-    dear = passes * work > tuning.RECEPTIVE_FIELD_WORK * enclosure.boxes
+@dataclass(frozen=True, eq=False)
+class _Route:
+    """The `work` of a row: on the whole program, or on fields of so many `rows` from `where`."""
+
+    work: float
+    where: IndexArray | None = None
+    rows: int = 0
+
+
+def _route(enclosure: Enclosure, slot: int, wanted: BoolArray, effort: Effort) -> _Route:
+    """The cheapest way to bound the wanted ones of some units, or of their ends."""
+    plan, passes = enclosure.plan, 1 + 2 * effort.iterations
+    best = _Route(plan.work[slot])
+    dear = 2 * passes * wanted.sum() * best.work > tuning.RECEPTIVE_FIELD_WORK * enclosure.boxes
     if not dear or not enclosure.region.is_box or (where := places(plan, slot)) is None:
-        return None, work
-    units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()])
-    groups = neighbourhoods(where[:, units], tuning.RECEPTIVE_FIELD_ROWS)
-    local = ReceptiveField(plan, slot, units[groups[len(groups) // 3]]).work
-    return (where, local) if local < tuning.RECEPTIVE_FIELD_SHARE * work else (None, work)
-
-
-def _narrowed(
-    enclosure: Enclosure, slot: int, where: IndexArray | None, effort: Effort, wanted: BoolArray
-) -> Interval:
-    """Bound the wanted ones of the units followed by their negatives, `(boxes, 2 * size)`."""
-    size = wanted.shape[1] // 2
-    found = np.full(wanted.shape, np.inf)
-    if where is None:
-        bound, chunks = _on_whole, _chunks(wanted, rows_per_chunk(enclosure.plan, slot, effort))
-    else:
-        bound, chunks = _on_field, _near_chunks(wanted, where)
-    for boxes, ends in chunks:
-        if effort.deadline.expired:
+        return best
+    units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()]) % where.shape[1]
+    hardware, least = current_hardware(), tuning.RECEPTIVE_FIELD_SHARE * best.work
+    for rows in tuning.RECEPTIVE_FIELD_ROWS:
+        groups = neighbourhoods(where[:, units], rows)
+        field = ReceptiveField(plan, slot, units[group := groups[len(groups) // 3]])
+        # Threads wait for one another's Python, and a device makes it dearer beside the products.
+        python = tuning.FIELD_STEP_WORK * len(field.elements) * hardware.speed * hardware.threads**2
+        if (cost := field.work + python / len(group)) < least:
+            best, least = _Route(field.work, where, rows), cost
+        if field.work >= least or len(groups) == 1:
             break
+    return best
+
+
+def _narrowed(enclosure: Enclosure, slot: int, effort: Effort, wanted: BoolArray) -> Interval:
+    """Bound the wanted ones of the units followed by their negatives, `(boxes, 2 * size)`."""
+    size, route = wanted.shape[1] // 2, _route(enclosure, slot, wanted, effort)
+    found, rows = np.full(wanted.shape, np.inf), route.rows
+    if route.where is None:
+        rows = rows_per_chunk(enclosure.plan, slot, effort)
+        bound, chunks = _on_whole, _chunks(wanted, rows)
+    else:
+        bound, chunks = _on_field, _near_chunks(wanted, route.where, rows)
+
+    def bound_chunk(chunk: tuple[IndexArray, IndexArray]) -> None:
+        boxes, ends = chunk
         signs = np.where(ends < size, 1.0, -1.0)
         found[boxes[:, None], ends] = bound(enclosure, slot, boxes, ends % size, signs, effort)
+
+    due = takewhile(lambda _: not effort.deadline.expired, chunks)
+    list(on_threads(bound_chunk, due, min(rows, int(wanted.sum())) * route.work))
     return -found[:, size:], found[:, :size]
 
 
-def _near_chunks(wanted: BoolArray, where: IndexArray) -> Iterator[tuple[IndexArray, IndexArray]]:
+def _near_chunks(
+    wanted: BoolArray, where: IndexArray, rows: int
+) -> Iterator[tuple[IndexArray, IndexArray]]:
     """One box at a time, and a `(1, rows)` group of ends that lie near one another."""
     for box in np.flatnonzero(wanted.any(axis=1)):
         ends = np.flatnonzero(wanted[box])
-        for group in neighbourhoods(where[:, ends % where.shape[1]], tuning.RECEPTIVE_FIELD_ROWS):
+        for group in neighbourhoods(where[:, ends % where.shape[1]], rows):
             yield np.array([box]), ends[None, group]
 
 
@@ -184,12 +211,13 @@ def _units(
 ) -> Objective:
     step, stop = enclosure.plan.steps[slot], enclosure.plan.stops[slot]
     owed = enclosure.slack(slot)[boxes[:, None], units]
+    backend = proving_backend(enclosure, slot, units.size)
     if isinstance(step, Affine) and len(step.maps) == 1:
         (linear,) = step.maps
         if isinstance(linear, Dense) and linear.matrix.shape == linear.shape:
-            rows = linear.matrix[units]
-            rows *= signs[:, :, None]
+            rows = backend.constant(linear.matrix)[backend.moved(units)]
+            rows *= backend.array(signs[:, :, None])
             return Objective({step.operands[0]: rows}, signs * step.offset[units] + owed, stop)
-    weights = np.zeros((*units.shape, step.size))
-    np.put_along_axis(weights, units[:, :, None], signs[:, :, None], axis=2)
-    return Objective({slot: weights}, owed, stop)
+    weights, ones = backend.zeros(units.size, step.size), (np.arange(units.size), units.ravel())
+    weights[*map(backend.moved, ones)] = backend.array(signs.ravel())
+    return Objective({slot: weights.reshape(*units.shape, step.size)}, owed, stop)

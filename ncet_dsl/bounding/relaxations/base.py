@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
+from ncet_dsl.numerics.backends import DOUBLE, Backend
 
 
 class Band(NamedTuple):
@@ -42,6 +43,10 @@ class Relaxation(ABC):
         """Parallel lines around an elementwise step, for forward bounds. None for other steps."""
         return None
 
+    def on(self, backend: Backend) -> "Relaxation":
+        """The relaxation for arrays of a backend. Its offsets and `alpha` stay in NumPy."""
+        return self if backend == DOUBLE else _ThroughNumPy(self, backend)
+
     def take(self, boxes: IndexArray) -> Self:
         """The relaxation on some of the boxes."""
         part = copy(self)
@@ -49,3 +54,27 @@ class Relaxation(ABC):
             if isinstance(value, np.ndarray):
                 setattr(part, name, value[boxes])
         return part
+
+
+class _ThroughNumPy(Relaxation):
+    """Takes the arrays of another backend to a relaxation that has no kernels for them."""
+
+    def __init__(self, inner: Relaxation, backend: Backend) -> None:
+        self._inner, self._backend, self.alpha = inner, backend, inner.alpha
+
+    def backward(self, weights: Array, alpha: Array | None) -> tuple[tuple[Array, ...], Array]:
+        parts, offset = self._inner.backward(DOUBLE.array(weights), _fetched(alpha))
+        return tuple(map(self._backend.array, parts)), offset
+
+    def forward(
+        self, weights: Array, alpha: Array | None, *points: Array
+    ) -> tuple[Array, Array | None]:
+        value, gradient = self._inner.forward(
+            DOUBLE.array(weights), _fetched(alpha), *map(DOUBLE.array, points)
+        )
+        put = self._backend.array
+        return put(value), None if gradient is None else put(gradient)
+
+
+def _fetched(alpha: Array | None) -> Array | None:
+    return None if alpha is None else DOUBLE.array(alpha)

@@ -7,6 +7,7 @@ from ncet_dsl.bounding.intervals import finite_or
 from ncet_dsl.bounding.regions import dot
 from ncet_dsl.bounding.relaxations.base import Band, Relaxation
 from ncet_dsl.bounding.relaxations.hull import HullRelaxation
+from ncet_dsl.numerics.backends import Backend, alike, namespace
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.piecewise import PiecewiseCurve
 
@@ -31,16 +32,16 @@ class ReluRelaxation(Relaxation):
         self.on_positive = self.intercept + 2 * self.slack
 
     def backward(self, weights: Array, alpha: Array | None) -> tuple[tuple[Array, ...], Array]:
-        positive = np.maximum(weights, 0.0)
+        positive = weights.clip(0)
         # The slack is owed on |weights|, which is twice the positive part less the whole.
         offset = dot(positive, self.on_positive) - dot(weights, self.slack)
         if alpha is None:
-            positive *= self.excess
-            positive += weights * self.alpha
+            positive *= alike(self.excess, weights)
+            positive += weights * alike(self.alpha, weights)
         else:
             negative = weights - positive
             negative *= alpha
-            positive *= self.chord
+            positive *= alike(self.chord, weights)
             positive += negative
         return (positive,), offset
 
@@ -48,12 +49,15 @@ class ReluRelaxation(Relaxation):
         self, weights: Array, alpha: Array | None, *points: Array
     ) -> tuple[Array, Array | None]:
         (point,) = points
-        above = self.chord * point + self.intercept[:, None]
-        below = (self.alpha if alpha is None else alpha) * point
-        gradient = np.minimum(weights, 0.0)
+        above = alike(self.chord, point) * point + alike(self.intercept, point)[:, None]
+        below = (alike(self.alpha, point) if alpha is None else alpha) * point
+        gradient = weights.clip(None, 0)
         gradient *= point
-        gradient *= self.open
-        return np.where(weights > 0, above, below), gradient
+        gradient *= alike(self.open, point)
+        return namespace(point).where(weights > 0, above, below), gradient
+
+    def on(self, backend: Backend) -> Relaxation:
+        return self
 
     def band(self) -> Band:
         return Band(self.chord[:, 0], np.zeros_like(self.intercept), self.intercept + self.slack)

@@ -7,8 +7,9 @@ import numpy as np
 from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.backward import BackwardPass, Lines
-from ncet_dsl.bounding.folded.network import FoldedNetwork, as_single
+from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.numerics.adam import Adam
+from ncet_dsl.numerics.backends import SINGLE
 from ncet_dsl.numerics.deadline import Deadline
 from ncet_dsl.search import tuning
 from ncet_dsl.search.attacks.feasibility import restored
@@ -167,8 +168,8 @@ class SmoothedAttack(GradientAttack):
     def run(self, turn: Deadline, deadline: Deadline) -> None:
         network, random, count = self._network, self._random, self._count
         cases = random.integers(len(network.cases), size=count)
-        starts = as_single(random.uniform(-1, 1, (network.inputs, count)))
-        self._widths = as_single(random.choice(np.geomspace(*tuning.SMOOTHING_WIDTHS), count))
+        starts = SINGLE.array(random.uniform(-1, 1, (network.inputs, count)))
+        self._widths = SINGLE.array(random.choice(np.geomspace(*tuning.SMOOTHING_WIDTHS), count))
         self._best, self._heights = starts.copy(), np.full(count, -np.inf)
         rates = np.geomspace(*tuning.SMOOTHED_RATES, tuning.SMOOTHED_STEPS)
         self._ascend(starts, cases, rates, tuning.SMOOTHED_MEMORY, deadline)
@@ -178,7 +179,7 @@ class SmoothedAttack(GradientAttack):
         self._incumbent.offer(network.points(self._best[:, np.argsort(-self._heights)[:2]]))
 
     def _gradient(self, points: Array, cases: IndexArray, progress: float) -> Array | None:
-        network = self._network.single
+        network = self._network
         z = network.rows_at(points)
         units, rows = z[: network.units], z[network.units :]
         scores = network.cases.values(rows, penalty=tuning.REPAIR_PENALTY).max(axis=0)
@@ -188,9 +189,8 @@ class SmoothedAttack(GradientAttack):
             return None
         widths = self._widths * tuning.SMOOTHING_LEFT**progress
         slopes = 0.5 + 0.5 * units / (np.abs(units) + widths)
-        coefficients = network.weights[network.units :].T @ self._pulls(
-            rows, network.cases.take(cases)
-        )
+        pulls = SINGLE.array(self._pulls(rows, network.cases.take(cases)))
+        coefficients = SINGLE.constant(network.weights)[network.units :].T @ pulls
         return BackwardPass(
             network, coefficients, Lines(slopes, slopes, np.zeros_like(slopes))
         ).slopes

@@ -9,7 +9,9 @@ from ncet_dsl.bounding.cases import Cases
 from ncet_dsl.bounding.folded.box_bounds import BoxUnitBounds, LayerBlocks
 from ncet_dsl.bounding.folded.multipliers import Subproblems, descend
 from ncet_dsl.bounding.folded.network import FoldedNetwork
+from ncet_dsl.numerics.backends import SINGLE, on_host
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.clipping import LinearRows
 from ncet_dsl.search.bounders.input_splitting import InputSplitting, PairBounds
@@ -24,7 +26,7 @@ class FoldedInputBounder(InputSplitting):
         columns, ones = network.weights.shape[1] + 1, np.ones(network.inputs)
         fastest = np.clip(tuning.BATCH_ELEMENTS // (columns * len(limits) ** 0.5), *tuning.BOXES)
         fitting = tuning.MOST_BATCH_ELEMENTS // (columns * network.cases.rows.size)
-        batch = max(1, min(int(fastest), fitting))
+        batch = max(1, min(int(fastest) * current_hardware().speed, fitting))
         super().__init__((-ones, ones), (network.lower, network.upper), limits, batch)
 
     def candidates(self, coordinates: Array) -> Array:
@@ -41,7 +43,8 @@ class FoldedInputBounder(InputSplitting):
         units = BoxUnitBounds(self._blocks, (domains.lower, domains.upper), inherited, deadline)
         own = self._network.case_rows(cases)
         centre, radius = units.centre.take(boxes, axis=1), units.radius.take(boxes, axis=1)
-        problems = Subproblems(self._network, own, units.lines.take(boxes), None, centre, radius)
+        lines = units.lines.take(boxes)
+        problems = Subproblems(self._network, own, lines, None, centre, radius).placed()
         steps = tuning.BOX_STEPS if own.width == 1 else tuning.BOX_STEPS_TO_MIX_ROWS
         descent = descend(problems, problems.initial(), steps, deadline)
         mixed = problems.backward(descent.multipliers)
@@ -49,14 +52,15 @@ class FoldedInputBounder(InputSplitting):
         linear = [*(row.backward(row.initial()) for row in separate), mixed]
 
         firsts = np.flatnonzero(np.diff(boxes, prepend=-1))
-        pulls = np.add.reduceat(np.abs(mixed.on_units), firsts, axis=1)
-        steepness = np.add.reduceat(np.abs(mixed.slopes), firsts, axis=1) * units.radius
+        pulls = np.add.reduceat(on_host(abs(mixed.on_units)), firsts, axis=1)
+        steepness = np.add.reduceat(on_host(abs(mixed.slopes)), firsts, axis=1) * units.radius
         parts = units.blame(pulls * units.lines.intercept), steepness, units.radius
         rows = LinearRows(
-            np.stack([bound.slopes for bound in linear], axis=1),
-            np.stack([bound.offset for bound in linear]),
+            np.stack([on_host(bound.slopes) for bound in linear], axis=1),
+            np.stack([on_host(bound.offset) for bound in linear]),
             np.vstack([own.is_constraint, np.zeros(len(own), dtype=bool)]),
         )
         looseness = np.tensordot(tuning.FOLDED_BLAME, [shares(part) for part in parts], 1)
         hidden = units.floor, units.ceiling
-        return PairBounds(rows, True, looseness, descent.t, hidden, descent.multipliers)
+        multipliers = descent.multipliers.on(SINGLE)
+        return PairBounds(rows, True, looseness, on_host(descent.t), hidden, multipliers)

@@ -1,7 +1,7 @@
 """Branching on the ReLUs of a folded network, with the splits as multipliers (beta-CROWN)."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,9 @@ from ncet_dsl.arrays import Array, IndexArray
 from ncet_dsl.bounding.folded.backward import BackwardPass, Lines
 from ncet_dsl.bounding.folded.multipliers import Descent, Multipliers, Subproblems, descend
 from ncet_dsl.bounding.folded.network import FoldedNetwork
+from ncet_dsl.numerics.backends import DOUBLE, SINGLE, Backend, on_host
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounded, Bounder, BranchingRule
 from ncet_dsl.search.bounders.lp_help import LpBudget, TriangleLp, piece_multipliers
@@ -29,7 +31,8 @@ class FoldedUnitBounder(Bounder[SignDomains]):
     def __init__(self, network: FoldedNetwork, limits: Array, *, lp_help: bool) -> None:
         self._network, self._limits = network, limits
         width = network.units + network.inputs // 4 + 1
-        self.batch = int(np.clip(tuning.BATCH_ELEMENTS // width, *tuning.SIGN_DOMAINS))
+        fastest = int(np.clip(tuning.BATCH_ELEMENTS // width, *tuning.SIGN_DOMAINS))
+        self.batch = fastest * current_hardware().speed
         self.rule = BranchingRule()
         self._steps = tuning.SPARSE_SPLIT_STEPS if network.tile_of.any() else tuning.SPLIT_STEPS
         self._lines = Lines.between(network.lower[:, None], network.upper[:, None])
@@ -52,21 +55,24 @@ class FoldedUnitBounder(Bounder[SignDomains]):
     def bound(
         self, domains: SignDomains, threshold: float, deadline: Deadline
     ) -> Bounded[SignDomains]:
-        network, problems = self._network, self._problems(domains.case, domains.signs)
+        network = self._network
+        backend = current_hardware().backend(len(domains) * network.pass_work(network.units))
+        problems = self._problems(domains.case, domains.signs, backend)
         start = Multipliers(domains.alpha, domains.beta, domains.mix)
         descent = descend(problems, start, self._steps, deadline)
         linear = problems.backward(descent.multipliers)
-        bound = np.fmin(domains.bound, problems.maximum(linear))
-        bounded = replace(domains, bound=bound, **vars(descent.multipliers))
+        bound = np.fmin(domains.bound, on_host(problems.maximum(linear)))
+        bounded = replace(domains, bound=bound, **vars(descent.multipliers.on(SINGLE)))
         if self._has_lp:
             self._ask_lp(bounded, domains.bound, threshold, deadline)
-        candidates = network.single.best_points(np.hstack([problems.maximizer(linear), descent.t]))
+        corners = backend.single.array(problems.maximizer(linear))
+        candidates = network.best_points(backend.xp.hstack([corners, descent.t]))
         leaves = np.flatnonzero(~(bound < threshold) & domains.signs.all(axis=0))
         if len(leaves) and self._lp_help:
             points = self._settle_leaves(bounded, leaves, deadline)
             candidates = np.vstack([candidates, network.points(points)])
         kept = self.left_open(bounded, threshold)
-        scores = np.nan_to_num(_scores(problems, linear, descent).take(kept, axis=1))
+        scores = np.nan_to_num(on_host(_scores(problems, linear, descent)).take(kept, axis=1))
         bounded = bounded.take(kept)
         return Bounded(bounded, np.where(bounded.signs == 0, scores, -np.inf), candidates)
 
@@ -74,8 +80,9 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         """The domains that their multipliers do not close."""
         return np.flatnonzero(~(bounded.bound < threshold))
 
-    def _problems(self, cases: IndexArray, signs: Array) -> Subproblems:
-        free, active, root = signs == 0, signs > 0, self._lines
+    def _problems(self, cases: IndexArray, signs: Array, backend: Backend = DOUBLE) -> Subproblems:
+        signs, root = backend.moved(signs), self._lines.on(backend)
+        free, active = signs == 0, signs > 0
         lines = Lines(root.below, root.above * free + active, root.intercept * free)
         return Subproblems(self._network, self._network.case_rows(cases), lines, signs)
 
@@ -114,6 +121,6 @@ class FoldedUnitBounder(Bounder[SignDomains]):
 def _scores(problems: Subproblems, linear: BackwardPass, descent: Descent) -> Array:
     """How much of the bound each unit's chord accounts for, near the relaxation's optimum."""
     lines = problems.lines
-    gap = np.maximum(lines.above * descent.z + lines.intercept - np.maximum(descent.z, 0), 0)
-    weight = np.maximum(linear.on_units, 0) + tuning.TIE_WEIGHT * np.abs(linear.on_units)
-    return np.asarray(weight * (gap + tuning.WIDEST_GAP_WEIGHT * lines.intercept))
+    gap = (lines.above * descent.z + lines.intercept - descent.z.clip(0)).clip(0)
+    weight = linear.on_units.clip(0) + tuning.TIE_WEIGHT * abs(linear.on_units)
+    return cast(Array, weight * (gap + tuning.WIDEST_GAP_WEIGHT * lines.intercept))

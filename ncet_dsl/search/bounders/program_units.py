@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from ncet_dsl.arrays import Array, IndexArray
-from ncet_dsl.bounding.folded.network import as_single
 from ncet_dsl.bounding.folded.relu_decomposition import ReluDecomposition
 from ncet_dsl.bounding.multiplier_steps import initial_mix
 from ncet_dsl.bounding.program.beta_crown import Lagrangian, SplitMultipliers
 from ncet_dsl.bounding.program.branching_variables import BranchingVariables, split_points
 from ncet_dsl.bounding.program.enclosure import Enclosure
 from ncet_dsl.bounding.program.propagation import enclose
+from ncet_dsl.numerics.backends import SINGLE
 from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.steps import Nonlinear, Piecewise, Staircase
 from ncet_dsl.search import tuning
@@ -45,8 +45,8 @@ class ProgramUnitBounder(Bounder[UnitDomains]):
 
     def root(self) -> UnitDomains:
         count = len(self._limits)
-        alphas = as_single(np.concatenate([np.empty(0), *self._first_alphas.values()]))
-        starts = *self._variables.root, alphas, as_single(np.zeros(2 * len(self._variables)))
+        alphas = SINGLE.array(np.concatenate([np.empty(0), *self._first_alphas.values()]))
+        starts = *self._variables.root, alphas, SINGLE.array(np.zeros(2 * len(self._variables)))
         lower, upper, alpha, beta = (part[:, None].repeat(count, axis=1) for part in starts)
         case, depth = np.arange(count), np.zeros(count, np.intp)
         return UnitDomains(

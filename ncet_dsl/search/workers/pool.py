@@ -89,11 +89,6 @@ class Workers:
     def __len__(self) -> int:
         return len(self._calls)
 
-    @property
-    def is_local(self) -> bool:
-        """Whether the work should simply be done in this process."""
-        return self._own and self.count == 1
-
     def ready(self, modules: tuple[str, ...]) -> bool:
         """Whether a worker has loaded `modules`. The first call wakes them, and does not wait."""
         if not self._greetings:
@@ -106,11 +101,11 @@ class Workers:
         """Start a call. The function must be importable."""
         self._send(_Call(function, shared, item), with_value=False)
 
-    def collect(self, timeout: float | None) -> list[tuple[Any, Any]]:
-        """Wait for a call to end. Give each ended call's item, and its result or exception."""
+    def collect(self, timeout: float | None, *others: Future[Any]) -> list[tuple[Any, Any]]:
+        """Wait for a call or another future. Give each ended call's item, and its outcome."""
         ended = []
-        done, _ = wait(self._calls, timeout, FIRST_COMPLETED)
-        for future in done:
+        done, _ = wait([*self._calls, *others], timeout, FIRST_COMPLETED)
+        for future in done.difference(others):
             call = self._calls.pop(future)
             try:
                 result = future.result()
@@ -126,12 +121,11 @@ class Workers:
                 ended.append((call.item, result))
         return ended
 
-    def abandon(self) -> list[Any]:
-        """Stop waiting for the calls under way, and give their items."""
+    def abandon(self) -> None:
+        """Stop waiting for the calls under way."""
         calls, self._calls = self._calls, {}
         for future in calls:
             future.cancel()
-        return [call.item for call in calls.values()]
 
     def _send(self, call: _Call, *, with_value: bool = True) -> None:
         pickled = call.shared.pickled if with_value else None
@@ -171,7 +165,7 @@ def run_many(
     A call that fails, or keeps losing its worker, yields its exception, and the others go on.
     """
     with Workers(workers, executor) as pool:
-        if pool.is_local:
+        if executor is None and pool.count == 1:
             yield from ((item, _attempt(function, shared, item)) for item in items)
             return
         value = Shared(shared)

@@ -1,0 +1,68 @@
+"""A thread that keeps the workers busy, whatever the calling thread is doing."""
+
+import threading
+import weakref
+from concurrent.futures import Future
+from typing import Any
+
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.search import tuning
+from ncet_dsl.search.workers.parts import Part, work_on
+from ncet_dsl.search.workers.pool import Workers
+from ncet_dsl.search.workers.shared_tree import SharedTree
+
+
+class Dealer:
+    """Deals out parts of the tree that last had a turn. It is the only user of its workers."""
+
+    def __init__(self, workers: Workers) -> None:
+        self._workers, self._closed = workers, Future[None]()
+        self._tree: weakref.ref[SharedTree[Any]] | None = None
+        self._out: dict[Part[Any], tuple[SharedTree[Any], Deadline]] = {}
+        self._thread = threading.Thread(target=self._deal, daemon=True)
+
+    def __enter__(self) -> "Dealer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set_result(None)
+        if self._tree is not None:
+            self._thread.join()
+        self._workers.__exit__()
+
+    def serve(self, tree: SharedTree[Any]) -> None:
+        """Deal from this tree from now on, for as long as its search keeps it."""
+        is_first, self._tree = self._tree is None, weakref.ref(tree)
+        if is_first:
+            self._thread.start()
+
+    def _deal(self) -> None:
+        workers = self._workers
+        try:
+            while not self._closed.done():
+                self._hand_out()
+                is_full = len(workers) == workers.count
+                patience = tuning.PART_SECONDS if is_full else tuning.DEALING_SECONDS
+                for part, result in workers.collect(patience, self._closed):
+                    self._out[part][0].take_back(part, result)
+                    del self._out[part]
+                if any(due.expired for _, due in self._out.values()):
+                    workers.abandon()
+                    self._take_all_back(None)
+        except Exception as error:  # such as a bounder that cannot be pickled
+            self._take_all_back(error)
+
+    def _hand_out(self) -> None:
+        workers, tree = self._workers, self._tree and self._tree()
+        if tree is None or not workers.ready(tree.modules):
+            return
+        tree.idle = workers.count - len(workers)
+        while tree.idle and (part := tree.lend()):
+            self._out[part] = tree, Deadline.after(part.seconds + tuning.OVERDUE_SECONDS)
+            workers.submit(work_on, tree.tools, part)
+            tree.idle -= 1
+
+    def _take_all_back(self, error: Exception | None) -> None:
+        while self._out:
+            part, (tree, _) = self._out.popitem()
+            tree.take_back(part, error)
