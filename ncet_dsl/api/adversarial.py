@@ -7,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from ncet_dsl.api.devices import Device
 from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
 from ncet_dsl.arrays import ArrayLike
@@ -37,6 +38,7 @@ def find_adversarial(
     workers: Count | None = None,
     executor: Executor | None = None,
     repeatable: bool = False,
+    device: Device = None,
 ) -> Result:
     """An input within `radius` of `x` in each element, at which another class beats `label`.
 
@@ -52,16 +54,17 @@ def find_adversarial(
         output: The output that holds the scores, if there are several.
         time_limit: Seconds for the whole call. It may be `math.inf`.
         progress: Whether to show a line of progress; by default on a terminal, after a second.
-        workers: How many processes to spawn for a hard search, as for `verify`.
+        workers: How many cores to use for a hard search, as for `verify`.
         executor: Any `concurrent.futures.Executor` to run parts of the search on.
         repeatable: Give the same answer and point in every run, as for `verify`.
+        device: A GPU for the large batches, as for `verify`.
 
     Returns:
         "feasible" with the input, and the other class's lead as `value`. "infeasible" if no input
         reaches the margin, with a `bound` on the lead. Otherwise "unknown".
     """
     with (
-        searching(time_limit, repeatable, workers, executor) as call,
+        searching(time_limit, repeatable, workers, executor, device=device) as call,
         progress_line("find_adversarial: lead beyond the margin", 1.0, progress) as report,
     ):
         contest = Contest.read(graph, x, radius, label, target, clip, output, margin)

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from ncet_dsl.api.arithmetic import program_in
+from ncet_dsl.api.devices import Device, on_device
 from ncet_dsl.api.value_bounds import ValueBounds
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
@@ -56,6 +57,7 @@ class LinearBounds:
 
 
 @checked
+@on_device
 def propagate_bounds(
     graph: Graph,
     input_bounds: InputSet,
@@ -64,6 +66,7 @@ def propagate_bounds(
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
     arithmetic: Arithmetic = "real",
+    device: Device = None,
 ) -> Mapping[str, Bounds]:
     """Bounds of every named value that hold for all inputs of a set, rounding included.
 
@@ -74,6 +77,7 @@ def propagate_bounds(
         time_limit: Seconds after which tightening stops. The bounds stay sound.
         memory_limit: Bytes of working memory. Work is done in chunks that fit.
         arithmetic: "float32" covers every float32 execution of the graph, by any method but "lp".
+        device: A GPU for the large backward passes, such as "cuda".
 
     Returns:
         A read-only mapping from each value's and each output's name. A hidden value is tightened
@@ -106,6 +110,7 @@ def propagate_bounds(
 
 
 @checked
+@on_device
 def output_bounds(
     graph: Graph,
     input_bounds: InputSet,
@@ -116,6 +121,7 @@ def output_bounds(
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
     arithmetic: Arithmetic = "real",
+    device: Device = None,
 ) -> Bounds:
     """Bounds of `C @ y`, where `y` is the outputs, flattened and joined.
 
@@ -130,6 +136,7 @@ def output_bounds(
         time_limit: Seconds after which tightening stops. The bounds stay sound.
         memory_limit: Bytes of working memory. Work is done in chunks that fit.
         arithmetic: "float32" covers every float32 execution of the graph, by any method but "lp".
+        device: A GPU for the large backward passes, such as "cuda".
 
     Returns:
         Bounds of shape `(rows,)`, or `(boxes, rows)` for many boxes. One row has no axis.
@@ -155,6 +162,7 @@ def output_bounds(
 
 
 @checked
+@on_device
 def linear_bounds(
     graph: Graph,
     input_bounds: InputSet,
@@ -165,6 +173,7 @@ def linear_bounds(
     time_limit: Seconds | None = None,
     memory_limit: Bytes = MEMORY_LIMIT,
     arithmetic: Arithmetic = "real",
+    device: Device = None,
 ) -> LinearBounds:
     """Linear functions of the inputs that lie below and above `C @ y` over the input set.
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from tqdm import tqdm
 
+from ncet_dsl.api.devices import Device, chosen_device
 from ncet_dsl.api.verify import verify
 from ncet_dsl.arrays import Array, ArrayLike, as_array
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
@@ -46,6 +47,7 @@ class _Setting:
     output: str | None
     time_limit: float
     repeatable: bool
+    device: str | None
 
     def robustness(self, x: Array, label: int) -> Property:
         return local_robustness(
@@ -71,6 +73,7 @@ def certified_accuracy(
     executor: Executor | None = None,
     progress: bool | None = None,
     repeatable: bool = False,
+    device: Device = None,
 ) -> Certification:
     """Verify `local_robustness` around every sample of a data set.
 
@@ -82,12 +85,14 @@ def certified_accuracy(
         clip: The valid range of the input, such as `(0, 1)`.
         output: The output that holds the scores, if there are several.
         time_limit: Seconds for each sample.
-        workers: How many processes to share the samples among, as for `verify`.
+        workers: How many processes to share the samples among.
         executor: Any `concurrent.futures.Executor` to share them on.
         progress: Whether to show a progress bar; by default on a terminal.
         repeatable: Give the same verdicts in every run, as for `verify`.
+        device: A GPU for the large batches, as for `verify`.
     """
-    setting = _Setting(graph, as_array(radius, "radius"), clip, output, time_limit, repeatable)
+    options = time_limit, repeatable, chosen_device(device, repeatable, workers, executor)
+    setting = _Setting(graph, as_array(radius, "radius"), clip, output, *options)
     samples = _samples(as_array(inputs, "inputs"), as_array(labels, "labels"))
     correct = sum(_checked_samples(setting, samples))
     if workers or executor:  # a warning in another process would reach nobody
@@ -142,6 +147,7 @@ def _certify(setting: _Setting, sample: tuple[int, Array, int]) -> Verdict:
         time_limit=setting.time_limit,
         progress=False,
         repeatable=setting.repeatable,
+        device=setting.device,
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from ncet_dsl.api.devices import Device
 from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import Call, searching
 from ncet_dsl.arrays import Array, ArrayLike, BoolArray, as_array
@@ -47,6 +48,7 @@ def maximize(
     executor: Executor | None = None,
     repeatable: bool = False,
     certify: bool = False,
+    device: Device = None,
 ) -> Result:
     """The maximum of `c . output` over a set of inputs. Ctrl-C gives the best so far.
 
@@ -63,10 +65,11 @@ def maximize(
         solver: "highs" (the default), "scip" or "gurobi", in either case.
         progress: Whether to show a line of progress; by default on a terminal, after a second.
         subject_to: A `Condition` on `nd.symbols(graph)`, over inputs and outputs.
-        workers: How many processes to spawn for a hard search, as for `verify`.
+        workers: How many cores to use for a hard search, as for `verify`.
         executor: Any `concurrent.futures.Executor` to run parts of the search on.
         repeatable: Give the same answer and point in every run, as for `verify`.
         certify: Also record a proof of `bound`, as for `verify`. The bound then uses up the gap.
+        device: A GPU for the large batches, as for `verify`.
 
     Returns:
         A result whose `bound` is an upper bound. "infeasible" means that no input is allowed.
@@ -74,7 +77,9 @@ def maximize(
     Raises:
         ExactnessContractError: The box is so wide that rounding hides the answer.
     """
-    with searching(time_limit, repeatable, workers, executor, method, solver) as call:
+    with searching(
+        time_limit, repeatable, workers, executor, method, solver, device=device
+    ) as call:
         query, gap = set_query(graph, box, subject_to), Gap(relative_gap, absolute_gap)
         return _optimize(call, query, 1.0, c, gap, progress, certify)
 
@@ -97,13 +102,16 @@ def minimize(
     executor: Executor | None = None,
     repeatable: bool = False,
     certify: bool = False,
+    device: Device = None,
 ) -> Result:
     """The minimum of `c . output` over a set of inputs. The arguments are those of `maximize`.
 
     Returns:
         A result whose `bound` is a lower bound.
     """
-    with searching(time_limit, repeatable, workers, executor, method, solver) as call:
+    with searching(
+        time_limit, repeatable, workers, executor, method, solver, device=device
+    ) as call:
         query, gap = set_query(graph, box, subject_to), Gap(relative_gap, absolute_gap)
         return negated(_optimize(call, query, -1.0, c, gap, progress, certify))
 
@@ -194,6 +202,7 @@ def output_range(
     workers: Count | None = None,
     executor: Executor | None = None,
     repeatable: bool = False,
+    device: Device = None,
 ) -> dict[str, OutputRange]:
     """The range of every element of every output. The arguments are those of `maximize`.
 
@@ -203,7 +212,7 @@ def output_range(
         the elements where the two agree within the gap.
     """
     with (
-        searching(time_limit, repeatable, workers, executor, method, solver) as call,
+        searching(time_limit, repeatable, workers, executor, method, solver, device=device) as call,
         progress_line("output_range", 1.0, progress) as report,
     ):
         query, gap = set_query(graph, box, subject_to), Gap(relative_gap, absolute_gap)

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ncet_dsl.api.adversarial import Margin
+from ncet_dsl.api.devices import Device
 from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
 from ncet_dsl.arrays import ArrayLike, as_array
@@ -43,6 +44,7 @@ def min_adversarial_radius(
     workers: Count | None = None,
     executor: Executor | None = None,
     repeatable: bool = False,
+    device: Device = None,
 ) -> Result:
     """The least distance from `x` at which another class beats `label` by a margin.
 
@@ -63,7 +65,7 @@ def min_adversarial_radius(
     if (reach := as_array(max_radius, "max_radius")).ndim:
         raise ArgumentError("min_adversarial_radius: max_radius must be one number")
     with (
-        searching(time_limit, repeatable, workers, executor, solver=solver) as call,
+        searching(time_limit, repeatable, workers, executor, solver=solver, device=device) as call,
         progress_line("min_adversarial_radius", 1.0, progress) as report,
     ):
         contest = Contest.read(graph, x, reach, label, target, clip, output, margin)

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from ncet_dsl.api.devices import Device, chosen_device
 from ncet_dsl.bounding.float_faults.warning import warn_of_float_faults
 from ncet_dsl.errors import ArgumentError
 from ncet_dsl.lp.solvers.choice import chosen_solver
@@ -41,19 +42,20 @@ def searching(
     executor: Executor | None = None,
     method: MethodName = "auto",
     solver: str | None = None,
+    device: Device = None,
 ) -> Iterator[Call]:
     """Start the clock, and keep any workers for the length of the block."""
     start, deadline = WALL_CLOCK.now(), Deadline.after(time_limit, counted=repeatable)
     threads = workers if workers and executor is None else 1
+    has_workers = executor is not None or threads > 1
+    hardware = Hardware(threads, chosen_device(device, repeatable, workers, executor))
+    if repeatable and has_workers:
+        raise ArgumentError("a repeatable search takes no workers: their results come in any order")
     with ExitStack() as resources:
         dealer = None
-        if executor is not None or threads > 1:
-            if repeatable:
-                raise ArgumentError(
-                    "a repeatable search takes no workers: their results come in any order"
-                )
+        if has_workers:
             # The calling process branches too, so it is one of the processes asked for.
             others = threads - 1 if executor is None else workers
             dealer = resources.enter_context(Dealer(Workers(others, executor)))
-        resources.enter_context(using(Hardware(threads)))
+        resources.enter_context(using(hardware))
         yield Call(deadline, SearchOptions(method, chosen_solver(solver), dealer), start)

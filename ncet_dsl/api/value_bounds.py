@@ -9,6 +9,7 @@ from ncet_dsl.bounding.program.intersection import IntersectedBounds
 from ncet_dsl.bounds import Bounds
 from ncet_dsl.errors import suggestion
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import current_hardware, using
 
 
 class ValueBounds(Mapping[str, Bounds]):
@@ -24,7 +25,7 @@ class ValueBounds(Mapping[str, Bounds]):
         time_limit: float,
         with_every_value: Callable[[], IntersectedBounds],
     ) -> None:
-        self._with_every_value = cache(with_every_value)
+        self._with_every_value, self._hardware = cache(with_every_value), current_hardware()
         self._methods, self._program, self._time_limit = methods, methods.program, time_limit
         self._read = {name: self._find(name) for name in self._program.output_names}
 
@@ -44,7 +45,8 @@ class ValueBounds(Mapping[str, Bounds]):
         if name not in self._read:
             deadline = Deadline.after(self._time_limit)
             self._methods.effort = replace(self._methods.effort, deadline=deadline)
-            self._read[name] = self._find(name)
+            with using(self._hardware):
+                self._read[name] = self._find(name)
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:

@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 
+from ncet_dsl.api.devices import Device
 from ncet_dsl.api.recorded import record_question, recorded
 from ncet_dsl.api.searching import searching
 from ncet_dsl.certificates.recorder.answers import certified_verdict
@@ -30,6 +31,7 @@ def verify(
     repeatable: bool = False,
     arithmetic: Arithmetic = "real",
     certify: bool = False,
+    device: Device = None,
 ) -> Verdict:
     """Prove a property of a network, or find an input that violates it.
 
@@ -37,8 +39,8 @@ def verify(
         graph: The network.
         property: A `Property`, a ready-made one, or the result of `ncet_import.read_vnnlib`.
         time_limit: Seconds after which the verdict is "unknown". It may be `math.inf`.
-        workers: How many processes to spawn for a hard search; by default none. With an
-            `executor`, how many calls to keep under way; by default its size.
+        workers: How many cores to use for a hard search, by threads and spawned processes. With
+            an `executor`, how many calls to keep under way; by default its size.
         executor: Any `concurrent.futures.Executor` to run parts of the search on.
         progress: Whether to show a line of progress; by default on a terminal, after a second.
         repeatable: Schedule by counted work in place of the clock, so that every run gives the
@@ -47,6 +49,7 @@ def verify(
             counterexample violates the property in float32 too.
         certify: Also record a proof for `check_certificate`, within the same time limit. The
             network must be piecewise linear, and the input set no ball of norm 1 or 2.
+        device: A GPU for the large batches, such as "cuda". It takes the place of workers.
 
     Returns:
         "holds" with a proof, "violated" with a replayed counterexample, or else "unknown".
@@ -54,7 +57,7 @@ def verify(
     if certify and arithmetic == "float32":
         raise ArgumentError('a certificate is about the reals: it takes no arithmetic="float32"')
     with (
-        searching(time_limit, repeatable, workers, executor) as call,
+        searching(time_limit, repeatable, workers, executor, device=device) as call,
         progress_line("verify: margin", -1, progress) as report,
     ):
         query = query_of(property, graph)

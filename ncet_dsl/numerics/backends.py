@@ -42,6 +42,9 @@ class Backend:
     def _dtype(self) -> Any:
         return self.xp.float32 if self.is_single else self.xp.float64
 
+    def empty(self, *shape: int) -> Array:
+        return cast(Array, self.xp.empty(shape, dtype=self._dtype, device=self.device))
+
     def zeros(self, *shape: int) -> Array:
         return cast(Array, self.xp.zeros(shape, dtype=self._dtype, device=self.device))
 

@@ -10,8 +10,9 @@ from ncet_dsl.ir.lowering import Lowering, Operand
 from ncet_dsl.ir.operator import Operator, Tensor
 from ncet_dsl.ops.affine import check_bias, product_term
 from ncet_dsl.ops.tensors import namespace, with_rank
-from ncet_dsl.primitives.convolution import Convolution, Sliding, TransposedConvolution
+from ncet_dsl.primitives.convolution import Convolution, TransposedConvolution
 from ncet_dsl.primitives.maps import Gather, LinearMap, Sparse
+from ncet_dsl.primitives.sliding import Sliding
 from ncet_dsl.shapes.dims import Shape, differ, exceeds, indivisible
 from ncet_dsl.shapes.windows import Padding, check_window, span, window_counts
 

@@ -126,8 +126,9 @@ def _verify(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="write a proof of the answer for the check command; without one the exit code is 3",
     )
-    add("--workers", type=_count, metavar="N", help="how many processes to use; by default one")
+    add("--workers", type=_count, metavar="N", help="how many cores to use; by default one")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster (the dask extra)")
+    add("--device", metavar="NAME", help="a GPU for the large batches, such as cuda")
     _add_arithmetic(parser)
 
 

@@ -76,7 +76,11 @@ def _run_one(options: Namespace) -> Report:
     with _executor(options) as executor:
         certify = options.certificate is not None
         answer = problem.decide(
-            seconds, workers=options.workers, executor=executor, certify=certify
+            seconds,
+            workers=options.workers,
+            executor=executor,
+            certify=certify,
+            device=options.device,
         )
     if options.output is not None:
         write_result(options.output, result_text(answer))

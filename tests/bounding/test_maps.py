@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from ncet_dsl.primitives.convolution import Convolution, Sliding, TransposedConvolution
+from ncet_dsl.primitives.convolution import Convolution, TransposedConvolution
 from ncet_dsl.primitives.maps import Dense, Diagonal, Gather, Selection
+from ncet_dsl.primitives.sliding import Sliding
 
 RNG = np.random.default_rng(0)
 WEIGHT = RNG.normal(size=(4, 2, 3, 2))

@@ -9,40 +9,8 @@ from ncet_dsl.bounding.program import receptive_fields
 from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.ir.lowering import lower
-from tests.support.bounded_networks import escapes
+from tests.support.bounded_networks import escapes, image_network
 from tests.support.random_graphs import sample
-
-
-def image_network(seed):
-    rng, builder = np.random.default_rng(seed), nd.Builder()
-    rank = (2, 2, 1, 3)[seed % 4]
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    def conv(x, **options):
-        shape = (2, x.shape[0] // options.get("groups", 1), *[options.pop("kernel", 3)] * rank)
-        weight = rng.normal(size=shape) / np.sqrt(np.prod(shape[1:]))
-        return nd.conv(x, builder.const(weight), builder.const(rng.normal(0, 0.1, 2)), **options)
-
-    layers = [
-        lambda x: conv(x, stride=2, padding=1),
-        lambda x: conv(x, kernel=1, padding=2),
-        lambda x: conv(x, kernel=2, dilation=2, padding=1, groups=2),
-        lambda x: conv(nd.relu(conv(x, padding=1)), padding=1) + x,
-        lambda x: conv(nd.concat([x, nd.abs(conv(x, padding=1))], 0), padding=1),
-        lambda x: nd.max_pool(conv(x, padding=1), (2,) * rank, stride=1),
-        lambda x: nd.avg_pool(conv(x, padding=1), (2,) * rank, padding=1),
-        lambda x: conv(x * rng.normal(size=x.shape) + rng.normal(0, 0.1, x.shape), padding=1),
-        lambda x: conv(x - nd.mean(x, 0, keepdim=True), padding=1),
-        lambda x: conv(x * nd.sigmoid(x), padding=1),
-    ]
-    x = builder.input("x", (2, *{1: (30,), 2: (7, 6), 3: (4, 3, 3)}[rank]))
-    centre = rng.normal(0, 0.3, x.shape)
-    for layer in (layers[seed % len(layers)], pick(*layers), pick(*layers)):
-        activation = pick(nd.relu, nd.tanh, lambda z: nd.prelu(z, builder.const([0.2, -0.5])))
-        x = activation(layer(x))
-    return builder.build(y=conv(x, padding=1)), {"x": nd.Bounds(centre - 0.1, centre + 0.1)}
 
 
 @pytest.fixture

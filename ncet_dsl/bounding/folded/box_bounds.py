@@ -94,7 +94,7 @@ class BoxUnitBounds:
         """Linear upper bounds on some units of the next layer, and on their negatives."""
         network, depth, backend = self._blocks.network, len(self._tables), self._backend
         top, inputs, xp = network.starts[depth], network.inputs, backend.xp
-        multipliers = xp.empty((2 * len(units), top), dtype=xp.float64, device=backend.device)
+        multipliers = backend.empty(2 * len(units), top)
         offsets = backend.array(_SIDES[:, 0] * network.offset[units] + network.noise[units])
         weights, rows, boxes = (
             backend.constant(network.weights),

@@ -108,7 +108,7 @@ class Subproblems:
         weights, xp = backend.constant(network.weights), backend.xp
         if len(rows) == 1:
             shares = np.full(rows.shape, self.direction)
-            coefficients = backend.zeros(columns, rows.shape[1])
+            coefficients = backend.empty(columns, rows.shape[1])
             picked = weights[backend.moved(rows[0]), :columns]
             xp.multiply(picked.T, self.direction, out=coefficients)
         else:

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from tqdm import tqdm
 
+from ncet_dsl.api.devices import chosen_device
 from ncet_dsl.search.workers.pool import run_many
 from ncet_import.cli.reports import Report, describe, is_bad_input, one_line, show
 from ncet_import.cli.tables.fingerprints import content_hash, fingerprint
@@ -47,6 +48,7 @@ class _Job:
 
 def run_table(options: Namespace, executor: Executor | None) -> Report:
     """Verify the instances that the results file does not settle yet."""
+    device = chosen_device(options.device, workers=options.workers, executor=executor)
     tasks = _tasks(options)
     log = ResultsLog(options.output)
     if options.counterexamples is not None:
@@ -59,13 +61,15 @@ def run_table(options: Namespace, executor: Executor | None) -> Report:
     with tqdm(total=len(longest), initial=resumed, unit="instance", disable=None) as bar:
         batch = _Batch(options, log, bar)
         jobs = batch.jobs(waiting)
-        for job, ended in run_many(_decide, None, jobs, workers=options.workers, executor=executor):
+        for job, ended in run_many(
+            _decide, device, jobs, workers=options.workers, executor=executor
+        ):
             batch.finish(job, ended)
     return _report(tasks, log, resumed)
 
 
-def _decide(_: None, job: _Job) -> Answer:
-    return job.problem.decide(job.task.instance.time_limit, progress=False)
+def _decide(device: str | None, job: _Job) -> Answer:
+    return job.problem.decide(job.task.instance.time_limit, progress=False, device=device)
 
 
 def _tasks(options: Namespace) -> list[_Task]:
