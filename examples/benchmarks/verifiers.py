@@ -29,10 +29,19 @@ def marabou(instance: Instance, *, proofs: bool = False) -> Solve:
     return solve
 
 
-def ours(instance: Instance, *, workers: int, float32: bool = False) -> Solve:
+def ours(
+    instance: Instance, *, workers: int, float32: bool = False, device: str | None = None
+) -> Solve:
     """``nd.verify`` with default options, over the reals or for float32."""
     import ncet_dsl as nd
     import ncet_import as ni
+
+    if device:  # like the imports, starting the GPU is not clocked
+        import torch
+
+        for dtype in torch.float32, torch.float64:
+            image = torch.ones(1, 8, 8, 8, dtype=dtype, device=device)
+            torch.conv2d(image @ image, image).cpu()
 
     def solve(time_limit: float) -> Answer:
         deadline = time.perf_counter() + time_limit
@@ -43,6 +52,7 @@ def ours(instance: Instance, *, workers: int, float32: bool = False) -> Solve:
             unsafe_set,
             time_limit=seconds_left(deadline),
             workers=workers,
+            device=device,
             arithmetic="float32" if float32 else "real",
         )
         return Answer(status=verdict.status)

@@ -32,13 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = make_parser(__doc__, ("marabou", "ours"), time_limit=30.0)
     parser.add_argument(
-        "--workers",
-        type=int,
-        nargs="+",
-        default=[1],
-        help="run ours with each of these counts",
-    )
-    parser.add_argument(
         "--arithmetic",
         nargs="+",
         choices=("real", "float32"),
@@ -47,22 +40,17 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="plot decided against time")
     parser.add_argument("--each", action="store_true", help="also print a row for each instance")
-    options = parser.parse_args(arguments)
-    if min(options.workers) < 1:
-        parser.error("--workers must be at least 1")
-    return options
+    return parser.parse_args(arguments)
 
 
 def _tools(options: argparse.Namespace) -> dict[str, Prepare[Instance]]:
     tools: dict[str, Prepare[Instance]] = {}
     if "marabou" in options.tools:
         tools["marabou"] = verifiers.marabou
-    for workers in options.workers if "ours" in options.tools else ():
-        name = "ours" if workers == 1 else f"ours, {workers} workers"
-        if "real" in options.arithmetic:
-            tools[name] = partial(verifiers.ours, workers=workers)
-        if "float32" in options.arithmetic:
-            tools[f"{name}, float32"] = partial(verifiers.ours, workers=workers, float32=True)
+    if "ours" in options.tools and "real" in options.arithmetic:
+        tools["ours"] = partial(verifiers.ours, workers=1)
+    if "ours" in options.tools and "float32" in options.arithmetic:
+        tools["ours, float32"] = partial(verifiers.ours, workers=1, float32=True)
     return tools
 
 

@@ -58,7 +58,7 @@ class Backend:
         """An array in this place with its type kept, such as indices or a mask."""
         if self.device is None or not isinstance(values, np.ndarray):
             return values
-        own = np.require(values, requirements="CW")  # torch takes no other
+        own = np.require(values, requirements=("C", "W"))  # torch takes no other
         return cast(Array, self.xp.from_numpy(own).to(self.device))
 
     def constant(self, values: Values) -> Values:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
@@ -147,10 +148,10 @@ class Sparse(LinearMap):
         self.fan_in = int(np.diff(matrix.indptr).max(initial=1))
 
     def apply(self, vectors: Array) -> Array:
-        return (alike(self.matrix, vectors) @ vectors.T).T
+        return cast(Array, alike(self.matrix, vectors) @ vectors.T).T
 
     def apply_transposed(self, vectors: Array) -> Array:
-        return (alike(self._transposed, vectors) @ vectors.T).T
+        return cast(Array, alike(self._transposed, vectors) @ vectors.T).T
 
     @cached_property
     def _transposed(self) -> scipy.sparse.csr_array:

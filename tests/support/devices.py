@@ -1,11 +1,17 @@
-"""Sending every batch, however small, to a device or to threads."""
+"""Sending every batch, however small, to a device."""
 
+import pytest
 import torch
 
 from ncet_dsl.api import devices, searching
 from ncet_dsl.bounding import tuning
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.numerics import hardware
+
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
+]
 
 
 def send_all_to(monkeypatch, device):

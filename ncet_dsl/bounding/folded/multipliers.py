@@ -6,6 +6,7 @@ the bound.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -41,7 +42,9 @@ class Multipliers:
 
     def on(self, backend: Backend) -> "Multipliers":
         """The same in the place of a backend, in float32. The mix stays in NumPy."""
-        return Multipliers(*map(backend.single.array, (self.alpha, self.beta)), self.mix)
+        return Multipliers(
+            backend.single.array(self.alpha), backend.single.array(self.beta), self.mix
+        )
 
     def where(self, chosen: BoolArray, other: "Multipliers") -> "Multipliers":
         """A copy of these in the chosen members of the batch, and of the other's elsewhere."""
@@ -127,7 +130,6 @@ class Subproblems:
 
     def maximum(self, bound: BackwardPass) -> Array:
         """The largest value of a linear bound. An overflow gives infinity."""
-        top: Array
         if self.centre is not None and self.radius is not None:
             top = (bound.slopes * self.centre + abs(bound.slopes) * self.radius).sum(axis=0)
         else:
@@ -135,7 +137,7 @@ class Subproblems:
             if (region := self.network.region) is not None:
                 within = self.backend.array(region.maximum(on_host(bound.slopes)))
                 top = self.backend.xp.fmin(top, within)
-        return bound.offset + top
+        return cast(Array, bound.offset + top)
 
     def maximizer(self, bound: BackwardPass) -> Array:
         """The `t` at which a linear bound is largest."""

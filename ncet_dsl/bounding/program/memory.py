@@ -29,12 +29,13 @@ def rows_per_chunk(plan: Plan, slot: int, effort: Effort) -> int:
     fastest = min(
         max(tuning.BLAS_ROWS, tuning.CACHED_ELEMENTS // widest), tuning.CHUNK_ELEMENTS // widest
     )
-    hardware = current_hardware()
-    fastest *= hardware.speed if plan.is_portable(slot) else 1
     fitting = (
-        effort.memory / hardware.threads / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
+        effort.memory
+        / current_hardware().threads
+        / _FLOAT
+        / _row_size(plan, slot, effort.iterations > 0)
     )
-    return max(1, int(min(fastest, fitting)))
+    return max(1, int(min(fastest * plan.speed(slot), fitting)))
 
 
 def share_out(plan: Plan, limit: float, method: str, held: int) -> tuple[int, float]:

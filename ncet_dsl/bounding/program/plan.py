@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ncet_dsl.bounding import tuning
+from ncet_dsl.numerics.hardware import current_hardware
 from ncet_dsl.numerics.rounding import UNIT_ROUNDOFF, roundoff
 from ncet_dsl.primitives.convolution import Convolution, TransposedConvolution
 from ncet_dsl.primitives.maps import Diagonal, Gather, Identity, LinearMap
@@ -65,6 +66,10 @@ class Plan:
     def is_portable(self, slot: int) -> bool:
         """Whether a pass from a slot is mostly affine steps and ReLUs, which run on any backend."""
         return tuning.CURVE_WORK * self.curved_sizes[slot] < self.work[slot]
+
+    def speed(self, slot: int) -> int:
+        """How many cores the current hardware stands for, in a pass from a slot."""
+        return current_hardware().speed if self.is_portable(slot) else 1
 
     @cached_property
     def convolution_share(self) -> float:

@@ -49,7 +49,7 @@ def refined(
     passes = 2 * int(wanted.sum()) * (1 + 2 * effort.iterations)
     for view in chain([enclosure], map(enclosure.reaching, tuning.SHORTER_REACHES)):
         route = _route(view, slot, wanted, effort)
-        if passes * route.work <= _budget(enclosure):
+        if passes * route.work <= _budget(enclosure, slot):
             break
     else:
         return bounds
@@ -63,9 +63,9 @@ def refined(
     return meet(bounds, narrowed(np.hstack([wanted & ~top, wanted & top])))
 
 
-def _budget(enclosure: Enclosure) -> float:
+def _budget(enclosure: Enclosure, slot: int) -> float:
     """The most work for one slot."""
-    return tuning.MOST_SLOT_WORK * enclosure.boxes * current_hardware().speed
+    return tuning.MOST_SLOT_WORK * enclosure.boxes * enclosure.plan.speed(slot)
 
 
 def slots_to_damp(intervals: Enclosure) -> list[int]:
@@ -84,7 +84,7 @@ def slots_to_damp(intervals: Enclosure) -> list[int]:
             break
         if unstable.mean() < tuning.CALM_SHARE:
             calm.append(slot)
-        elif unstable.sum() * plan.work[slot] > _budget(intervals):
+        elif unstable.sum() * plan.work[slot] > _budget(intervals, slot):
             return calm[2::2]
     return []
 
@@ -119,7 +119,9 @@ def _route(enclosure: Enclosure, slot: int, wanted: BoolArray, effort: Effort) -
         groups = neighbourhoods(where[:, units], rows)
         field = ReceptiveField(plan, slot, units[group := groups[len(groups) // 3]])
         # Threads wait for one another's Python, and a device makes it dearer beside the products.
-        python = tuning.FIELD_STEP_WORK * len(field.elements) * hardware.speed * hardware.threads**2
+        python = (
+            tuning.FIELD_STEP_WORK * len(field.elements) * plan.speed(slot) * hardware.threads**2
+        )
         if (cost := field.work + python / len(group)) < least:
             best, least = _Route(field.work, where, rows), cost
         if field.work >= least or len(groups) == 1:

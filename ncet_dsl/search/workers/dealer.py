@@ -53,7 +53,7 @@ class Dealer:
             self._take_all_back(error)
 
     def _hand_out(self) -> None:
-        workers, tree = self._workers, self._tree and self._tree()
+        workers, tree = self._workers, None if self._tree is None else self._tree()
         if tree is None or not workers.ready(tree.modules):
             return
         tree.idle = workers.count - len(workers)
