@@ -76,9 +76,8 @@ class Backend:
             return self.moved(own)
         entries = values.tocoo()
         places, data = self.moved(np.array(entries.coords, np.int64)), self._copy(entries.data)
-        return self.xp.sparse_coo_tensor(
-            places, data, values.shape, check_invariants=False
-        ).coalesce()
+        with self.xp.sparse.check_sparse_tensor_invariants():  # left unsaid, it warns
+            return self.xp.sparse_coo_tensor(places, data, values.shape).coalesce()
 
 
 DOUBLE = Backend()

@@ -122,6 +122,9 @@ class SignDomains(Domains):
     alpha: Array
     beta: Array
     mix: Array
+    last_unit: IndexArray
+    last_score: Array
+    """With `last_unit`, the latest split and what it promised, or 0 where there was none."""
 
     def _restrict(self, split: Split, below: IndexArray, above: IndexArray) -> None:
         self.signs[split.variables, below], self.signs[split.variables, above] = -1, 1

@@ -104,10 +104,14 @@ SLOPE_BLAME = 0.1
 """The same for a program, where forward bounds show which inputs its gaps are due to."""
 CLIPPING_ROUNDS, COMBINED_ROWS = 3, 8
 """Clipping by one row gives the others more to cut. Only the tightest rows are combined."""
-SPLIT_STEPS, SPARSE_SPLIT_STEPS, PROGRAM_SPLIT_STEPS = 12, 6, 8
+SPLIT_STEPS, SPARSE_SPLIT_STEPS, PROGRAM_SPLIT_STEPS = 12, 4, 8
 """Steps of descent from a parent's multipliers. Units on separate patches settle sooner."""
+DEAR_PASS_WORK = 1e6
+"""A folded network whose passes take more gets few steps too: another split gains more."""
 WIDEST_GAP_WEIGHT, TIE_WEIGHT, SMOOTH_END_WEIGHT = 0.2, 1e-3, 0.05
 """A score is the gap at the relaxation's optimum. That moves after a split, so other gaps count."""
+PRIOR_SPLITS, MOST_GAIN_RATIO = 2.0, 3.0
+"""A unit's own gains outweigh the others' after so many splits. One lucky split counts no more."""
 VARIABLES_PER_LEVEL = 100
 """Hidden bounds are tightened again once in as many levels as there are hundreds of them."""
 

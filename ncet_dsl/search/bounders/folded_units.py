@@ -16,6 +16,7 @@ from ncet_dsl.numerics.hardware import current_hardware
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounded, Bounder, BranchingRule
 from ncet_dsl.search.bounders.lp_help import LpBudget, TriangleLp, piece_multipliers
+from ncet_dsl.search.bounders.pseudo_costs import PseudoCosts
 from ncet_dsl.search.domains import SignDomains, Split
 
 
@@ -34,10 +35,12 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         fastest = int(np.clip(tuning.BATCH_ELEMENTS // width, *tuning.SIGN_DOMAINS))
         self.batch = fastest * current_hardware().speed
         self.rule = BranchingRule()
-        self._steps = tuning.SPARSE_SPLIT_STEPS if network.tile_of.any() else tuning.SPLIT_STEPS
+        is_brief = network.tile_of.any() or network.pass_work(network.units) > tuning.DEAR_PASS_WORK
+        self._steps = tuning.SPARSE_SPLIT_STEPS if is_brief else tuning.SPLIT_STEPS
         self._lines = Lines.between(network.lower[:, None], network.upper[:, None])
         self._has_lp = lp_help and network.units <= tuning.MOST_LP_UNITS and network.region is None
         self._lp_help, self._budget = lp_help, LpBudget()
+        self._costs = PseudoCosts(network.units)
         self._lp: TriangleLp | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -47,7 +50,9 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         cases = np.arange(len(self._network.cases))
         signs: NDArray[Any] = np.zeros((self._network.units, len(cases)), np.int8)
         start = self._problems(cases, signs).initial()
-        return SignDomains(self._limits, cases, signs, start.alpha, start.beta, start.mix)
+        return SignDomains(
+            self._limits, cases, signs, start.alpha, start.beta, start.mix, 0 * cases, 0.0 * cases
+        )
 
     def split(self, domains: SignDomains, choices: IndexArray) -> Split:
         return Split(choices, np.zeros(len(choices)))
@@ -63,6 +68,7 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         linear = problems.backward(descent.multipliers)
         bound = np.fmin(domains.bound, on_host(problems.maximum(linear)))
         bounded = replace(domains, bound=bound, **vars(descent.multipliers.on(SINGLE)))
+        self._learn(domains, bound)
         if self._has_lp:
             self._ask_lp(bounded, domains.bound, threshold, deadline)
         corners = backend.single.array(problems.maximizer(linear))
@@ -73,8 +79,24 @@ class FoldedUnitBounder(Bounder[SignDomains]):
             candidates = np.vstack([candidates, network.points(points)])
         kept = self.left_open(bounded, threshold)
         scores = np.nan_to_num(on_host(_scores(problems, linear, descent)).take(kept, axis=1))
-        bounded = bounded.take(kept)
-        return Bounded(bounded, np.where(bounded.signs == 0, scores, -np.inf), candidates)
+        return Bounded(*self._ranked(bounded.take(kept), scores), candidates)
+
+    def _learn(self, domains: SignDomains, bound: Array) -> None:
+        """Compare the new bounds with the parents', which the domains still have."""
+        gains = domains.bound - bound
+        known = np.flatnonzero((domains.last_score > 0) & np.isfinite(gains))
+        units = domains.last_unit[known]
+        sides = (domains.signs[units, known] > 0).astype(np.intp)
+        self._costs.learn(units, sides, gains[known] / domains.last_score[known])
+
+    def _ranked(self, domains: SignDomains, scores: Array) -> tuple[SignDomains, Array]:
+        """The domains with the split that each will get, and the scores that choose it."""
+        if not scores.size:
+            return domains, scores
+        ranks = np.where(domains.signs == 0, scores * self._costs.factors()[:, None], -np.inf)
+        units = ranks.argmax(axis=0)
+        promised = scores[units, np.arange(len(units))]
+        return replace(domains, last_unit=units, last_score=promised), ranks
 
     def left_open(self, bounded: SignDomains, threshold: float) -> IndexArray:
         """The domains that their multipliers do not close."""
