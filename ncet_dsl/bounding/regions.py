@@ -9,7 +9,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array, BoolArray, IndexArray
 from ncet_dsl.bounding.intervals import magnitude
-from ncet_dsl.numerics.backends import alike, namespace, on_host
+from ncet_dsl.numerics.backends import alike, namespace, on_host, products
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 
 _BISECTIONS, _LEAST_MULTIPLIER = 24, 1e-12
@@ -17,6 +17,8 @@ _BISECTIONS, _LEAST_MULTIPLIER = 24, 1e-12
 
 def dot(coefficients: Array, vectors: Array) -> Array:
     """`(boxes, rows, size)` of any backend times `(boxes, size)`, as `(boxes, rows)` of NumPy."""
+    if len(coefficients) == len(vectors) == 1 and isinstance(coefficients, np.ndarray):
+        return products(coefficients[0], vectors[0])[None]
     return on_host(coefficients @ alike(vectors, coefficients)[:, :, None])[:, :, 0]
 
 

@@ -105,5 +105,7 @@ LEAST_REACH, LAYER_PASSES = 32, 20_000
 many, so that time grows with the depth and not with its square."""
 BLAS_ROWS, CACHED_ELEMENTS, CHUNK_ELEMENTS = 32, 1 << 15, 1 << 22
 """A chunk of rows is at least the first, fills the cache if it can, and never passes the last."""
+THREAD_ELEMENTS = 1 << 18
+"""Threads fill a chunk to this instead, since they take turns at the Python between its arrays."""
 BOX_BATCH_ELEMENTS = 1 << 18
 """The values of all the boxes that are bounded together."""

@@ -46,7 +46,9 @@ class Backend:
         return cast(Array, self.xp.empty(shape, dtype=self._dtype, device=self.device))
 
     def zeros(self, *shape: int) -> Array:
-        return cast(Array, self.xp.zeros(shape, dtype=self._dtype, device=self.device))
+        zeros = self.empty(*shape)
+        zeros[...] = 0  # unlike `np.zeros`, this lets other threads run
+        return zeros
 
     def array(self, values: NDArray[Any]) -> Array:
         """Numbers as floats of this backend, which may share memory with them."""
@@ -104,6 +106,14 @@ def alike(constant: Values, batch: Array) -> Values:
 def on_host(values: NDArray[Any]) -> NDArray[Any]:
     """An array of any backend as one of NumPy, in the precision that it has."""
     return values if isinstance(values, np.ndarray) else values.cpu().numpy()
+
+
+def products(batch: Array, constant: Array) -> Array:
+    """Each row of a batch times a constant vector, in NumPy."""
+    if isinstance(batch, np.ndarray):
+        # For a few long rows, `@` would hold Python's lock throughout.
+        return cast(Array, np.dot(batch, alike(constant, batch)))
+    return on_host(batch @ alike(constant, batch))
 
 
 def taken(batch: Array, indices: IndexArray, axis: int) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ LEAST_DEVICE_WORK = 2e7
 """A batch of fewer operations is done on a core before a device has started its kernels."""
 LEAST_THREAD_WORK = 1e7
 """With fewer operations in each item, threads only wait for one another's Python."""
+_LARGEST_KEPT_BYTES = 31 << 20
 
 
 class Hardware:
@@ -54,6 +55,8 @@ class Hardware:
 
 _ONE_CORE = Hardware()
 _CURRENT: ContextVar[Hardware] = ContextVar("hardware", default=_ONE_CORE)
+_IN_POOL = ContextVar("in_pool", default=False)
+"""A thread of the pool must not wait for the pool."""
 
 
 @contextmanager
@@ -77,14 +80,16 @@ def on_threads(
 ) -> Iterator[Result]:
     """Like `map`, but side by side if each item takes enough `work`. Few items are taken ahead."""
     hardware = current_hardware()
-    if hardware.threads == 1 or work < LEAST_THREAD_WORK:
+    if work >= LEAST_THREAD_WORK:
+        _keep_freed_memory()
+    if hardware.threads == 1 or _IN_POOL.get() or work < LEAST_THREAD_WORK:
         yield from map(function, items)
         return
     started: deque[Future[Result]] = deque()
     try:
         for item in items:
             context = copy_context()  # which also holds NumPy's error state
-            context.run(_CURRENT.set, _ONE_CORE)  # so that no thread waits for the pool
+            context.run(_IN_POOL.set, True)
             started.append(hardware.pool.submit(context.run, function, item))
             if len(started) > 2 * hardware.threads:
                 yield started.popleft().result()
@@ -93,3 +98,12 @@ def on_threads(
     finally:
         for future in started:
             future.cancel()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Once so large a block has been freed, glibc stops handing smaller ones back to the system.
+
+    Otherwise every item faults its arrays' pages in anew, which takes a quarter of the time.
+    """
+    np.empty(_LARGEST_KEPT_BYTES, np.uint8)

@@ -17,7 +17,7 @@ from ncet_dsl.primitives.sliding import Sliding
 from ncet_dsl.shapes.dims import Shape
 
 _PATCH_ELEMENTS, _DEVICE_PATCH_ELEMENTS = 1 << 18, 1 << 26
-_ROW_ELEMENTS, _LONG_ROW = 1 << 16, 12
+_ROW_ELEMENTS, _LONG_ROW = 1 << 18, 12
 
 
 def _flat_block(channels: int, shape: Shape, block: tuple[range, ...]) -> IndexArray:
@@ -121,21 +121,21 @@ class Convolution(LinearMap):
 
     def _spread_by_rows(self, vectors: Array) -> Array:
         """Shift sideways before the product and downwards after it, which moves far less memory."""
-        sliding, weight = self.sliding, alike(self.weight, vectors)
+        sliding, weight, backend = self.sliding, alike(self.weight, vectors), backend_of(vectors)
         (tall, wide), (height, width), padded = sliding.kernel, sliding.windows, sliding.padded
         responses = vectors.reshape(-1, self.out_channels, height, width)
         matrix = weight.transpose(2, 1, 3, 0).reshape(tall * self.in_channels, -1)
         block = (wide, self.out_channels, height, padded[1])
         step = max(1, _ROW_ELEMENTS // prod(block))
-        shifted = np.zeros((min(step, len(responses)), *block), weight.dtype)
-        result = np.empty((len(responses), self.in_channels, *sliding.image), weight.dtype)
+        shifted = backend.zeros(min(step, len(responses)), *block)
+        result = backend.empty(len(responses), self.in_channels, *sliding.image)
         for start in range(0, len(responses), step):
             count = len(chunk := responses[start : start + step])
             for tap in range(wide):
                 shifted[:count, tap, :, :, tap : tap + width] = chunk
             rows = matrix @ shifted[:count].reshape(count, matrix.shape[1], -1)
             rows = rows.reshape(count, tall, self.in_channels, height, -1)
-            images = np.zeros((count, self.in_channels, *padded), weight.dtype)
+            images = backend.zeros(count, self.in_channels, *padded)
             for tap in range(tall):
                 images[:, :, tap : tap + height] += rows[:, tap]
             result[start : start + count] = images[:, :, *sliding.interior]

@@ -12,7 +12,7 @@ from ncet_dsl.bounding.folded.backward import Lines
 from ncet_dsl.bounding.folded.network import FoldedNetwork
 from ncet_dsl.numerics.backends import on_host, taken
 from ncet_dsl.numerics.deadline import Deadline
-from ncet_dsl.numerics.hardware import current_hardware
+from ncet_dsl.numerics.hardware import current_hardware, on_threads
 
 _SIDES = np.array([1.0, -1.0])[:, None, None]
 
@@ -79,11 +79,15 @@ class BoxUnitBounds:
         offsets = np.full((2, len(units)), np.inf)
         chunk = max(64, tuning.BOX_PASS_ELEMENTS // (layer.start + 16))
         chunk *= tuning.DEVICE_PAIRS if self._backend.device else 1
-        for first in range(0, len(units), chunk):
+
+        def bound_chunk(first: int) -> None:
             if not deadline.expired:
                 part = slice(first, first + chunk)
                 slopes[:, :, part], offsets[:, part] = self._backward(units[part], boxes[part])
-        deadline.charge(tuning.PASS_WORK + 8 * len(units) * layer.start * (layer.start + 50))
+
+        work = layer.start * (layer.start + 50)
+        list(on_threads(bound_chunk, range(0, len(units), chunk), min(chunk, len(units)) * work))
+        deadline.charge(tuning.PASS_WORK + 8 * len(units) * work)
         spread = np.abs(slopes) * self.radius.take(boxes, axis=1)
         top, bottom = offsets + (slopes * self.centre.take(boxes, axis=1) + spread).sum(axis=1)
         self.ceiling[units, boxes] = np.fmin(self.ceiling[units, boxes], top)

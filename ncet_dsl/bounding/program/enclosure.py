@@ -20,7 +20,7 @@ from ncet_dsl.bounding.program.affine_arithmetic import AffineForms
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region, dot
 from ncet_dsl.bounding.relaxations import Relaxation, relax, step_interval
-from ncet_dsl.numerics.backends import DOUBLE, Backend, alike, backend_of, on_host
+from ncet_dsl.numerics.backends import DOUBLE, Backend, backend_of, products
 from ncet_dsl.numerics.rounding import UNDERFLOW
 from ncet_dsl.primitives.steps import Affine, Primitive, Source
 
@@ -211,4 +211,4 @@ def _through_affine(step: Affine, weights: Array) -> tuple[tuple[Array, ...], Ar
     boxes, rows, size = weights.shape
     flat = weights.reshape(boxes * rows, size)
     parts = tuple(linear.apply_transposed(flat).reshape(boxes, rows, -1) for linear in step.maps)
-    return parts, on_host(flat @ alike(step.offset, flat)).reshape(boxes, rows)
+    return parts, products(flat, step.offset).reshape(boxes, rows)

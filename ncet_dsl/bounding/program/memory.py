@@ -26,15 +26,10 @@ _FLOAT = 8
 def rows_per_chunk(plan: Plan, slot: int, effort: Effort) -> int:
     """Enough rows for BLAS, and few enough for the cache and for the memory allowed."""
     widest = plan.widest[slot]
-    fastest = min(
-        max(tuning.BLAS_ROWS, tuning.CACHED_ELEMENTS // widest), tuning.CHUNK_ELEMENTS // widest
-    )
-    fitting = (
-        effort.memory
-        / current_hardware().threads
-        / _FLOAT
-        / _row_size(plan, slot, effort.iterations > 0)
-    )
+    threads = current_hardware().threads
+    cached = tuning.CACHED_ELEMENTS if threads == 1 else tuning.THREAD_ELEMENTS
+    fastest = min(max(tuning.BLAS_ROWS, cached // widest), tuning.CHUNK_ELEMENTS // widest)
+    fitting = effort.memory / threads / _FLOAT / _row_size(plan, slot, effort.iterations > 0)
     return max(1, int(min(fastest * plan.speed(slot), fitting)))
 
 

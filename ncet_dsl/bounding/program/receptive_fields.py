@@ -46,9 +46,22 @@ def neighbourhoods(coordinates: IndexArray, most: int) -> list[IndexArray]:
         if len(group := pending.pop()) <= most:
             groups.append(group)
         else:
-            along = coordinates[np.ptp(coordinates[:, group], axis=1).argmax(), group]
-            pending += np.array_split(group[np.argsort(along, kind="stable")], 2)
+            pending += _halves(coordinates, group)
     return groups
+
+
+def typical_neighbourhood(coordinates: IndexArray, most: int) -> IndexArray:
+    """One of the `neighbourhoods`, from near the middle."""
+    group, side = np.arange(coordinates.shape[1]), 0
+    while len(group) > most:
+        group, side = _halves(coordinates, group)[side >= len(coordinates)], side + 1
+    return group
+
+
+def _halves(coordinates: IndexArray, group: IndexArray) -> list[IndexArray]:
+    own = coordinates.take(group, axis=1)
+    ordered = group[np.argsort(own[np.ptp(own, axis=1).argmax()], kind="stable")]
+    return [ordered[: (len(group) + 1) // 2], ordered[(len(group) + 1) // 2 :]]
 
 
 class ReceptiveField:

@@ -19,6 +19,7 @@ from ncet_dsl.bounding.program.receptive_fields import (
     ReceptiveFieldBounds,
     neighbourhoods,
     places,
+    typical_neighbourhood,
 )
 from ncet_dsl.bounding.relaxations import step_interval
 from ncet_dsl.errors import InvalidBoundsError
@@ -114,17 +115,14 @@ def _route(enclosure: Enclosure, slot: int, wanted: BoolArray, effort: Effort) -
     if not dear or not enclosure.region.is_box or (where := places(plan, slot)) is None:
         return best
     units = np.flatnonzero(wanted[wanted.sum(axis=1).argmax()]) % where.shape[1]
-    hardware, least = current_hardware(), tuning.RECEPTIVE_FIELD_SHARE * best.work
+    threads, least = current_hardware().threads, tuning.RECEPTIVE_FIELD_SHARE * best.work
     for rows in tuning.RECEPTIVE_FIELD_ROWS:
-        groups = neighbourhoods(where[:, units], rows)
-        field = ReceptiveField(plan, slot, units[group := groups[len(groups) // 3]])
-        # Threads wait for one another's Python, and a device makes it dearer beside the products.
-        python = (
-            tuning.FIELD_STEP_WORK * len(field.elements) * plan.speed(slot) * hardware.threads**2
-        )
+        group = typical_neighbourhood(where[:, units], rows)
+        field = ReceptiveField(plan, slot, units[group])
+        python = tuning.FIELD_STEP_WORK * len(field.elements) * plan.speed(slot)
         if (cost := field.work + python / len(group)) < least:
             best, least = _Route(field.work, where, rows), cost
-        if field.work >= least or len(groups) == 1:
+        if field.work >= least or 2 * threads * len(group) > len(units):
             break
     return best
 
