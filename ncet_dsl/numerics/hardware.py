@@ -81,7 +81,7 @@ def on_threads(
     """Like `map`, but side by side if each item takes enough `work`. Few items are taken ahead."""
     hardware = current_hardware()
     if work >= LEAST_THREAD_WORK:
-        _keep_freed_memory()
+        keep_freed_memory()
     if hardware.threads == 1 or _IN_POOL.get() or work < LEAST_THREAD_WORK:
         yield from map(function, items)
         return
@@ -101,7 +101,7 @@ def on_threads(
 
 
 @cache
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Once so large a block has been freed, glibc stops handing smaller ones back to the system.
 
     Otherwise every item faults its arrays' pages in anew, which takes a quarter of the time.

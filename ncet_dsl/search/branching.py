@@ -37,7 +37,8 @@ class Branching(Method, Generic[D]):
             self._bounder = bounder = self._make_bounder()
             self._frontier = BestFirst(bounder.root(), bounder.batch, tuning.FRONTIER_BYTES)
         frontier = self._frontier
-        if self._dealer is None or self.spent < tuning.SECONDS_BEFORE_WORKERS:
+        alone = tuning.SECONDS_BEFORE_WORKERS + self._bounder.seconds_to_share
+        if self._dealer is None or self.spent < alone:
             branch_and_bound(self._bounder, frontier, incumbent, turn, deadline)
             self._conclude(frontier, [])
             return

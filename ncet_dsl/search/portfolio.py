@@ -100,12 +100,12 @@ class Portfolio:
             best.floor = root.floor(self._problem)
         self._narrow(root.limits(self._problem))
         yield CROWN
+        if self._options.dealer is not None and self._problem.size < tuning.LEAST_FORWARD_SIZE:
+            self._options.dealer.wake()  # a problem so small has no use for threads meanwhile
         self._network = root.fold(self._problem, share(tuning.FOLDING_SHARE))
         attacks = yield from (
             self._on_program(root) if self._network is None else self._on_folded()
         )
-        for attack in attacks:
-            attack.share *= 1 if self._options.dealer is None else tuning.ATTACKS_BESIDE_WORKERS
         yield from self._races(root, [attack for attack in attacks if attack.share])
 
     def _on_program(self, root: RootBounds) -> Generator[str, None, list[Method]]:

@@ -146,8 +146,10 @@ PART_SECONDS, SHORT_PART_SECONDS, BATCHES_PER_PART = 0.4, 0.05, 8
 """A part outlasts its journey. While domains are scarce it is short, so that they spread."""
 DEALING_SECONDS = 0.005
 """How often a part is sought for a worker that is idle."""
-ATTACKS_BESIDE_WORKERS = 2.0
-"""The workers branch all the time, so the attacks get so many times their share of the caller's."""
+SECONDS_PER_SENT_BYTE = 2e-8
+"""A tree with a large network must also last this long for each byte, to repay sending it."""
+THREADED_UNITS = 1000
+"""With so many folded units, threads share a batch of boxes better than processes share a tree."""
 OVERDUE_SECONDS = 5.0
 """How long a part may be overdue before it is taken back."""
 

@@ -103,7 +103,7 @@ def force(monkeypatch, name):
     }
     del off[STAGES[name]]
     attacks = ["PGD_SHARE", "PGD_BESIDE_SMOOTHED_SHARE", "SMOOTHED_SHARE", "SECONDS_BEFORE_WORKERS"]
-    attacks += ["LOCAL_SEARCH_SHARE", "DECISION_LOCAL_SEARCH_SHARE"]
+    attacks += ["LOCAL_SEARCH_SHARE", "DECISION_LOCAL_SEARCH_SHARE", "SECONDS_PER_SENT_BYTE"]
     for share in sum(off.values(), attacks):
         monkeypatch.setattr(tuning, share, 0)
     monkeypatch.setattr(PgdAttack, "run", lambda *_: None)

@@ -64,11 +64,13 @@ class Bounder(ABC, Generic[D]):
     Attributes:
         batch: How many domains it takes at once.
         seconds_per_domain: What its last batch took, so that the next one can fit the time left.
+        seconds_to_share: How much longer than others its tree must last before workers pay.
     """
 
     batch: int
     rule: BranchingRule
     seconds_per_domain = 0.0
+    seconds_to_share = 0.0
 
     @abstractmethod
     def root(self) -> D:

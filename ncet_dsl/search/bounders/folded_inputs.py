@@ -28,6 +28,9 @@ class FoldedInputBounder(InputSplitting):
         fitting = tuning.MOST_BATCH_ELEMENTS // (columns * network.cases.rows.size)
         batch = max(1, min(int(fastest) * current_hardware().speed, fitting))
         super().__init__((-ones, ones), (network.lower, network.upper), limits, batch)
+        self.seconds_to_share = tuning.SECONDS_PER_SENT_BYTE * network.weights.nbytes
+        if network.units > tuning.THREADED_UNITS and current_hardware().threads > 1:
+            self.seconds_to_share = np.inf
 
     def candidates(self, coordinates: Array) -> Array:
         return self._network.best_points(coordinates)

@@ -35,6 +35,7 @@ class FoldedUnitBounder(Bounder[SignDomains]):
         fastest = int(np.clip(tuning.BATCH_ELEMENTS // width, *tuning.SIGN_DOMAINS))
         self.batch = fastest * current_hardware().speed
         self.rule = BranchingRule()
+        self.seconds_to_share = tuning.SECONDS_PER_SENT_BYTE * network.weights.nbytes
         is_brief = network.tile_of.any() or network.pass_work(network.units) > tuning.DEAR_PASS_WORK
         self._steps = tuning.SPARSE_SPLIT_STEPS if is_brief else tuning.SPLIT_STEPS
         self._lines = Lines.between(network.lower[:, None], network.upper[:, None])

@@ -2,7 +2,7 @@
 
 import threading
 import weakref
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from ncet_dsl.numerics.deadline import Deadline
@@ -11,13 +11,16 @@ from ncet_dsl.search.workers.parts import Part, work_on
 from ncet_dsl.search.workers.pool import Workers
 from ncet_dsl.search.workers.shared_tree import SharedTree
 
+_BOUNDERS = "folded_inputs", "folded_units", "program_inputs", "program_units"
+_MODULES = (Part.__module__, *(f"ncet_dsl.search.bounders.{name}" for name in _BOUNDERS))
+
 
 class Dealer:
-    """Deals out parts of the tree that last had a turn. It is the only user of its workers."""
+    """Deals out parts of the tree that has had the most time. Nothing else uses its workers."""
 
     def __init__(self, workers: Workers) -> None:
         self._workers, self._closed = workers, Future[None]()
-        self._tree: weakref.ref[SharedTree[Any]] | None = None
+        self._trees: list[weakref.ref[SharedTree[Any]]] = []
         self._out: dict[Part[Any], tuple[SharedTree[Any], Deadline]] = {}
         self._thread = threading.Thread(target=self._deal, daemon=True)
 
@@ -26,18 +29,26 @@ class Dealer:
 
     def __exit__(self, *_: object) -> None:
         self._closed.set_result(None)
-        if self._tree is not None:
+        if self._thread.ident is not None:
             self._thread.join()
         self._workers.__exit__()
 
-    def serve(self, tree: SharedTree[Any]) -> None:
-        """Deal from this tree from now on, for as long as its search keeps it."""
-        is_first, self._tree = self._tree is None, weakref.ref(tree)
-        if is_first:
+    def wake(self) -> None:
+        """Get the workers ready, unless the call ends first."""
+        if self._thread.ident is None:
             self._thread.start()
+
+    def serve(self, tree: SharedTree[Any]) -> None:
+        """Offer a tree, for as long as its search keeps it."""
+        self._trees = [
+            *(own for own in self._trees if own() not in (None, tree)),
+            weakref.ref(tree),
+        ]
+        self.wake()
 
     def _deal(self) -> None:
         workers = self._workers
+        wait([self._closed], tuning.SECONDS_BEFORE_WORKERS * (not self._trees))
         try:
             while not self._closed.done():
                 self._hand_out()
@@ -53,14 +64,18 @@ class Dealer:
             self._take_all_back(error)
 
     def _hand_out(self) -> None:
-        workers, tree = self._workers, None if self._tree is None else self._tree()
-        if tree is None or not workers.ready(tree.modules):
+        workers, alive = self._workers, [own() for own in self._trees]
+        trees = sorted((tree for tree in alive if tree is not None), key=lambda tree: -tree.seconds)
+        if not workers.ready(_MODULES):
             return
-        tree.idle = workers.count - len(workers)
-        while tree.idle and (part := tree.lend()):
-            self._out[part] = tree, Deadline.after(part.seconds + tuning.OVERDUE_SECONDS)
-            workers.submit(work_on, tree.tools, part)
-            tree.idle -= 1
+        for tree in trees:
+            tree.idle = workers.count - len(workers)
+            while tree.idle and (part := tree.lend()):
+                self._out[part] = tree, Deadline.after(part.seconds + tuning.OVERDUE_SECONDS)
+                workers.submit(work_on, tree.tools, part)
+                tree.idle -= 1
+            if tree.is_open:
+                return
 
     def _take_all_back(self, error: Exception | None) -> None:
         while self._out:

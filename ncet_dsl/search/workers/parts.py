@@ -8,6 +8,7 @@ import numpy as np
 
 from ncet_dsl.arrays import Array
 from ncet_dsl.numerics.deadline import NEVER, Deadline
+from ncet_dsl.numerics.hardware import keep_freed_memory
 from ncet_dsl.records import Record, recording
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounder, D
@@ -61,6 +62,7 @@ class _WorkerFrontier(BestFirst[D]):
 
 def work_on(tools: Tools[D], part: Part[D]) -> Progress[D]:
     """Branch and bound on a part for its time."""
+    keep_freed_memory()
     # Threads of one worker share the tools, and a bounder may hold a solver.
     bounder, problem = copy.copy(tools[0]), tools[1]
     best = None if problem is None else _WorkerIncumbent(problem, part.threshold)

@@ -4,11 +4,12 @@ import copy
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
 from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.hardware import Hardware, using
 from ncet_dsl.records import current_record
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.bounder import Bounder, D
@@ -24,6 +25,7 @@ class SharedTree(Frontier[D]):
 
     Attributes:
         idle: How many workers are waiting for a part.
+        seconds: How long its turns have taken.
     """
 
     def __init__(
@@ -31,24 +33,32 @@ class SharedTree(Frontier[D]):
     ) -> None:
         self._bounder, self._frontier, self._target = bounder, frontier, target
         self.tools: Shared[Tools[D]] = Shared((copy.copy(bounder), problem))
-        self.modules = (Part.__module__, type(bounder).__module__)
         self._changes, self._lent, self.idle = threading.Condition(), set[Part[D]](), 0
         self._threshold, self._lends, self._is_packed = target.threshold, True, False
-        self._results = deque[Progress[D]]()
+        self._is_done = False
+        self._results, self.seconds = deque[Progress[D]](), 0.0
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it may yet have parts to lend."""
+        return self._lends and not self._is_done
 
     def run(self, turn: Deadline, deadline: Deadline) -> None:
         """Work beside the workers until nothing is open or the turn is over. Theirs goes on."""
+        start, before = deadline.now, self.seconds
         while True:
+            self.seconds = before + deadline.now - start
             # Pickled here, because this thread adds to the bounder's caches as it works.
             self._is_packed = self._is_packed or bool(self.idle and self.tools.pickled)
             with self._changes:
                 self._changes.wait_for(self._has_news, min(turn.seconds_left, tuning.PART_SECONDS))
-                is_done = not (len(self._frontier) or self._lent)
+                self._is_done = not (len(self._frontier) or self._lent)
             self._take_results()
-            if is_done or turn.expired or self._target.satisfied:
+            if self._is_done or turn.expired or self._target.satisfied:
                 return
             soon = turn.within(tuning.SHORT_PART_SECONDS)
-            branch_and_bound(self._bounder, self, self._target, soon, deadline)
+            with using(Hardware()) if self._lent else nullcontext():  # the other cores are taken
+                branch_and_bound(self._bounder, self, self._target, soon, deadline)
 
     @contextmanager
     def at_rest(self) -> Iterator[list[D]]:
