@@ -50,9 +50,9 @@ class FoldedUnitBounder(Bounder[SignDomains]):
     def root(self) -> SignDomains:
         cases = np.arange(len(self._network.cases))
         signs: NDArray[Any] = np.zeros((self._network.units, len(cases)), np.int8)
-        start = self._problems(cases, signs).initial()
+        start, unscored = self._problems(cases, signs).initial(), np.zeros(len(cases))
         return SignDomains(
-            self._limits, cases, signs, start.alpha, start.beta, start.mix, 0 * cases, 0.0 * cases
+            self._limits, cases, signs, start.alpha, start.beta, start.mix, 0 * cases, unscored
         )
 
     def split(self, domains: SignDomains, choices: IndexArray) -> Split:
