@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from examples.benchmarks import competition, optimize_report, verify_report
+from examples.benchmarks import competition, hardware, optimize_report, verify_report
 from examples.benchmarks.records import Answer, Record, append_record, read_records
 from examples.benchmarks.scores import score
 
@@ -99,3 +99,17 @@ def test_the_competition_reports_its_held_out_instances_apart(tmp_path, capsys):
     text = " ".join(capsys.readouterr().out.split())
     assert "| `f` | 2 | 2 | 1 | 1 |" in text
     assert "2.00 times as fast by geometric mean over 2" in text
+
+
+def test_more_hardware_is_judged_apart_on_long_and_short_instances(tmp_path, capsys):
+    seconds = [(8, 4), (16, 2), (1, 2)]
+    rows = [f"f/net.onnx,f/p{k}.vnnlib,unsat" for k in range(len(seconds))]
+    (tmp_path / "verify.csv").write_text("\n".join(["onnx,vnnlib,expected", *rows]))
+    for k, pair in enumerate(seconds):
+        for tool, wall in zip(("ours", "ours, 2 workers"), pair, strict=True):
+            append_record(tmp_path / "results.jsonl", record(tool, f"f/net/p{k}", "holds", wall))
+    flags = ["--results", str(tmp_path / "results.jsonl"), "--time-limit", "60", "--report-only"]
+    hardware.main([str(tmp_path), *flags])
+    text = capsys.readouterr().out
+    assert "over 5 s: 4.00 times as fast by geometric mean over 2" in text
+    assert "up to 5 s: 0.50 times as fast by geometric mean over 1" in text

@@ -66,6 +66,7 @@ def test_a_failure_is_not_taken_for_a_verdict(cli, monkeypatch, error, code, res
         ("verify safe.vnnlib net.onnx", "safe.vnnlib"),
         ("verify net.onnx safe.vnnlib --time-limit nan", "not a number of seconds"),
         ("verify net.onnx safe.vnnlib --workers 0", "at least 1"),
+        ("verify net.onnx safe.vnnlib --device cuda:99", "CUDA device"),
         ("verify net.onnx safe.vnnlib -o safe.vnnlib", "also an input"),
         ("verify net.onnx safe.vnnlib -o none/result.txt", "cannot write"),
         ("inspect .", "directory"),

@@ -122,6 +122,12 @@ def test_workers(cli):
     assert cli(f"{RUN} --workers 2").code == 1 and sorted(results()) == BOTH
 
 
+def test_a_device_is_checked_before_any_instance_runs(cli):
+    ran = cli(f"{RUN} --device cuda:99")
+    assert ran.code == 2 and ran.err.count("CUDA device") == 1
+    assert cli(f"{RUN} --device cpu").code == 1 and sorted(results()) == BOTH
+
+
 def test_a_dask_scheduler(cli):
     distributed = pytest.importorskip("distributed")
     settings = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
