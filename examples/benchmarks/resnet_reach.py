@@ -36,7 +36,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--weights", type=Path, help=f"a safetensors file (default: {MODEL})")
-    add("--first", type=int, default=-12, help="the first exponent (default: %(default)s)")
+    add("--first", type=int, default=-11, help="the first exponent (default: %(default)s)")
     add("--time-limit", type=positive, default=60.0, help="seconds (default: %(default)g)")
     add("--workers", type=int, help="how many cores to use")
     add("--device", metavar="NAME", help="a GPU such as cuda")

@@ -89,6 +89,8 @@ TUNED_VALUE_WORK = 5e7
 """A hidden value that takes more is tightened without descent when a user reads it."""
 MOST_SLOT_WORK, SHORTER_REACHES = 2e11, (8, 4, 2, 1)
 """A slot that would take more for one box gets passes through fewer nonlinear layers."""
+DEAR_ROWS_WORK = 1e10
+"""Output rows that take more than this together try a short pass first, and heed the deadline."""
 CALM_SHARE = 0.1
 """With a smaller share of unstable units, CROWN does too little to hold a layer's intervals."""
 CHEAP_SLOT_WORK = 2e6

@@ -98,7 +98,10 @@ class Portfolio:
         root = self._roots.of(self._problem, self._deadline)
         if best.gap is not None and self._problem.is_constrained:
             best.floor = root.floor(self._problem)
-        self._narrow(root.limits(self._problem))
+        if root.is_dear(self._problem):
+            self._narrow(root.short_limits(self._problem))
+            yield CROWN
+        self._narrow(root.limits(self._problem, self._deadline))
         yield CROWN
         if self._options.dealer is not None and self._problem.size < tuning.LEAST_FORWARD_SIZE:
             self._options.dealer.wake()  # a problem so small has no use for threads meanwhile
@@ -112,15 +115,19 @@ class Portfolio:
         best, share = self.incumbent, self._share
         self._pgd.run(NEVER, share(tuning.SECOND_ATTACK_SHARE))
         yield ATTACK
-        self._narrow(root.limits(self._problem, best.threshold, share(tuning.SLOPES_SHARE)))
+        self._optimise_slopes(root)
         yield ALPHA_CROWN
         root.optimise(share(tuning.SLOPES_SHARE))
-        self._narrow(root.limits(self._problem, best.threshold, share(tuning.SLOPES_SHARE)))
+        self._optimise_slopes(root)
         yield ALPHA_CROWN
         if self._problem.cases.width == 1:
             return [self._pgd]
         self._local_search = TrustRegionSearch(best, tuning.LOCAL_SEARCH_SHARE)
         return [self._pgd, self._local_search]
+
+    def _optimise_slopes(self, root: RootBounds) -> None:
+        until = self._share(tuning.SLOPES_SHARE)
+        self._narrow(root.optimised_limits(self._problem, self.incumbent.threshold, until))
 
     def _on_folded(self) -> Generator[str, None, list[Method]]:
         best, share = self.incumbent, self._share

@@ -18,7 +18,7 @@ from ncet_dsl.bounding.program.intersection import single_elements
 from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
 from ncet_dsl.bounding.program.refinement import refined
 from ncet_dsl.bounding.regions import Region
-from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.numerics.deadline import NEVER, Deadline
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.search import tuning
 from ncet_dsl.search.bounders.clipping import padded
@@ -72,19 +72,32 @@ class RootBounds:
         known, self._is_optimised = self._enclosure.bounds, True
         self._enclosure = self._enclose("alpha-crown", known=known, deadline=deadline)
 
-    def limits(
-        self, problem: Problem, threshold: float = 0.0, until: Deadline | None = None
-    ) -> Array:
-        """An upper bound of each case. With `until`, slopes are optimised until then."""
-        rows = problem.on_outputs
-        if until is None:
-            linear = upper_bounds(self._enclosure, rows)
-        else:
-            steps, target = bounding_tuning.OUTPUT_STEPS, threshold - problem.offset
-            linear = upper_bounds(
-                self._enclosure, rows, iterations=steps, target=target, deadline=until
-            )
-        direct = np.fmin(linear.upper, single_elements(self._enclosure, rows))
+    def is_dear(self, problem: Problem) -> bool:
+        """Whether CROWN on all of its rows takes long."""
+        plan = self._enclosure.plan
+        return len(problem.offset) * plan.work[plan.output] > bounding_tuning.DEAR_ROWS_WORK
+
+    def short_limits(self, problem: Problem) -> Array:
+        """An upper bound of each case, from a pass through the last nonlinear layer alone."""
+        plan = self._enclosure.plan.reaching(1)
+        stop = plan.stops[plan.output]
+        return self._limits(problem, upper_bounds(self._enclosure, problem.on_outputs, stop=stop))
+
+    def limits(self, problem: Problem, deadline: Deadline = NEVER) -> Array:
+        """The same by CROWN."""
+        linear = upper_bounds(self._enclosure, problem.on_outputs, deadline=deadline)
+        return self._limits(problem, linear)
+
+    def optimised_limits(self, problem: Problem, threshold: float, until: Deadline) -> Array:
+        """The same with slopes optimised until then, or until the cases are below a threshold."""
+        steps, target = bounding_tuning.OUTPUT_STEPS, threshold - problem.offset
+        linear = upper_bounds(
+            self._enclosure, problem.on_outputs, iterations=steps, target=target, deadline=until
+        )
+        return self._limits(problem, linear)
+
+    def _limits(self, problem: Problem, linear: LinearBound) -> Array:
+        direct = np.fmin(linear.upper, single_elements(self._enclosure, problem.on_outputs))
         return case_limits(problem, linear, direct, 0)
 
     def floor(self, problem: Problem) -> float:

@@ -5,6 +5,10 @@ import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.bounding import tuning
+from ncet_dsl.bounding.program.propagation import enclose, upper_bounds
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.numerics.deadline import Deadline
 
 
 def deep_network(depth):
@@ -54,3 +58,26 @@ def test_looking_ahead_with_intervals_refuses_nothing_that_crown_can_bound(monke
     graph = b.build(y=nd.relu(nd.log(one) + x))
     monkeypatch.setattr(tuning, "MOST_SLOT_WORK", 2000)
     assert nd.output_bounds(graph, (1, 3)).upper == pytest.approx(3)
+
+
+def test_dear_rows_that_miss_the_deadline_get_intervals(monkeypatch):
+    graph, centre = deep_network(6)
+    enclosure = enclose(lower(graph), Region(centre[None] - 0.01, centre[None] + 0.01))
+    rows, passed = np.ones((1, 1)), Deadline.after(0)
+    crown = upper_bounds(enclosure, rows).upper
+    assert upper_bounds(enclosure, rows, deadline=passed).upper == crown
+    monkeypatch.setattr(tuning, "DEAR_ROWS_WORK", 0)
+    late = upper_bounds(enclosure, rows, deadline=passed).upper
+    assert crown < late == pytest.approx(enclosure.interval(enclosure.plan.output)[1])
+
+
+@pytest.mark.parametrize(
+    ("margin", "status"), [(5.0, "holds"), (0.02, "holds"), (-0.02, "violated")]
+)
+def test_a_short_first_pass_over_dear_rows_changes_no_verdict(monkeypatch, margin, status):
+    graph, centre = deep_network(6)
+    box = centre - 0.001, centre + 0.001
+    peak = nd.maximize(graph, box, [1.0]).value
+    monkeypatch.setattr(tuning, "DEAR_ROWS_WORK", 0)
+    prop = nd.Property(box, nd.symbols(graph)["y"][0] <= peak + margin)
+    assert nd.verify(graph, prop).status == status

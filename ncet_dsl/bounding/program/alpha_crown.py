@@ -41,7 +41,7 @@ def descend(
     """A float64 pass with the best slopes met. Descent ends once each row is below its `target`."""
     top, rows = max(objective.weights), objective.offset.size
     effort.deadline.charge(enclosure.pass_work(top, rows))
-    if not effort.iterations:
+    if not effort.iterations or effort.deadline.expired:
         return enclosure.backward(objective, boxes)
     backend = descent_backend(enclosure, top, rows, effort.job)
     alphas = _best_alphas(enclosure, objective.on(backend), boxes, effort, target)

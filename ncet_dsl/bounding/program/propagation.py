@@ -141,7 +141,7 @@ def upper_bounds(
         rows: `(rows, outputs)`, or `(boxes, rows, outputs)`.
         iterations: Steps of descent on the slopes of the relaxations; 0 is plain CROWN.
         target: Descent stops when every row is below this. It broadcasts to `(boxes, rows)`.
-        deadline: When to stop descending.
+        deadline: When to stop descending. Of many dear rows, those left then get intervals.
         memory: The bytes that a backward pass may hold.
         stop: The last of the slots that are taken by their intervals.
     """
@@ -154,12 +154,14 @@ def upper_bounds(
     together = max(1, limit // max(1, shape[1]))
     inputs = enclosure.region.lower.shape[1]
     result = LinearBound(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
+    is_dear = prod(shape) * plan.work[plan.output] > tuning.DEAR_ROWS_WORK
 
     def bound_chunk(first: tuple[int, int]) -> None:
         chunk = slice(first[0], first[0] + together), slice(first[1], first[1] + limit)
         boxes = np.arange(shape[0])[chunk[0]] if together < shape[0] else None
         backend = proving_backend(enclosure, plan.output, owed[chunk].size)
-        objective = Objective({plan.output: backend.array(weights[chunk])}, owed[chunk], stop)
+        last = plan.output if is_dear and deadline.expired else stop
+        objective = Objective({plan.output: backend.array(weights[chunk])}, owed[chunk], last)
         aim = None if targets is None else targets[chunk]
         part = descend(enclosure, objective, boxes, effort, aim)
         result.upper[chunk], result.offset[chunk] = part.upper, part.offset

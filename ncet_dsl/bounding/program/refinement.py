@@ -75,18 +75,17 @@ def slots_to_damp(intervals: Enclosure) -> list[int]:
     In a deep network, intervals widen tenfold in each layer, even from a point. CROWN would leave
     them alone while their units are stable, and then find too many units to tighten.
     """
-    plan, calm = intervals.plan, list[int]()
-    for slot, readers in sorted(plan.deciding.items()):
-        if readers is None or slot in plan.exact:
-            continue
+    plan, calm = intervals.plan, 0
+    slots = sorted(k for k, readers in plan.deciding.items() if readers and k not in plan.exact)
+    for slot in slots:
         try:
-            unstable = _unstable(readers, intervals.interval(slot))
+            unstable = _unstable(plan.deciding[slot], intervals.interval(slot))
         except InvalidBoundsError:  # CROWN may stay within a domain that intervals leave
             break
         if unstable.mean() < tuning.CALM_SHARE:
-            calm.append(slot)
+            calm += 1
         elif unstable.sum() * plan.work[slot] > _budget(intervals, slot):
-            return calm[2::2]
+            return slots[2::2] if calm > 2 else []
     return []
 
 
