@@ -2,14 +2,17 @@
 
 import os
 import signal
+import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from operator import mul, truediv
 
+import numpy as np
 import pytest
 
 import ncet_dsl as nd
 from ncet_dsl.search import tuning
+from ncet_dsl.search.frontier import BestFirst
 from ncet_dsl.search.workers.pool import Workers, dask_executor, run_many
 from ncet_dsl.search.workers.shared_tree import SharedTree
 from tests.support.verification import (
@@ -108,6 +111,23 @@ def test_a_part_that_is_overdue_is_redone(parts, maximum, monkeypatch):
     monkeypatch.setattr(tuning, "OVERDUE_SECONDS", 0.05)
     executor = InlineExecutor(lambda number: Future() if number == 4 else None)
     assert both_verdicts(maximum, executor=executor, workers=2) == ["holds", "violated"]
+
+
+def test_domains_that_are_lost_while_being_lent_are_not_proven(parts, maximum, monkeypatch):
+    pop, lost = BestFirst.pop, []
+
+    def pop_without_memory(self, count):
+        if type(self) is BestFirst and threading.current_thread() is not threading.main_thread():
+            lost.append(pop(self, len(self)))
+            self.push(lost[0].take(np.array([lost[0].bound.argmin()])))
+            raise MemoryError
+        return pop(self, count)
+
+    monkeypatch.setattr(BestFirst, "pop", pop_without_memory)
+    verdict = nd.verify(GRAPH, below(GRAPH, maximum + 0.01), executor=InlineExecutor(), workers=1)
+    assert lost
+    assert verdict.status == "unknown"
+    assert "MemoryError" in verdict.reason
 
 
 @pytest.mark.parametrize("threads", [False, True])

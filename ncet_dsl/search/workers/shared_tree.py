@@ -36,6 +36,7 @@ class SharedTree(Frontier[D]):
         self._changes, self._lent, self.idle = threading.Condition(), set[Part[D]](), 0
         self._threshold, self._lends, self._is_packed = target.threshold, True, False
         self._is_done = False
+        self._fault: BaseException | None = None
         self._results, self.seconds = deque[Progress[D]](), 0.0
 
     @property
@@ -52,6 +53,7 @@ class SharedTree(Frontier[D]):
             self._is_packed = self._is_packed or bool(self.idle and self.tools.pickled)
             with self._changes:
                 self._changes.wait_for(self._has_news, min(turn.seconds_left, tuning.PART_SECONDS))
+                self._check_whole()
                 self._is_done = not (len(self._frontier) or self._lent)
             self._take_results()
             if self._is_done or turn.expired or self._target.satisfied:
@@ -64,11 +66,27 @@ class SharedTree(Frontier[D]):
     def at_rest(self) -> Iterator[list[D]]:
         """The domains that are lent. Within the block, neither they nor the frontier change."""
         with self._changes:
+            self._check_whole()
             self._take_results()
             yield [part.domains for part in self._lent]
 
+    @contextmanager
+    def _dealing(self) -> Iterator[None]:
+        """Move domains in or out. A failure may lose some, so the tree's own thread must know."""
+        with self._changes:
+            try:
+                yield
+            except BaseException as error:
+                self._fault, self._lends = error, False
+                self._changes.notify()
+                raise
+
+    def _check_whole(self) -> None:
+        if self._fault is not None:
+            raise self._fault
+
     def _has_news(self) -> bool:
-        return bool(len(self._frontier) or self._results or not self._lent)
+        return bool(self._fault or len(self._frontier) or self._results or not self._lent)
 
     def _take_results(self) -> None:
         while self._results:
@@ -88,6 +106,7 @@ class SharedTree(Frontier[D]):
 
     def pop(self, count: int) -> D:
         with self._changes:
+            self._check_whole()
             return self._share(count) if self.idle and self._lends else self._frontier.pop(count)
 
     def give_up(self, domains: D) -> None:
@@ -104,7 +123,7 @@ class SharedTree(Frontier[D]):
 
     def lend(self) -> Part[D] | None:
         """A part for an idle worker. The last domain stays, since the caller may count on it."""
-        with self._changes:
+        with self._dealing():
             if len(self._frontier) < 2 or not (self._lends and self._is_packed):
                 return None
             batch = self._bounder.batch
@@ -115,7 +134,7 @@ class SharedTree(Frontier[D]):
 
     def take_back(self, part: Part[D], result: object) -> None:
         """Take in a worker's result. For any other, the part is open as it was."""
-        with self._changes:
+        with self._dealing():
             if part not in self._lent:
                 return
             if isinstance(result, Progress):
@@ -131,6 +150,7 @@ class SharedTree(Frontier[D]):
     def recall(self) -> None:
         """Lend no more, and reopen the parts that are out."""
         with self._changes:
+            self._check_whole()
             self._lends = False
             for part in list(self._lent):
                 self.take_back(part, None)
