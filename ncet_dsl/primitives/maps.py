@@ -161,7 +161,8 @@ class Sparse(LinearMap):
         return scipy.sparse.csr_array(self.matrix[rows])
 
     def _absolute(self) -> LinearMap:
-        return Sparse(abs(self.matrix))
+        # SciPy sorts the entries in place, which other threads may be reading.
+        return Sparse(abs(self.matrix.copy()))
 
 
 def matrix_map(matrix: Array, outer: int = 1, inner: int = 1) -> LinearMap:

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from ncet_dsl.numerics.backends import SINGLE
 from ncet_dsl.primitives.convolution import Convolution, TransposedConvolution
-from ncet_dsl.primitives.maps import Dense, Diagonal, Gather, Selection
+from ncet_dsl.primitives.maps import Dense, Diagonal, Gather, Selection, Sparse, rows_of
 from ncet_dsl.primitives.sliding import Sliding
 
 RNG = np.random.default_rng(0)
@@ -46,3 +47,13 @@ def test_the_block_around_each_window_is_that_part_of_the_convolution():
         assert row in rows
         assert len(columns) <= 4 * 3 * 3
         np.testing.assert_allclose(block.apply(x.ravel()[None, columns])[0], expected[rows])
+
+
+def test_using_a_sparse_map_never_moves_the_entries_that_threads_share():
+    linear = Sparse(rows_of(np.array([1.0, -2.0, 3.0]), np.array([[2, 0, 1]]), 3))
+    batch = np.array([[1.0, 10.0, 100.0]])
+    assert linear.absolute.apply(batch) == 132
+    assert linear.apply(SINGLE.array(batch)) == 128
+    assert linear.apply_transposed(np.ones((1, 1))).tolist() == [[-2, 3, 1]]
+    assert linear.sparse().toarray().tolist() == [[-2, 3, 1]]
+    assert linear.matrix.indices.tolist() == [2, 0, 1]
