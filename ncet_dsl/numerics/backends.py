@@ -7,6 +7,7 @@ backend adds up products one by one, in some order.
 
 import importlib
 import weakref
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -42,6 +43,13 @@ class Backend:
     def _dtype(self) -> Any:
         return self.xp.float32 if self.is_single else self.xp.float64
 
+    def own_precision(self) -> AbstractContextManager[Any]:
+        """A block in which the caller's `torch.autocast` does not change this backend's floats."""
+        if self.device is None:
+            return nullcontext()
+        kind = self.device.partition(":")[0]
+        return cast(AbstractContextManager[Any], self.xp.autocast(kind, enabled=False))
+
     def empty(self, *shape: int) -> Array:
         return cast(Array, self.xp.empty(shape, dtype=self._dtype, device=self.device))
 
@@ -68,8 +76,9 @@ class Backend:
         if self.device is None and not self.is_single:
             return values
         if (key := (id(values), self)) not in _copies:
-            _copies[key] = self._copy(values)
+            # First, so that no interrupt leaves a copy for the next array with this id.
             weakref.finalize(values, _copies.pop, key, None)
+            _copies[key] = self._copy(values)
         return cast(Values, _copies[key])
 
     def _copy(self, values: Any) -> Any:

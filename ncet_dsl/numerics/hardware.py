@@ -64,7 +64,7 @@ def using(hardware: Hardware) -> Iterator[None]:
     """Make this the current hardware of the thread, and end its threads after the block."""
     token = _CURRENT.set(hardware)
     try:
-        with hardware.resources:
+        with hardware.resources, Backend(hardware.device).own_precision():
             yield
     finally:
         _CURRENT.reset(token)

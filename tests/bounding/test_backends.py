@@ -102,6 +102,19 @@ def test_what_float32_cannot_see_is_still_bounded(monkeypatch):
     assert 0.5 < bound < 0.501
 
 
+def test_the_callers_autocast_changes_no_bound(monkeypatch, passes):
+    graph, box = image_network(0)
+    rows = np.eye(lower(graph).output_size)[:2]
+    descend_in_float32(monkeypatch)
+    monkeypatch.setattr(tuning, "LEAST_TORCH_WORK", 0)
+    expected = nd.output_bounds(graph, box, rows, "alpha-crown", intermediate="crown")
+    with torch.autocast("cpu"):
+        found = nd.output_bounds(graph, box, rows, "alpha-crown", intermediate="crown")
+        assert torch.is_autocast_enabled("cpu")
+    assert Backend("cpu", is_single=True) in passes
+    np.testing.assert_array_equal(list(found), list(expected))
+
+
 def test_threads_change_no_bound(monkeypatch):
     graph, box = image_network(3)
     program, region = lower(graph), flat_region(box)

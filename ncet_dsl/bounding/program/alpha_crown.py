@@ -44,7 +44,8 @@ def descend(
     if not effort.iterations:
         return enclosure.backward(objective, boxes)
     backend = descent_backend(enclosure, top, rows, effort.job)
-    alphas = _best_alphas(enclosure, objective.on(backend), boxes, effort, target)
+    with backend.own_precision():
+        alphas = _best_alphas(enclosure, objective.on(backend), boxes, effort, target)
     proving = objective.backend
     return enclosure.backward(objective, boxes, {k: proving.array(v) for k, v in alphas.items()})
 

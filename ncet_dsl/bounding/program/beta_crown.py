@@ -99,12 +99,22 @@ class Lagrangian:
         deadline: Deadline,
     ) -> SplitDescent:
         """Lower the bounds by projected Adam, until all are below the threshold."""
+        enclosure, job = self._enclosure, deadline.seconds_left * OPERATIONS_PER_SECOND
+        backend = descent_backend(enclosure, enclosure.plan.output, len(self._cases), job)
+        with backend.own_precision():
+            return self._descend(backend, start, first_mix, steps, threshold, deadline)
+
+    def _descend(
+        self,
+        backend: Backend,
+        start: SplitMultipliers,
+        first_mix: Array,
+        steps: int,
+        threshold: float,
+        deadline: Deadline,
+    ) -> SplitDescent:
         enclosure, output = self._enclosure, self._enclosure.plan.output
-        least, job = (
-            np.full(len(self._cases), np.inf),
-            deadline.seconds_left * OPERATIONS_PER_SECOND,
-        )
-        backend = descent_backend(enclosure, output, len(least), job)
+        least = np.full(len(self._cases), np.inf)
         current, best = start.copy(backend), start.copy(backend)
         moves, wanted = MultiplierSteps(self._cases, first_mix), {output, *self._variables.spans}
         weights: dict[int, Array] = {}
