@@ -20,7 +20,7 @@ from ncet_dsl.ir.node import Node
 from ncet_dsl.ir.operator import Input
 from ncet_dsl.ir.parameters import ParameterStore, stored_weight
 from ncet_dsl.ir.validation import check_name
-from ncet_dsl.numerics.float_formats import FLOAT_FORMATS
+from ncet_dsl.numerics.float_formats import coarsest
 from ncet_dsl.shapes.dims import Shape
 from ncet_dsl.shapes.rules import check_shape
 from ncet_dsl.source import SourceLine
@@ -123,8 +123,7 @@ class Builder:
     def build(self, outputs: Mapping[str, Ref] | None = None, /, **named_outputs: Ref) -> Graph:
         """The graph of the named outputs, without the nodes that they do not need.
 
-        Every input and parameter is kept, and the builder can be used further. The graph's
-        `source_dtype` is the coarsest of the graphs that were called here.
+        Every input and parameter is kept, and the builder can be used further.
         """
         if not isinstance(outputs, Mapping | None):
             raise ArgumentError("outputs need names, as in b.build(logits=y)")
@@ -148,13 +147,13 @@ class Builder:
             return displaced.get(entry, entry.name)
 
         weights = {name: state.value_of(ref) for name, ref in state.parameters.items()}
-        dtypes = [graph.source_dtype for graph in state.called]
+        dtypes = [coarsest(graph.source_dtype, graph.called_dtype) for graph in state.called]
         return Graph(
             nodes=tuple(entry.node(name_of) for entry in entries),
             input_names=tuple(e.name for e in entries if isinstance(e.operator, Input)),
             outputs={name: name_of(entry) for name, entry in roots.items()},
             parameters=ParameterStore(weights, state.buffers, state.fixed),
-            source_dtype=min(dtypes, key=lambda name: FLOAT_FORMATS[name].bits, default="float64"),
+            called_dtype=coarsest(*dtypes),
         )
 
 

@@ -37,7 +37,9 @@ def extract(graph: Graph, outputs: Names, *, inputs: Names | None = None) -> Gra
     weights = {k: value for k, value in graph.parameters.items() if k in needed and k not in starts}
     domain = {name: box for name, box in graph.domain.items() if name in starts}
     store = graph.parameters.with_values(weights)
-    return Graph(tuple(nodes), tuple(starts), ends, store, graph.source_dtype, domain)
+    return Graph(
+        tuple(nodes), tuple(starts), ends, store, graph.source_dtype, domain, graph.called_dtype
+    )
 
 
 @checked

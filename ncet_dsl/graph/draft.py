@@ -26,6 +26,7 @@ class Draft:
         self.parameters = dict(graph.parameters)
         self.buffers, self.fixed = set(graph.parameters.buffers), set(graph.parameters.fixed)
         self.domain, self.source_dtype = dict(graph.domain), graph.source_dtype
+        self.called_dtype = graph.called_dtype
         self.shapes_are_stale = False
         self._values: dict[str, Array] | None = None
         self._suffixes: Counter[str] = Counter()
@@ -227,4 +228,12 @@ class Draft:
         names = self.parameters.keys()
         store = ParameterStore(self.parameters, self.buffers & names, self.fixed & names)
         nodes = tuple(settled(self.nodes).values())
-        return Graph(nodes, tuple(self.inputs), self.outputs, store, self.source_dtype, self.domain)
+        return Graph(
+            nodes,
+            tuple(self.inputs),
+            self.outputs,
+            store,
+            self.source_dtype,
+            self.domain,
+            self.called_dtype,
+        )

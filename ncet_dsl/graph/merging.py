@@ -11,6 +11,7 @@ from ncet_dsl.errors import ArgumentError, GraphError, ShapeError
 from ncet_dsl.graph.draft import Draft
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.operator import Parameter
+from ncet_dsl.numerics.float_formats import coarsest
 
 Clash: TypeAlias = Literal["rename", "error"]
 
@@ -53,6 +54,7 @@ def absorb(draft: Draft, other: Graph, feeds: Mapping[str, str], on_clash: Clash
         draft.outputs[wanted if is_own_name else free(name)] = names[value]
     if draft.source_dtype == "float64":
         draft.source_dtype = other.source_dtype
+    draft.called_dtype = coarsest(draft.called_dtype, other.called_dtype)
 
 
 def _narrow_domain(draft: Draft, name: str, box: Bounds) -> None:

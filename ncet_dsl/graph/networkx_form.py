@@ -10,7 +10,7 @@ from ncet_dsl.ir.operator import Operator
 from ncet_dsl.ir.parameters import ParameterStore
 from ncet_dsl.options import checked
 
-_INTERFACE = ("input_names", "outputs", "parameters", "source_dtype", "domain")
+_INTERFACE = ("input_names", "outputs", "parameters", "source_dtype", "domain", "called_dtype")
 
 
 @checked
@@ -18,8 +18,8 @@ def to_networkx(graph: Graph) -> "nx.MultiDiGraph[str]":
     """A networkx copy of `graph`, to analyse or edit.
 
     Nodes have `operator`, `shape`, `scope` and `source`. An edge's `position` says which argument
-    it is. The graph's own attributes are `input_names`, `outputs`, `parameters`, `source_dtype`
-    and `domain`.
+    it is. The graph's own attributes are `input_names`, `outputs`, `parameters`, `source_dtype`,
+    `domain` and `called_dtype`.
     """
     result: nx.MultiDiGraph[str] = nx.MultiDiGraph()
     result.graph.update({name: getattr(graph, name) for name in _INTERFACE})

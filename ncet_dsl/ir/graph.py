@@ -31,6 +31,8 @@ class Graph:
         parameters: The named weights.
         source_dtype: The precision that the original model runs in.
         domain: For a graph that was pruned for a box, that box, by input name.
+        called_dtype: The coarsest precision of the graphs that it was built around. Only warnings
+            of overflow depend on it, and files do not keep it.
     """
 
     nodes: tuple[Node, ...]
@@ -39,6 +41,7 @@ class Graph:
     parameters: ParameterStore = field(default_factory=ParameterStore)
     source_dtype: str = "float64"
     domain: Mapping[str, Bounds] = field(default_factory=dict)
+    called_dtype: str = "float64"
     _dependent: frozenset[str] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -139,4 +142,5 @@ class Graph:
             self.parameters,
             self.source_dtype,
             dict(self.domain),
+            self.called_dtype,
         )

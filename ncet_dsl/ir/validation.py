@@ -71,5 +71,6 @@ def _check_interface(graph: "Graph", nodes: dict[str, Node]) -> None:
     for name, box in graph.domain.items():
         if name not in inputs or box.shape != nodes[name].shape:
             raise GraphError(f"the domain of {name!r} does not match an input")
-    if graph.source_dtype not in ("float16", "bfloat16", "float32", "float64"):
-        raise GraphError(f"{graph.source_dtype!r} is not a floating-point type")
+    for dtype in graph.source_dtype, graph.called_dtype:
+        if dtype not in ("float16", "bfloat16", "float32", "float64"):
+            raise GraphError(f"{dtype!r} is not a floating-point type")

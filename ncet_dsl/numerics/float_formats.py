@@ -51,3 +51,8 @@ FLOAT_FORMATS = {
     "bfloat16": FloatFormat("bfloat16", 8, 128),
 }
 """By the names that `Graph.source_dtype` takes."""
+
+
+def coarsest(*names: str) -> str:
+    """The name of the format with the fewest bits, or float64 among none."""
+    return min(names, key=lambda name: FLOAT_FORMATS[name].bits, default="float64")

@@ -16,6 +16,7 @@ from ncet_dsl.errors import ArgumentError, InvalidBoundsError, ShapeError
 from ncet_dsl.ir import lowering
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.input_box import InputBounds, OneInput, input_bounds, input_box, unflattened_box
+from ncet_dsl.numerics.float_formats import coarsest
 from ncet_dsl.options import Default, Tolerance, checked
 from ncet_dsl.properties.classifiers import Classifier, chosen_name
 from ncet_dsl.properties.conditions import Condition, restated, symbols
@@ -155,7 +156,7 @@ def _two_points(
     moved = inputs | {name: where(chosen, raised, inputs[name])}
     change = (outputs_of(graph, moved)[output] - outputs_of(graph, inputs)[output])[output_index]
     result = _unused("change", inputs)
-    twin = builder.build({result: change})
+    twin = replace(builder.build({result: change}), source_dtype=graph.source_dtype)
     terms = symbols(twin)
     box[raised.name] = Bounds(box[name].lower[index], box[name].upper[index])
     given = within(twin, box) & (terms[name][index] <= terms[raised.name])
@@ -200,5 +201,6 @@ def _difference(
     pairs = zip(outputs_of(graph, inputs).values(), outputs_of(other, inputs).values(), strict=True)
     result = _unused("difference", inputs)
     twin = builder.build({result: concat([flatten(left - right) for left, right in pairs])})
+    twin = replace(twin, source_dtype=coarsest(graph.source_dtype, other.source_dtype))
     given = restated(bounds, graph, twin) if isinstance(bounds, Condition) else bounds
     return twin, output_within(twin, given, -tolerance, tolerance)

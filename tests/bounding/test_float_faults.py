@@ -142,3 +142,14 @@ def test_a_graph_around_a_float32_one_is_warned_of():
     outer = b.build(y=inner(2 * b.input("x", (1,))))
     with pytest.warns(nd.FloatingPointWarning, match="float32 arithmetic can overflow at 'exp'"):
         nd.output_bounds(outer, (0, 50))
+
+
+def test_a_graph_around_a_coarser_one_keeps_its_own_weights_and_inputs_in_float64():
+    b = nd.Builder()
+    inner = replace(b.build(y=nd.relu(b.input("x", (1,)))), source_dtype="float16")
+    b = nd.Builder()
+    outer = b.build(y=inner(b.input("x", (1,)) - b.param("centre", (1,), [1e6 + 0.1])))
+    assert outer.to_torch().state_dict()["centre"].item() == 1e6 + 0.1
+    with pytest.warns(nd.FloatingPointWarning, match="float16"):
+        verdict = nd.verify(outer, nd.output_within(outer, (1e6, 1e6 + 1), -1, 0.5), time_limit=5)
+    assert verdict.status == "violated"

@@ -18,7 +18,7 @@ from ncet_dsl.errors import FloatingPointWarning, InvalidBoundsError
 from ncet_dsl.ir.graph import Graph
 from ncet_dsl.ir.lowering import lower
 from ncet_dsl.numerics.deadline import NEVER, Deadline
-from ncet_dsl.numerics.float_formats import FLOAT_FORMATS
+from ncet_dsl.numerics.float_formats import FLOAT_FORMATS, FloatFormat, coarsest
 from ncet_dsl.primitives.program import Program
 from ncet_dsl.primitives.steps import Affine, Max, Piecewise, Source
 from ncet_dsl.source import user_stack_level
@@ -52,7 +52,7 @@ def warn_of_float_faults(
         known: Proven flat bounds of every slot, if the caller has them.
         deadline: The caller's. Only a suspicion takes any time, and then a small share of it.
     """
-    program, dtype = lower(graph, every_value=True), FLOAT_FORMATS[graph.source_dtype]
+    program, dtype = lower(graph, every_value=True), _format_of(graph)
     known = known if program is lower(graph) else ()  # the slots of the two differ
     if not isinstance(inputs, Region):
         ends = np.reshape(inputs, (-1, 2, program.input_size))
@@ -75,6 +75,10 @@ def warn_of_float_faults(
         FloatingPointWarning,
         stacklevel=user_stack_level(),
     )
+
+
+def _format_of(graph: Graph) -> FloatFormat:
+    return FLOAT_FORMATS[coarsest(graph.source_dtype, graph.called_dtype)]
 
 
 def _gain(program: Program) -> float:
@@ -109,7 +113,7 @@ def _is_plausible(fault: FloatFault, graph: Graph) -> bool:
     origin = lower(graph, every_value=True).origins[fault.slot]
     if origin.operator == "exp":
         return not _subtracts_its_maximum(graph, graph.node(origin.name).operands[0])
-    return fault.kind == "domain" or graph.source_dtype == "float16"
+    return fault.kind == "domain" or _format_of(graph).name == "float16"
 
 
 def _subtracts_its_maximum(graph: Graph, name: str) -> bool:
@@ -128,10 +132,7 @@ class _FaultSearch:
 
     def __init__(self, graph: Graph, known: Mapping[int, Interval], deadline: Deadline) -> None:
         self._graph, self._known, self._deadline = graph, known, deadline
-        self._program, self._dtype = (
-            lower(graph, every_value=True),
-            FLOAT_FORMATS[graph.source_dtype],
-        )
+        self._program, self._dtype = lower(graph, every_value=True), _format_of(graph)
         self._random = np.random.default_rng(0)
 
     def run(self, region: Region) -> tuple[FloatFault | None, bool]:
