@@ -92,6 +92,8 @@ BOXES, SIGN_DOMAINS = (8, 512), (32, 512)
 PROGRAM_BOXES, UNIT_DOMAINS = (1, 2048), (4, 256)
 UNIT_BATCH_ELEMENTS = 1 << 17
 """The same over a program, whose passes have more Python in them."""
+CONVOLVED_BATCH_ELEMENTS = 1 << 20
+"""Convolutions run up to twice as fast on dozens of domains as on a few."""
 NEARLY_FREE_BOXES, NEARLY_FREE_UNIT_DOMAINS = 32, 16
 """A batch of so many costs little more than one of two, so small ones are split again."""
 FRONTIER_BYTES, WORKER_FRONTIER_BYTES = 1 << 28, 1 << 25

@@ -10,6 +10,7 @@ from ncet_dsl.bounding.multiplier_steps import initial_mix
 from ncet_dsl.bounding.program.beta_crown import Lagrangian, SplitMultipliers
 from ncet_dsl.bounding.program.branching_variables import BranchingVariables, split_points
 from ncet_dsl.bounding.program.enclosure import Enclosure
+from ncet_dsl.bounding.program.plan import plan_of
 from ncet_dsl.bounding.program.propagation import enclose
 from ncet_dsl.numerics.backends import SINGLE
 from ncet_dsl.numerics.deadline import NEVER, Deadline
@@ -31,7 +32,9 @@ class ProgramUnitBounder(Bounder[UnitDomains]):
         relus = ReluDecomposition(cases.problem.program, cases.slots, maxima_only=True)
         self._problem, self._limits = replace(cases.problem, program=relus.program), cases.limits
         self._variables = BranchingVariables(self._problem.program, relus.bounds)
-        fastest = tuning.UNIT_BATCH_ELEMENTS // cases.problem.size
+        convolves = plan_of(cases.problem.program).convolution_share > 1 / 2
+        elements = tuning.CONVOLVED_BATCH_ELEMENTS if convolves else tuning.UNIT_BATCH_ELEMENTS
+        fastest = elements // cases.problem.size
         self.batch = int(np.clip(fastest, *tuning.UNIT_DOMAINS))
         self.rule = BranchingRule(min(self.batch, tuning.NEARLY_FREE_UNIT_DOMAINS))
         self._budget = LpBudget()
