@@ -116,6 +116,8 @@ PRIOR_SPLITS, MOST_GAIN_RATIO = 2.0, 3.0
 """A unit's own gains outweigh the others' after so many splits. One lucky split counts no more."""
 VARIABLES_PER_LEVEL = 100
 """Hidden bounds are tightened again once in as many levels as there are hundreds of them."""
+CONVOLVED_RARITY = 4
+"""So many times as rarely through convolutions, where a pass costs far more than its Python."""
 
 # LP help
 STALLED, EXPLAINED = 0.7, 0.3

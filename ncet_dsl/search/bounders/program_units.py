@@ -36,6 +36,8 @@ class ProgramUnitBounder(Bounder[UnitDomains]):
         elements = tuning.CONVOLVED_BATCH_ELEMENTS if convolves else tuning.UNIT_BATCH_ELEMENTS
         fastest = elements // cases.problem.size
         self.batch = int(np.clip(fastest, *tuning.UNIT_DOMAINS))
+        rarity = tuning.CONVOLVED_RARITY if convolves else 1
+        self._period = 1 + rarity * len(self._variables) // tuning.VARIABLES_PER_LEVEL
         self.rule = BranchingRule(min(self.batch, tuning.NEARLY_FREE_UNIT_DOMAINS))
         self._budget = LpBudget()
         lower, upper = self._variables.root
@@ -59,8 +61,7 @@ class ProgramUnitBounder(Bounder[UnitDomains]):
     def bound(
         self, domains: UnitDomains, threshold: float, deadline: Deadline
     ) -> Bounded[UnitDomains]:
-        period = 1 + len(self._variables) // tuning.VARIABLES_PER_LEVEL
-        is_due = domains.depth.mean() >= period
+        is_due = domains.depth.mean() >= self._period
         enclosure = self._enclose(domains.lower, domains.upper, is_due, deadline)
         ends, cases = self._variables.bounds_in(enclosure), self._problem.cases.take(domains.case)
         descent = Lagrangian(enclosure, self._variables, ends, cases).descend(
