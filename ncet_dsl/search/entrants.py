@@ -72,7 +72,8 @@ class Entrants:
         on_inputs.share, on_units.share = tuning.INPUT_SPLITTING_SHARE, tuning.UNIT_BRANCHING_SHARE
         if not 0 < inputs <= tuning.SOME_INPUTS:
             # Where units read few inputs each, splitting the inputs may still be the way.
-            return [on_units], [on_inputs] if inputs and network is None else []
+            may_split = network is None and 0 < inputs <= tuning.MOST_SPLIT_INPUTS
+            return [on_units], [on_inputs] if may_split else []
         if network is not None and network.units <= 2 * inputs:
             return [on_units, on_inputs], []
         if inputs <= tuning.FEW_INPUTS:

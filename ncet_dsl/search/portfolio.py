@@ -90,7 +90,7 @@ class Portfolio:
         return self._deadline.share(share)
 
     def _schedule(self) -> Generator[str, None, None]:
-        best, share = self.incumbent, self._share
+        best, share, start = self.incumbent, self._share, self._deadline.now
         if best.gap is None or self._problem.size > tuning.LARGE_PROBLEM:
             self._pgd.run(NEVER, share(tuning.FIRST_ATTACK_SHARE))
             yield ATTACK
@@ -107,23 +107,39 @@ class Portfolio:
             self._options.dealer.wake()  # a problem so small has no use for threads meanwhile
         self._network = root.fold(self._problem, share(tuning.FOLDING_SHARE))
         attacks = yield from (
-            self._on_program(root) if self._network is None else self._on_folded()
+            self._on_program(root, start) if self._network is None else self._on_folded()
         )
         yield from self._races(root, [attack for attack in attacks if attack.share])
 
-    def _on_program(self, root: RootBounds) -> Generator[str, None, list[Method]]:
+    def _on_program(self, root: RootBounds, start: float) -> Generator[str, None, list[Method]]:
         best, share = self.incumbent, self._share
         self._pgd.run(NEVER, share(tuning.SECOND_ATTACK_SHARE))
         yield ATTACK
         self._optimise_slopes(root)
         yield ALPHA_CROWN
-        root.optimise(share(tuning.SLOPES_SHARE))
-        self._optimise_slopes(root)
-        yield ALPHA_CROWN
+        if root.can_optimise(share(tuning.SLOPES_SHARE)):
+            yield from self._trial(
+                root, share(tuning.TRIAL_SHARE).within(self._deadline.now - start)
+            )
+            root.optimise(share(tuning.SLOPES_SHARE))
+            self._optimise_slopes(root)
+            yield ALPHA_CROWN
         if self._problem.cases.width == 1:
             return [self._pgd]
         self._local_search = TrustRegionSearch(best, tuning.LOCAL_SEARCH_SHARE)
         return [self._pgd, self._local_search]
+
+    def _trial(self, root: RootBounds, until: Deadline) -> Iterator[str]:
+        """Branch for a while. A few splits often do what dearer bounds would take long for."""
+        cases = np.arange(len(self._limits))
+        if self._options.method == "milp" or len(cases) > self._group_size:
+            return
+        options = SearchOptions("branching")
+        entrants = Entrants(self._open_cases(root, cases), self.incumbent, options)
+        self._race, self._racing = Race(entrants.favourites, [], []), cases
+        while not (self._race_is_won or self._race.is_over or until.expired):
+            yield self._race.take_turn(self._deadline).name
+        self._end_race()
 
     def _optimise_slopes(self, root: RootBounds) -> None:
         until = self._share(tuning.SLOPES_SHARE)
@@ -159,22 +175,30 @@ class Portfolio:
     def _races(self, root: RootBounds, attacks: list[Method]) -> Iterator[str]:
         """Settle one group of cases after another, from those with the highest bounds."""
         order, obstacles = np.argsort(-self._limits, kind="stable"), list[str]()
-        size = int(np.clip(tuning.GROUP_ROWS // self._problem.cases.width, 1, tuning.GROUP_CASES))
-        for first in range(0, len(order), size):
-            group = np.sort(order[first : first + size])
+        for first in range(0, len(order), self._group_size):
+            group = np.sort(order[first : first + self._group_size])
             entrants = Entrants(self._open_cases(root, group), self.incumbent, self._options)
             self._race, self._racing = Race(entrants.favourites, entrants.outsiders, attacks), group
             while not (self._race_is_won or self._race.is_over):
                 method = self._race.take_turn(self._deadline)
                 entrants.retire_if_blurred(method)
                 yield method.name
-            self._limits = self._current_limits()
-            self._is_open[group] = not self._race_is_won
             if not self._race_is_won:
                 obstacles += [f"{m.name}: {m.obstacle}" for m in self._race.provers]
                 self.refusal = next((m.refusal for m in self._race.provers if m.refusal), None)
+            self._end_race()
         self.obstacle = "; ".join(dict.fromkeys(obstacles)) or "no complete method applies"
         yield self.stage
+
+    def _end_race(self) -> None:
+        """Keep what it has proven, and free its trees."""
+        self._limits = self._current_limits()
+        self._is_open[self._racing] &= not self._race_is_won
+        self._race, self._racing = Race([], [], []), np.arange(0)
+
+    @property
+    def _group_size(self) -> int:
+        return int(np.clip(tuning.GROUP_ROWS // self._problem.cases.width, 1, tuning.GROUP_CASES))
 
     def _open_cases(self, root: RootBounds, group: IndexArray) -> OpenCases:
         network = self._network

@@ -42,6 +42,7 @@ class RootBounds:
     ) -> None:
         self._program, self._region, self._is_optimised = program, region, False
         self._forward: ForwardFolding | None = None
+        start = deadline.now
         is_large = sum(step.size for step in program.steps) > tuning.LEAST_FORWARD_SIZE
         self._enclose = partial(enclose, program, region, outputs=outputs if is_large else None)
         if (
@@ -53,6 +54,7 @@ class RootBounds:
             self._enclosure = enclose(program, region, "ibp", known=self._forward.bounds)
         else:
             self._enclosure = self._enclose(deadline=deadline, mixed=bool(program.inexact_slots))
+        self._seconds = deadline.now - start
 
     def fold(self, problem: Problem, deadline: Deadline) -> FoldedNetwork | None:
         """The problem as a folded network, if it has one that fits."""
@@ -65,12 +67,23 @@ class RootBounds:
         intervals = map(self._enclosure.interval, range(len(self._program.steps)))
         return [(lower[0], upper[0]) for lower, upper in intervals]
 
+    def can_optimise(self, deadline: Deadline) -> bool:
+        """Whether the slots are yet to be optimised, and there is time for enough steps."""
+        return not self._is_optimised and self._steps(deadline) >= tuning.LEAST_HIDDEN_STEPS
+
     def optimise(self, deadline: Deadline) -> None:
         """Tighten the slots with optimised slopes, unless that has been done."""
         if self._is_optimised:
             return
         known, self._is_optimised = self._enclosure.bounds, True
-        self._enclosure = self._enclose("alpha-crown", known=known, deadline=deadline)
+        self._enclosure = self._enclose(
+            "alpha-crown", known=known, iterations=self._steps(deadline), deadline=deadline
+        )
+
+    def _steps(self, deadline: Deadline) -> int:
+        """Few enough to reach the last layer in time. One costs the first bounds twice over."""
+        most, left = bounding_tuning.HIDDEN_STEPS, deadline.seconds_left
+        return most if 2 * most * self._seconds <= left else int(left / (2 * self._seconds))
 
     def is_dear(self, problem: Problem) -> bool:
         """Whether CROWN on all of its rows takes long."""

@@ -14,6 +14,9 @@ SECOND_ATTACK_SHARE = 0.2
 """One more attack comes before the dear bounds, which a counterexample makes needless."""
 FOLDING_SHARE = FIXING_SHARE = SLOPES_SHARE = 0.5
 """Folding, fixing monotone inputs and optimising slopes each leave half for branching."""
+TRIAL_SHARE, LEAST_HIDDEN_STEPS = 0.1, 3
+"""Hidden bounds are optimised after a trial of branching, which lasts as long as all before it, up
+to this share. With time for fewer steps of descent they would gain too little."""
 CASE_STEPS = 20
 """Steps of descent on a folded case at the root. The bound has settled by then."""
 GAP_USED = 0.9
@@ -30,6 +33,8 @@ GROUP_CASES, GROUP_ROWS = 64, 1024
 # The race
 FEW_INPUTS, SOME_INPUTS = 10, 40
 """Up to the first, splitting the inputs nearly always wins. Past the second it seldom does."""
+MOST_SPLIT_INPUTS = 1000
+"""Past this it is not tried: one split costs all the bounds again, and gains next to nothing."""
 INPUT_SPLITTING_SHARE = UNIT_BRANCHING_SHARE = 1.0
 """The two kinds of branching start level, and the one with the lower bound then gets more."""
 FEW_INPUTS_RIVAL_SHARE = 0.4
