@@ -17,7 +17,7 @@ from examples.benchmarks.records import Answer, Record
 
 MB = 2**20
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.25  # a poll takes milliseconds from a tool that uses every core
 SETUP_SECONDS = 300.0
 # A process that keeps more than this after a task would inflate the next task's peak.
 LEFTOVER_MB = 100.0

@@ -65,6 +65,10 @@ FORWARD_ERROR = 1e-4
 # Programs
 MOST_FORM_NUMBERS = 1 << 24
 """Forward bounds are used only if the forms of one value take under about 130 MB."""
+FORM_BLOCK, FORM_WORK = 1 << 17, 200
+"""Forms are made in blocks of so many numbers, which stay in the cache, and each takes this much."""
+MOST_SPLIT_INPUTS = 1000
+"""More are not split: one split costs all the bounds again, and gains next to nothing."""
 FREE_SYMBOLS = 4
 """Forms of so few inputs cost next to nothing, and show which input a loose bound is due to."""
 TIGHT_REMAINDER, BATCH_TIGHT_REMAINDER = 0.05, 0.3

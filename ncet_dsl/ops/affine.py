@@ -77,16 +77,15 @@ class MatMul(Operator, kind="matmul"):
 
     def lower(self, target: Lowering, *operands: Operand) -> int:
         left, right = operands
-        rows = np.atleast_2d(left.positions)
-        columns = right.positions[:, None] if len(right.shape) == 1 else right.positions
-        inner, width = columns.shape[-2:]
+        *stack, inner, width = (*right.shape, 1) if len(right.shape) == 1 else right.shape
         term: tuple[Operand, LinearMap]
         if right.value is not None and right.size == inner * width:
             term = left, matrix_map(right.value.reshape(inner, width).T, left.size // inner)
-        elif left.value is not None and left.size == prod(rows.shape[-2:]):
-            term = right, matrix_map(left.value.reshape(-1, inner), prod(columns.shape[:-2]), width)
+        elif left.value is not None and left.size == prod(left.shape[-2:]):
+            term = right, matrix_map(left.value.reshape(-1, inner), prod(stack), width)
         else:
-            term = product_term(target, left, rows, right, columns)
+            columns = right.positions.reshape(*stack, inner, width)
+            term = product_term(target, left, np.atleast_2d(left.positions), right, columns)
         return target.affine([term])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import cast
+from typing import Literal, cast
 
 import numpy as np
 import scipy  # its submodules load on first use, which keeps them out of a mypy run
@@ -169,7 +169,8 @@ def matrix_map(matrix: Array, outer: int = 1, inner: int = 1) -> LinearMap:
     """The map that `Dense` describes, kept sparse if it is one large matrix of mostly zeros."""
     is_large = outer * inner == 1 and matrix.size >= _LARGE_MATRIX
     if is_large and np.count_nonzero(is_set := matrix != 0) < _SPARSE_SHARE * matrix.size:
-        places = np.unravel_index(np.flatnonzero(is_set), matrix.shape)
+        order: Literal["C", "F"] = "F" if is_set.flags.f_contiguous else "C"  # spares a copy
+        places = np.unravel_index(np.flatnonzero(is_set.ravel(order)), matrix.shape, order)
         return Sparse(scipy.sparse.csr_array((matrix[places], places), shape=matrix.shape))
     return Dense(matrix, outer, inner)
 

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from ncet_dsl.bounding.folded.derivatives import DerivativeBounds
+from ncet_dsl.bounding.tuning import MOST_SPLIT_INPUTS
 from ncet_dsl.lp.solvers.settings import SolverName
 from ncet_dsl.numerics.deadline import NEVER
 from ncet_dsl.search import tuning
@@ -72,7 +73,7 @@ class Entrants:
         on_inputs.share, on_units.share = tuning.INPUT_SPLITTING_SHARE, tuning.UNIT_BRANCHING_SHARE
         if not 0 < inputs <= tuning.SOME_INPUTS:
             # Where units read few inputs each, splitting the inputs may still be the way.
-            may_split = network is None and 0 < inputs <= tuning.MOST_SPLIT_INPUTS
+            may_split = network is None and 0 < inputs <= MOST_SPLIT_INPUTS
             return [on_units], [on_inputs] if may_split else []
         if network is not None and network.units <= 2 * inputs:
             return [on_units, on_inputs], []

@@ -33,8 +33,6 @@ GROUP_CASES, GROUP_ROWS = 64, 1024
 # The race
 FEW_INPUTS, SOME_INPUTS = 10, 40
 """Up to the first, splitting the inputs nearly always wins. Past the second it seldom does."""
-MOST_SPLIT_INPUTS = 1000
-"""Past this it is not tried: one split costs all the bounds again, and gains next to nothing."""
 INPUT_SPLITTING_SHARE = UNIT_BRANCHING_SHARE = 1.0
 """The two kinds of branching start level, and the one with the lower bound then gets more."""
 FEW_INPUTS_RIVAL_SHARE = 0.4

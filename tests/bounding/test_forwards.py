@@ -27,8 +27,10 @@ def assert_encloses(program, bounds, points):
         assert (low - slack <= value).all() and (value <= high + slack).all(), slot
 
 
+@pytest.mark.parametrize("block", [1, tuning.FORM_BLOCK])
 @pytest.mark.parametrize("name", MODELS)
-def test_forms_enclose_every_value_and_are_nearly_exact_on_small_boxes(monkeypatch, name):
+def test_forms_enclose_every_value_and_are_nearly_exact_on_small_boxes(monkeypatch, name, block):
+    monkeypatch.setattr(tuning, "FORM_BLOCK", block)
     monkeypatch.setattr(tuning, "MOST_LOOSE_WORK", -1)
     program, random = lower(graph_of(MODELS[name], (2,))), np.random.default_rng(0)
     centres = random.uniform(-1, 1, (300, 2))

@@ -4,7 +4,7 @@ They cost one pass for each free input, however many values are bounded. The rem
 faster than the box does, so on small boxes they are nearly exact.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, assert_never
 
 import numpy as np
@@ -15,6 +15,7 @@ from ncet_dsl.bounding.intervals import centre_and_radius, finite_or
 from ncet_dsl.bounding.program.plan import Plan
 from ncet_dsl.bounding.regions import Region
 from ncet_dsl.bounding.relaxations.base import Band, Relaxation
+from ncet_dsl.numerics.hardware import on_threads
 from ncet_dsl.numerics.rounding import UNDERFLOW, roundoff
 from ncet_dsl.primitives.steps import (
     Affine,
@@ -81,6 +82,7 @@ class AffineForms:
         self._last_use = {k: slot for slot in plan.live for k in plan.steps[slot].operands}
         self._symbols, self._gaps = (symbols - 1, boxes, free), dict[int, Array]()
         self._height, self._relative = len(terms), roundoff(len(terms))
+        self._keeps_gaps = len(terms) - 1 <= tuning.MOST_SPLIT_INPUTS
 
     def bounds(self, slot: int, settled: Settled) -> Interval:
         """Bounds of the next slot. Those of its operands must be settled."""
@@ -128,30 +130,37 @@ class AffineForms:
 
     def _affine(self, step: Affine, operands: list[_Form]) -> _Form:
         relative = roundoff(len(step.maps) + max((m.fan_in for m in step.maps), default=0))
-        terms = np.zeros((self._height, self._shape[0], step.size))
-        terms[0] = step.offset
-        remainder = step.offset_allowance + relative * np.abs(terms[0]) + UNDERFLOW
+        remainder = np.empty((self._shape[0], step.size))
+        remainder[:] = step.offset_allowance + relative * np.abs(step.offset) + UNDERFLOW
         for linear, form in zip(step.maps, operands, strict=True):
-            terms += linear.apply(form.terms.reshape(-1, linear.shape[1])).reshape(terms.shape)
             remainder += linear.absolute.apply(form.remainder + relative * form.size + UNDERFLOW)
-        return _Form.of(terms, remainder)
+
+        def fill(terms: Array, rows: slice) -> None:
+            for linear, form in zip(step.maps, operands, strict=True):
+                flat = form.terms[rows].reshape(-1, linear.shape[1])
+                terms += linear.apply(flat).reshape(terms.shape)
+
+        return self._filled(fill, step.offset, remainder)
 
     def _curve(self, slot: int, band: Band | None, form: _Form, value: Interval) -> _Form:
-        flat = self._flat(value)
         if band is None:
-            return flat
-        terms, steepness = band.slope * form.terms, np.abs(band.slope)
-        terms[0] += band.lower / 2 + band.upper / 2
+            return self._flat(value)
+        steepness, (centre, radius) = np.abs(band.slope), centre_and_radius(*value)
         sizes = steepness * form.size + np.abs(band.lower) + np.abs(band.upper)
         remainder = steepness * form.remainder + (band.upper - band.lower) / 2
         remainder += self._relative * sizes + UNDERFLOW
-        self._gaps[slot] = np.abs(form.terms[1:]) * (
-            (band.upper - band.lower) / (form.radius + 1e-300)
-        )
-        is_better = remainder < flat.remainder
-        if is_better.all():
-            return _Form.of(terms, remainder)
-        return _Form.of(np.where(is_better, terms, flat.terms), np.fmin(remainder, flat.remainder))
+        if self._keeps_gaps:
+            share = (band.upper - band.lower) / (form.radius + 1e-300)
+            self._gaps[slot] = np.abs(form.terms[1:]) * share
+        is_better = remainder < radius
+
+        def fill(terms: Array, rows: slice) -> None:
+            np.multiply(band.slope, form.terms[rows], out=terms)
+            if not is_better.all():
+                terms[:] = np.where(is_better, terms, 0.0)
+
+        shift = np.where(is_better, band.lower / 2 + band.upper / 2, centre)
+        return self._filled(fill, shift, np.fmin(remainder, radius))
 
     def _product(self, slot: int, step: Bilinear, x: _Form, y: _Form) -> _Form:
         """The tangent plane at the centres. The product of the two radii covers the rest."""
@@ -161,14 +170,33 @@ class AffineForms:
             flat = (np.broadcast_to(side, (*shape, side.shape[-1])) for side in (left, right))
             return step.evaluate(*flat).reshape(*shape, step.size)
 
-        terms = times(x.terms, y.terms[0])
-        terms[1:] += times(x.terms[0], y.terms[1:])
+        def fill(terms: Array, rows: slice) -> None:
+            terms += times(x.terms[rows], y.terms[0])
+            slopes = slice(int(rows.start == 0), None)
+            terms[slopes] += times(x.terms[0], y.terms[rows][slopes])
+
         remainder = times(np.abs(x.terms[0]), y.remainder) + times(x.remainder, np.abs(y.terms[0]))
-        self._gaps[slot] = times(np.abs(x.terms[1:]), y.radius) + times(
-            x.radius, np.abs(y.terms[1:])
-        )
+        if self._keeps_gaps:
+            on_left = times(np.abs(x.terms[1:]), y.radius)
+            self._gaps[slot] = on_left + times(x.radius, np.abs(y.terms[1:]))
         rounding = roundoff(step.inner + self._height) * times(x.size, y.size) + UNDERFLOW
-        return _Form.of(terms, remainder + times(x.radius, y.radius) + rounding)
+        return self._filled(fill, 0.0, remainder + times(x.radius, y.radius) + rounding)
+
+    def _filled(
+        self, fill: Callable[[Array, slice], None], shift: Array | float, remainder: Array
+    ) -> _Form:
+        """The form whose terms `fill` writes, in blocks of rows, and whose centre then moves."""
+        terms = np.zeros((self._height, *remainder.shape))
+        height = max(2, tuning.FORM_BLOCK // max(1, remainder.size))
+
+        def fill_block(start: int) -> Array:
+            fill(terms[start : start + height], slice(start, start + height))
+            return np.asarray(np.abs(terms[max(start, 1) : start + height]).sum(axis=0))
+
+        work = tuning.FORM_WORK * min(height, self._height) * remainder.size
+        radius = sum(on_threads(fill_block, range(0, self._height, height), work), remainder)
+        terms[0] += shift
+        return _Form(terms, remainder, radius)
 
     def _flat(self, value: Interval) -> _Form:
         centre, radius = centre_and_radius(*value)
