@@ -66,7 +66,7 @@ FORWARD_ERROR = 1e-4
 MOST_FORM_NUMBERS = 1 << 24
 """Forward bounds are used only if the forms of one value take under about 130 MB."""
 FORM_BLOCK, FORM_WORK = 1 << 17, 200
-"""Forms are made in blocks of so many numbers, which stay in the cache, and each takes this much."""
+"""Forms are made in blocks of so many numbers, which stay in the cache, and the work of one."""
 MOST_SPLIT_INPUTS = 1000
 """More are not split: one split costs all the bounds again, and gains next to nothing."""
 FREE_SYMBOLS = 4

@@ -6,9 +6,14 @@ import numpy as np
 import pytest
 
 import ncet_dsl as nd
+from ncet_dsl.bounding.regions import Region
+from ncet_dsl.ir.lowering import lower
+from ncet_dsl.numerics.deadline import Deadline
+from ncet_dsl.search import tuning
+from ncet_dsl.search.root_bounds import RootBounds
 from tests.support.curved_models import MODELS
 from tests.support.milp import graph_of
-from tests.support.verification import PROGRAM_METHODS, force, network, random_layers
+from tests.support.verification import PROGRAM_METHODS, force, known_maxima, network, random_layers
 
 
 @pytest.mark.parametrize("method", PROGRAM_METHODS)
@@ -55,3 +60,25 @@ def test_the_value_on_a_jump_counts(limit, status):
         graph, nd.Property((-1, 1), nd.symbols(graph)["y"] <= limit + 1e-6), time_limit=5
     )
     assert verdict.status == status
+
+
+@pytest.mark.parametrize(("seed", "share", "optimisations"), [(0, 0.1, 0), (0, 0, 1), (1, 0.1, 1)])
+def test_hidden_bounds_are_optimised_only_if_a_trial_of_branching_fails(
+    monkeypatch, seed, share, optimisations
+):
+    graph, peak, calls = network(random_layers(seed)), known_maxima(seed)[0], []
+    optimise = RootBounds.optimise
+    monkeypatch.setattr(RootBounds, "fold", lambda *_: None)
+    monkeypatch.setattr(RootBounds, "optimise", lambda *given: calls.append(optimise(*given)))
+    monkeypatch.setattr(tuning, "TRIAL_SHARE", share)
+    result = nd.maximize(graph, (-1, 1), [1, 0], repeatable=True)
+    assert (result.status, len(calls)) == ("optimal", optimisations)
+    assert result.value == pytest.approx(peak, abs=1e-3) and result.bound >= peak - 1e-9
+
+
+def test_hidden_bounds_get_the_steps_that_fit_the_time_left():
+    program, counted = lower(network(random_layers(1))), Deadline.after(None, counted=True)
+    root = RootBounds(program, Region(-np.ones((1, 3)), np.ones((1, 3))), counted)
+    first_bounds = counted.now
+    assert root.can_optimise(counted.within(10 * first_bounds))
+    assert not root.can_optimise(counted.within(2 * first_bounds))
