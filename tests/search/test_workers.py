@@ -13,7 +13,7 @@ import pytest
 import ncet_dsl as nd
 from ncet_dsl.search import tuning
 from ncet_dsl.search.frontier import BestFirst
-from ncet_dsl.search.workers.pool import Workers, dask_executor, run_many
+from ncet_dsl.search.workers.pool import Shared, Workers, dask_executor, run_many
 from ncet_dsl.search.workers.shared_tree import SharedTree
 from tests.support.verification import (
     InlineExecutor,
@@ -23,6 +23,7 @@ from tests.support.verification import (
     network,
     random_layers,
     scaled_or_die_once,
+    send_half_a_result,
 )
 
 GRAPH = network(random_layers(2, (6, 8, 8, 1)))
@@ -142,6 +143,17 @@ def test_the_item_of_a_process_that_dies_is_redone(tmp_path):
     results = dict(run_many(scaled_or_die_once, tmp_path / "died", range(6), workers=2))
     assert (tmp_path / "died").exists()
     assert results == {item: 10 * item for item in range(6)}
+
+
+def test_workers_end_while_one_is_sending_its_result(tmp_path):
+    workers, marker = Workers(1, None), tmp_path / "sending"
+    workers.submit(send_half_a_result, Shared(marker), None)
+    while not marker.exists():
+        assert not workers.collect(0.1)
+    ending = threading.Thread(target=workers.__exit__, daemon=True)
+    ending.start()
+    ending.join(30)
+    assert not ending.is_alive()
 
 
 @pytest.mark.parametrize("parts", ["input splitting"], indirect=True)

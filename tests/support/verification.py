@@ -1,6 +1,8 @@
 """Tiny networks with known maxima, and ways to force one method of the search."""
 
 import os
+import time
+import traceback
 from concurrent.futures import Executor, Future
 from functools import cache
 from itertools import product
@@ -143,3 +145,12 @@ def scaled_or_die_once(marker, item):
         marker.touch()
         os._exit(1)
     return 10 * item
+
+
+def send_half_a_result(marker, _):
+    """A task for `Workers`, which stops as if it were in the middle of sending a large result."""
+    scopes = (frame.f_locals for frame, _ in traceback.walk_stack(None))
+    pipe = next(scope["result_queue"] for scope in scopes if "result_queue" in scope)._writer
+    os.write(pipe.fileno(), (1000).to_bytes(4, "big"))
+    marker.touch()
+    time.sleep(60)

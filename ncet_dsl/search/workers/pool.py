@@ -148,6 +148,8 @@ class Workers:
             # Before Python 3.14 there is no public way to end a call that has begun.
             for process in list((self._executor._processes or {}).values()):
                 process.kill()
+            # While our end is open, the executor waits for ever for a result that was half sent.
+            self._executor._result_queue._writer.close()  # type: ignore[attr-defined]
             self._executor.shutdown(cancel_futures=True)
             self._executor = None
 
