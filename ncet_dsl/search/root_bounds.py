@@ -87,8 +87,7 @@ class RootBounds:
 
     def is_dear(self, problem: Problem) -> bool:
         """Whether CROWN on all of its rows takes long."""
-        plan = self._enclosure.plan
-        return len(problem.offset) * plan.work[plan.output] > bounding_tuning.DEAR_ROWS_WORK
+        return self._enclosure.plan.is_dear(len(problem.offset))
 
     def short_limits(self, problem: Problem) -> Array:
         """An upper bound of each case, from a pass through the last nonlinear layer alone."""

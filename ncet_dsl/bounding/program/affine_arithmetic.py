@@ -130,8 +130,8 @@ class AffineForms:
 
     def _affine(self, step: Affine, operands: list[_Form]) -> _Form:
         relative = roundoff(len(step.maps) + max((m.fan_in for m in step.maps), default=0))
-        remainder = np.empty((self._shape[0], step.size))
-        remainder[:] = step.offset_allowance + relative * np.abs(step.offset) + UNDERFLOW
+        of_offset = step.offset_allowance + relative * np.abs(step.offset) + UNDERFLOW
+        remainder = np.full((self._shape[0], step.size), of_offset)
         for linear, form in zip(step.maps, operands, strict=True):
             remainder += linear.absolute.apply(form.remainder + relative * form.size + UNDERFLOW)
 

@@ -99,49 +99,47 @@ class Lagrangian:
         deadline: Deadline,
     ) -> SplitDescent:
         """Lower the bounds by projected Adam, until all are below the threshold."""
-        enclosure, job = self._enclosure, deadline.seconds_left * OPERATIONS_PER_SECOND
-        backend = descent_backend(enclosure, enclosure.plan.output, len(self._cases), job)
-        with backend.own_precision():
-            return self._descend(backend, start, first_mix, steps, threshold, deadline)
-
-    def _descend(
-        self,
-        backend: Backend,
-        start: SplitMultipliers,
-        first_mix: Array,
-        steps: int,
-        threshold: float,
-        deadline: Deadline,
-    ) -> SplitDescent:
         enclosure, output = self._enclosure, self._enclosure.plan.output
         least = np.full(len(self._cases), np.inf)
+        job = deadline.seconds_left * OPERATIONS_PER_SECOND
+        backend = descent_backend(enclosure, output, len(least), job)
         current, best = start.copy(backend), start.copy(backend)
         moves, wanted = MultiplierSteps(self._cases, first_mix), {output, *self._variables.spans}
         weights: dict[int, Array] = {}
         sums: dict[int, Array] = {}
-        for step in range(steps):
-            linear = self.bound(current, backend)
-            best.adopt(current, better := linear.upper[:, 0] < least)
-            least = np.where(better, linear.upper[:, 0], least)
-            points, gradients = relaxed_run(enclosure, linear, current.alphas, wanted=wanted)
-            weights = {k: weights.get(k, 0.0) + part for k, part in linear.weights.items()}
-            sums = {slot: sums.get(slot, 0.0) + part for slot, part in points.items()}
-            deadline.charge(2 * enclosure.pass_work(output, len(least)))
-            if step == steps - 1 or (least < threshold).all() or deadline.expired:
-                break
-            if step == 0:
-                sizes = np.tile(
-                    self._typical_multipliers(_fetched(linear.weights), _fetched(points)), (2, 1)
+        with backend.own_precision():
+            for step in range(steps):
+                linear = self.bound(current, backend)
+                best.adopt(current, better := linear.upper[:, 0] < least)
+                least = np.where(better, linear.upper[:, 0], least)
+                points, gradients = relaxed_run(enclosure, linear, current.alphas, wanted=wanted)
+                weights = {k: weights.get(k, 0.0) + part for k, part in linear.weights.items()}
+                sums = {slot: sums.get(slot, 0.0) + part for slot, part in points.items()}
+                deadline.charge(2 * enclosure.pass_work(output, len(least)))
+                if step == steps - 1 or (least < threshold).all() or deadline.expired:
+                    break
+                if step == 0:
+                    sizes = np.tile(
+                        self._typical_multipliers(_fetched(linear.weights), _fetched(points)),
+                        (2, 1),
+                    )
+                for slot in gradients.keys() & current.alphas.keys():
+                    moves.move_alpha(
+                        current.alphas[slot], backend.xp.nan_to_num(gradients[slot]), slot
+                    )
+                z = self._variables.gather(
+                    {k: on_host(points[k][:, 0]) for k in wanted}, len(least)
                 )
-            for slot in gradients.keys() & current.alphas.keys():
-                moves.move_alpha(current.alphas[slot], backend.xp.nan_to_num(gradients[slot]), slot)
-            z = self._variables.gather({k: on_host(points[k][:, 0]) for k in wanted}, len(least))
-            slack = np.nan_to_num(np.vstack([z - self._lower, self._upper - z]), posinf=0, neginf=0)
-            moves.move_beta(current.beta, slack, sizes)
-            if self._cases.width > 1:
-                rows = np.take_along_axis(on_host(points[output][:, 0]).T, self._cases.rows, axis=0)
-                moves.move_mix(current.mix, np.nan_to_num(rows))
-            moves.slow_down()
+                slack = np.nan_to_num(
+                    np.vstack([z - self._lower, self._upper - z]), posinf=0, neginf=0
+                )
+                moves.move_beta(current.beta, slack, sizes)
+                if self._cases.width > 1:
+                    rows = np.take_along_axis(
+                        on_host(points[output][:, 0]).T, self._cases.rows, axis=0
+                    )
+                    moves.move_mix(current.mix, np.nan_to_num(rows))
+                moves.slow_down()
         if backend.is_single:
             proving = proving_backend(enclosure, output, len(least))
             least = self.bound(best.copy(proving), proving).upper[:, 0]

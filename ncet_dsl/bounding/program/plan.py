@@ -67,6 +67,10 @@ class Plan:
         """Whether a pass from a slot is mostly affine steps and ReLUs, which run on any backend."""
         return tuning.CURVE_WORK * self.curved_sizes[slot] < self.work[slot]
 
+    def is_dear(self, rows: int) -> bool:
+        """Whether a pass of so many rows from the output takes long."""
+        return rows * self.work[self.output] > tuning.DEAR_ROWS_WORK
+
     def speed(self, slot: int) -> int:
         """How many cores the current hardware stands for, in a pass from a slot."""
         return current_hardware().speed if self.is_portable(slot) else 1

@@ -154,13 +154,12 @@ def upper_bounds(
     together = max(1, limit // max(1, shape[1]))
     inputs = enclosure.region.lower.shape[1]
     result = LinearBound(np.empty(shape), np.empty((*shape, inputs)), np.empty(shape))
-    is_dear = prod(shape) * plan.work[plan.output] > tuning.DEAR_ROWS_WORK
 
     def bound_chunk(first: tuple[int, int]) -> None:
         chunk = slice(first[0], first[0] + together), slice(first[1], first[1] + limit)
         boxes = np.arange(shape[0])[chunk[0]] if together < shape[0] else None
         backend = proving_backend(enclosure, plan.output, owed[chunk].size)
-        last = plan.output if is_dear and deadline.expired else stop
+        last = plan.output if plan.is_dear(prod(shape)) and deadline.expired else stop
         objective = Objective({plan.output: backend.array(weights[chunk])}, owed[chunk], last)
         aim = None if targets is None else targets[chunk]
         part = descend(enclosure, objective, boxes, effort, aim)
